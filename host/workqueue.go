@@ -1,0 +1,179 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// The errors of [WorkQueue.Enqueue]. With either, the work will not run.
+var (
+	ErrQueueFull    = errors.New("the work queue is full")
+	ErrQueueStopped = errors.New("the work queue has stopped")
+)
+
+const (
+	defaultWorkers = 100
+	defaultBacklog = 10_000
+)
+
+// A WorkQueue is a service that runs functions in the background, in memory.
+// It suits work that a request should not wait for and that may be lost in a
+// crash. The zero value is ready to use; set the fields before the first call.
+type WorkQueue struct {
+	// Workers is how many functions run at once. The default is 100. With 1
+	// they run in the order accepted.
+	Workers int
+
+	// Backlog is how many functions may wait for a worker before Enqueue
+	// refuses more. The default is 10,000.
+	Backlog int
+
+	init    sync.Once
+	mu      sync.RWMutex // read-locked to send on items, locked to close it
+	items   chan workItem
+	stopped bool
+	running bool
+}
+
+type workItem struct {
+	values context.Context
+	fn     func(context.Context) error
+}
+
+// Enqueue hands fn to the queue and returns at once. The context that fn gets
+// has the values of ctx, but not its deadline or cancellation. An error or a
+// panic in fn is logged, and fn is not tried again. Work accepted before Run
+// waits for it.
+func (q *WorkQueue) Enqueue(ctx context.Context, fn func(context.Context) error) error {
+	if fn == nil {
+		panic("host: Enqueue of a nil function")
+	}
+	q.init.Do(q.open)
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if q.stopped {
+		return ErrQueueStopped
+	}
+	select {
+	case q.items <- workItem{ctx, fn}:
+		return nil
+	default:
+		return ErrQueueFull
+	}
+}
+
+// Run works until ctx is cancelled, then refuses new work and finishes all that
+// it accepted. If [Grace] ends first, it drops what is waiting, cancels what is
+// running, waits for that, and returns an error that counts both.
+func (q *WorkQueue) Run(ctx context.Context) error {
+	items, err := q.begin()
+	if err != nil {
+		return err
+	}
+	defer q.end()
+
+	work, cancelWork := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer cancelWork(nil)
+	var alive atomic.Int64
+	idle := make(chan struct{})
+	workers := cmp.Or(q.Workers, defaultWorkers)
+	alive.Store(int64(workers))
+	for range workers {
+		go func() {
+			defer func() {
+				if alive.Add(-1) == 0 {
+					close(idle)
+				}
+			}()
+			for item := range items {
+				item.run(work)
+			}
+		}()
+	}
+
+	<-ctx.Done()
+	q.mu.Lock()
+	q.stopped = true
+	close(items)
+	q.mu.Unlock()
+
+	grace, cancel := Grace(ctx)
+	defer cancel()
+	select {
+	case <-idle:
+		return nil
+	case <-grace.Done():
+	}
+
+	dropped := drop(items, Logger(ctx))
+	cancelled := alive.Load() // with the channel empty and closed, only busy workers remain
+	if dropped == 0 && cancelled == 0 {
+		return nil
+	}
+	// Logged now, because work that ignores its context keeps Run from returning.
+	Logger(ctx).Warn("cancelling unfinished work", "running", cancelled, "dropped", dropped)
+	cancelWork(context.Cause(grace))
+	<-idle
+	return fmt.Errorf("work was left unfinished (%d cancelled, %d never started): %w", cancelled, dropped, context.Cause(grace))
+}
+
+func (q *WorkQueue) open() {
+	q.items = make(chan workItem, max(0, cmp.Or(q.Backlog, defaultBacklog)))
+	q.stopped = false
+}
+
+func (q *WorkQueue) begin() (chan workItem, error) {
+	if q.Workers < 0 || q.Backlog < 0 {
+		return nil, fmt.Errorf("a work queue cannot have %d workers and a backlog of %d", q.Workers, q.Backlog)
+	}
+	q.init.Do(q.open)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.running {
+		return nil, errors.New("the work queue is already running")
+	}
+	if q.stopped {
+		q.open()
+	}
+	q.running = true
+	return q.items, nil
+}
+
+func (q *WorkQueue) end() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.running = false
+}
+
+func (item workItem) run(work context.Context) {
+	ctx := context.Context(splice{work, item.values, work})
+	if err := protect(ctx, item.fn); err != nil && failed(ctx, err) {
+		logFailure(ctx, "work failed", err, slog.String("function", item.name()))
+	}
+}
+
+func (item workItem) name() string {
+	return runtime.FuncForPC(reflect.ValueOf(item.fn).Pointer()).Name()
+}
+
+// drop empties a closed channel, logs what was in it and returns how much.
+func drop(items <-chan workItem, log *slog.Logger) (total int) {
+	counts := map[string]int{}
+	for item := range items {
+		counts[item.name()]++
+		total++
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		log.Warn("work dropped", "function", name, "count", counts[name])
+	}
+	return total
+}
