@@ -1,0 +1,161 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
+	"go.yaml.in/yaml/v3"
+)
+
+// parseJSON reads JSON that may have comments and trailing commas.
+func parseJSON(text []byte, at func(line int) origin) (*node, error) {
+	text = append(text, '\n') // a comment on the last line needs its end
+	root, err := hujson.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+
+	line, counted := 1, 0 // values come in the order of the text
+	var convert func(hujson.Value) *node
+	convert = func(v hujson.Value) *node {
+		line += lineAt(text[counted:], v.StartOffset-counted) - 1
+		counted = v.StartOffset
+		n := &node{origin: at(line)}
+		switch v := v.Value.(type) {
+		case *hujson.Object:
+			n.kind = section
+			for _, m := range v.Members {
+				n.members = append(n.members, member{convert(m.Name).text, convert(m.Value)})
+			}
+		case *hujson.Array:
+			n.kind = list
+			for _, item := range v.Elements {
+				n.items = append(n.items, convert(item))
+			}
+		case hujson.Literal:
+			if v.Kind() != 'n' {
+				n.kind, n.text, n.literal = scalar, v.String(), v.Kind() != '"'
+			}
+		}
+		return n
+	}
+	return convert(root), nil
+}
+
+func parseYAML(text []byte, at func(line int) origin) (*node, error) {
+	root := &node{origin: at(1)}
+	converter := yamlConverter{at: at, left: maxYAMLNodes}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, err
+		}
+		n, err := converter.convert(document.Content[0])
+		switch {
+		case err != nil:
+			return nil, err
+		case root.kind == null:
+			root = n
+		case n.kind != null:
+			return nil, yamlError(&document, "a second document begins here, and settings take one")
+		}
+	}
+}
+
+// Aliases let a small file stand for a huge tree, or an endless one.
+const maxYAMLNodes = 1_000_000
+
+type yamlConverter struct {
+	at   func(line int) origin
+	left int
+	open []*yaml.Node // the aliases being expanded
+}
+
+func (c *yamlConverter) convert(y *yaml.Node) (*node, error) {
+	if c.left--; c.left < 0 {
+		return nil, yamlError(y, fmt.Sprintf("the file expands to over %d values", maxYAMLNodes))
+	}
+	n := &node{origin: c.at(y.Line)}
+	switch y.Kind {
+	case yaml.AliasNode:
+		if slices.Contains(c.open, y) {
+			return nil, yamlError(y, "the alias *"+y.Value+" contains itself")
+		}
+		c.open = append(c.open, y)
+		defer func() { c.open = c.open[:len(c.open)-1] }()
+		return c.convert(y.Alias)
+	case yaml.MappingNode:
+		n.kind = section
+		return n, c.addMembers(n, y)
+	case yaml.SequenceNode:
+		n.kind = list
+		for _, child := range y.Content {
+			item, err := c.convert(child)
+			if err != nil {
+				return nil, err
+			}
+			n.items = append(n.items, item)
+		}
+		return n, nil
+	}
+
+	switch tag := y.ShortTag(); tag {
+	case "!!null":
+	case "!!bool", "!!int", "!!float":
+		n.kind, n.text, n.literal = scalar, y.Value, json.Valid([]byte(strings.ToLower(y.Value)))
+	case "!!str", "!!timestamp":
+		n.kind, n.text = scalar, y.Value
+	default:
+		// Dropping it would cut the start off a password such as "!abc def".
+		return nil, yamlError(y, "a value that begins with ! needs quotes")
+	}
+	return n, nil
+}
+
+func (c *yamlConverter) addMembers(n *node, y *yaml.Node) error {
+	var inherited []*node
+	taken := map[string]bool{}
+	for pair := range slices.Chunk(y.Content, 2) {
+		key := pair[0]
+		if key.Kind != yaml.ScalarNode {
+			return yamlError(key, "a key must be plain text")
+		}
+		value, err := c.convert(pair[1])
+		switch {
+		case err != nil:
+			return err
+		case key.ShortTag() != "!!merge":
+			value.origin = c.at(key.Line)
+			n.members = append(n.members, member{key.Value, value})
+			taken[key.Value] = true
+		case value.kind == list:
+			inherited = append(inherited, value.items...)
+		default:
+			inherited = append(inherited, value)
+		}
+	}
+	for _, parent := range inherited {
+		if parent.kind != section {
+			return yamlError(y, "<< takes a section of keys, or a list of them")
+		}
+		for _, m := range parent.members {
+			if !taken[m.key] {
+				n.members = append(n.members, m)
+				taken[m.key] = true
+			}
+		}
+	}
+	return nil
+}
+
+func yamlError(y *yaml.Node, problem string) error {
+	return fmt.Errorf("yaml: line %d: %s", y.Line, problem)
+}
