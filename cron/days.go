@@ -44,7 +44,7 @@ type dayRule func(monthShape) set
 
 var (
 	errNoExtensions  = errors.New("this dialect has no L, W or #")
-	errMustFillField = errors.New("L, W and # cannot be combined with a list, a range or a step")
+	errMustFillField = errors.New("a form with L, W or # cannot be combined with a list, a range or a step")
 )
 
 // parseMonthDays reads a list, or one of L, L-n, nW, LW and L-nW.
@@ -66,7 +66,7 @@ func (d dialect) parseMonthDays(text string) (dayRule, error) {
 	var err error
 	offsetText, fromEnd := strings.CutPrefix(dayText, "L-")
 	if fromEnd {
-		n, err = parseNumber("offset after L-", offsetText, 0, monthDayField.max-1)
+		n, err = parseNumber("offset", offsetText, 0, monthDayField.max-1)
 	} else {
 		n, err = d.parseValue(monthDayField, dayText)
 	}
@@ -112,7 +112,7 @@ func (d dialect) parseWeekdays(text string) (dayRule, error) {
 	if !isNth {
 		return func(m monthShape) set { return m.daysOn(weekdays) & weekEnding(m.length) }, nil
 	}
-	nth, err := parseNumber("count after #", nthText, 1, 5)
+	nth, err := parseNumber("occurrence", nthText, 1, 5)
 	return func(m monthShape) set { return m.daysOn(weekdays) & weekEnding(7*nth) }, err
 }
 

@@ -39,7 +39,7 @@ func Parse(spec string) (*Schedule, error) {
 }
 
 func (s *Schedule) parse() error {
-	words, location, err := cutZone(strings.Fields(s.text))
+	words, err := s.takeZone(strings.Fields(s.text))
 	if err != nil {
 		return err
 	}
@@ -47,12 +47,9 @@ func (s *Schedule) parse() error {
 	if err != nil {
 		return err
 	}
-	if location == nil {
-		if words, location, err = cutZone(words); err != nil {
-			return err
-		}
+	if words, err = s.takeZone(words); err != nil {
+		return err
 	}
-	s.location = location
 
 	switch {
 	case len(words) > 0 && strings.EqualFold(words[0], "@every"):
@@ -65,21 +62,24 @@ func (s *Schedule) parse() error {
 	return err
 }
 
-// cutZone removes a leading CRON_TZ=Zone. The location is nil if there is none.
-func cutZone(words []string) ([]string, *time.Location, error) {
+// takeZone sets the location from a leading CRON_TZ=Zone, if any, and returns the other words.
+func (s *Schedule) takeZone(words []string) ([]string, error) {
 	if len(words) == 0 || !strings.HasPrefix(words[0], zoneKey) {
-		return words, nil, nil
+		return words, nil
+	}
+	if s.location != nil {
+		return nil, errors.New("CRON_TZ: given twice")
 	}
 	name := words[0][len(zoneKey):]
 	// LoadLocation takes both, but "Local" would differ from one server to the next.
 	if name == "" || name == "Local" {
-		return nil, nil, errors.New("CRON_TZ: want an IANA zone name such as Europe/Paris")
+		return nil, errors.New("CRON_TZ: want an IANA zone name such as Europe/Paris")
 	}
-	location, err := time.LoadLocation(name)
-	if err != nil {
-		return nil, nil, fmt.Errorf("CRON_TZ: %w", err)
+	var err error
+	if s.location, err = time.LoadLocation(name); err != nil {
+		return nil, fmt.Errorf("CRON_TZ: %w", err)
 	}
-	return words[1:], location, nil
+	return words[1:], nil
 }
 
 // cutDialect removes a leading dialect prefix, which needs no space after it.
