@@ -38,7 +38,9 @@ func TestHealthFollowsTheLifeOfTheHost(t *testing.T) {
 		r.signal()
 		wantHealth(t, r.Readiness(), 503, `"host":"stopping"`)
 		wantHealth(t, r.Liveness(), 200, `"ok":true`)
-		<-r.result
+		if err := <-r.result; err != nil {
+			t.Error(err)
+		}
 	})
 }
 
@@ -48,7 +50,7 @@ func TestLivenessFailsWhileAFailureStopsTheHost(t *testing.T) {
 		r.probe("b").run = broken
 		r.start()
 		wantHealth(t, r.Liveness(), 503, `{"name":"b","state":"failed"}`)
-		<-r.result
+		wantError(t, <-r.result, "broken")
 	})
 }
 

@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -85,7 +86,9 @@ func (s *HTTPService) Run(ctx context.Context) error {
 	grace, cancel := Grace(ctx)
 	defer cancel()
 	err := s.server.Shutdown(grace)
-	<-served
+	if serveErr := <-served; !errors.Is(serveErr, http.ErrServerClosed) {
+		err = errors.Join(err, serveErr)
+	}
 	if err != nil && grace.Err() != nil {
 		_ = s.server.Close() // its error is that of the listener, which is closed
 		return fmt.Errorf("requests were cut off: %w", context.Cause(grace))

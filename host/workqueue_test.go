@@ -20,7 +20,7 @@ func enqueue(t *testing.T, q *WorkQueue, fn func(context.Context) error) {
 }
 
 func TestWorkKeepsValuesButNotCancellation(t *testing.T) {
-	bubble(t, func(t *testing.T, r *rig) {
+	bubble(t, func(_ *testing.T, r *rig) {
 		var q WorkQueue
 		r.Add("work", &q)
 		r.Add("web", Func(func(ctx context.Context) error {

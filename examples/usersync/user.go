@@ -1,6 +1,7 @@
 package main
 
 import (
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"errors"
@@ -47,8 +48,5 @@ func (t *text) UnmarshalJSON(data []byte) error {
 // Value stores a missing member as NULL, so two users with no email are not
 // taken for each other.
 func (t text) Value() (driver.Value, error) {
-	if t == "" {
-		return nil, nil
-	}
-	return string(t), nil
+	return sql.NullString{String: string(t), Valid: t != ""}.Value()
 }

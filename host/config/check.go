@@ -157,6 +157,8 @@ func (c *checker) changeItems(n *node, item reflect.Type, path string, earlier [
 		case err != nil || i < 0:
 			c.expect(n, list, path)
 			return nil
+		case m.value.kind == null:
+			continue
 		case i > len(out):
 			c.fail(m.value, join(path, m.key), "the list has no item %d before this one; items count from 0", len(out))
 			return nil

@@ -122,7 +122,7 @@ func decode(from, to reflect.Value) (any, error) {
 	if to.Kind() == reflect.Slice && to.CanSet() {
 		to.SetZero() // or the new items would be merged into the default ones
 	}
-	if text, ok := from.Interface().(string); ok && isScalar(to.Type()) {
+	if text, ok := reflect.TypeAssert[string](from); ok && isScalar(to.Type()) {
 		value, err := parseScalar(text, to.Type())
 		if err != nil {
 			return nil, err

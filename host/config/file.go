@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxFileSize = 4 << 20
+const maxFileSize = 1 << 20
 
 var extensions = []string{".json", ".yaml", ".yml"}
 

@@ -13,8 +13,14 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+const maxJSONBrackets = 20_000
+
 // parseJSON reads JSON that may have comments and trailing commas.
 func parseJSON(text []byte, at func(line int) origin) (*node, error) {
+	// hujson recurses without limit, and this bounds the depth without a second parser.
+	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxJSONBrackets {
+		return nil, fmt.Errorf("json: it opens over %d brackets", maxJSONBrackets)
+	}
 	text = append(text, '\n') // a comment on the last line needs its end
 	root, err := hujson.Parse(text)
 	if err != nil {
