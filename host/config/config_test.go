@@ -122,6 +122,7 @@ func TestLoad(t *testing.T) {
 			scenario: yamlFile("name: 1.10\nregion: no\nsmall: 010\ntags: [01234, 2024-01-02, True]\n"),
 			want:     settings{Name: "1.10", common: common{"no"}, Small: 10, Tags: []string{"01234", "2024-01-02", "True"}},
 		},
+		"a whole number with a point": {scenario: jsonFile(`{"small": 5.0}`), want: settings{Small: 5}},
 		"zero values beat defaults": {
 			yamlFile("name: ''\nverbose: off\ninterval: 0\ntags: []\nretries: 0\nratio:\n"),
 			settings{Name: "d", Verbose: true, Interval: time.Hour, Tags: []string{"d"}, Ratio: 2},
@@ -229,7 +230,7 @@ func TestBadInput(t *testing.T) {
 	}
 	tests := map[string]scenario{
 		"appsettings.json: malformed JSON: line 3, column 2":                  jsonFile("{\n \"name\": \"a\"\n \"big\": 1}"),
-		"appsettings.json: malformed JSON: line 2":                            jsonFile(""),
+		"appsettings.json: malformed JSON: the file is empty":                 jsonFile(""),
 		"appsettings.json: malformed JSON: it opens over":                     jsonFile(strings.Repeat("[", 1<<20)),
 		"appsettings.json:1: want a section of keys, not a list":              jsonFile("[]"),
 		`appsettings.json:3: MaxWorkers: cannot use "many": want a whole`:     jsonFile("{\n/* \n */ \"MaxWorkers\": \"many\"}"),
@@ -237,6 +238,9 @@ func TestBadInput(t *testing.T) {
 		`appsettings.json:1: a\x1b[2J\n: unknown key`:                         jsonFile(`{"a\u001b[2J\n": 1}`),
 		"appsettings.yaml: malformed YAML: line 2":                            yamlFile("name: a\n\tbig: 1\n"),
 		"appsettings.yaml: malformed YAML: line 2: a second document":         yamlFile("name: a\n---\nname: b\n"),
+		"line 1: found character that cannot start any token; indent with":    yamlFile("name: @me"),
+		"a value that begins with * needs quotes":                             yamlFile("name: a\nregion: *eu"),
+		`small: cannot use "1.5": want a whole number`:                        yamlFile("small: 1.5"),
 		"line 1: the alias *a contains itself":                                yamlFile("tags: &a [*a]"),
 		"expands to over":                                                     yamlFile(bomb),
 		"line 1: a value that begins with ! needs quotes":                     yamlFile("name: !abc def"),

@@ -17,6 +17,9 @@ const maxJSONBrackets = 20_000
 
 // parseJSON reads JSON that may have comments and trailing commas.
 func parseJSON(text []byte, at func(line int) origin) (*node, error) {
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("json: the file is empty; write {} for no settings")
+	}
 	// hujson recurses without limit, and this bounds the depth without a second parser.
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxJSONBrackets {
 		return nil, fmt.Errorf("json: it opens over %d brackets", maxJSONBrackets)
@@ -62,7 +65,7 @@ func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
-			return nil, err
+			return nil, explainYAML(err)
 		}
 		n, err := converter.convert(document.Content[0])
 		switch {
@@ -74,6 +77,22 @@ func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 			return nil, yamlError(&document, "a second document begins here, and settings take one")
 		}
 	}
+}
+
+// explainYAML adds what the parser's messages leave out.
+func explainYAML(err error) error {
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	switch {
+	case strings.HasPrefix(problem, "line "):
+	case strings.HasPrefix(problem, "unknown anchor"):
+		problem += "; a value that begins with * needs quotes"
+	case !strings.HasPrefix(problem, "control characters"): // those have no position
+		problem = "line 1: " + problem
+	}
+	if strings.HasSuffix(problem, "cannot start any token") {
+		problem += "; indent with spaces, not tabs, and quote a value that begins with @, % or `"
+	}
+	return errors.New("yaml: " + problem)
 }
 
 // Aliases let a small file stand for a huge tree, or an endless one.

@@ -47,11 +47,11 @@ func parseScalar(text string, t reflect.Type) (reflect.Value, error) {
 		value.SetInt(int64(d))
 		return value, err
 	case value.CanInt():
-		n, err := strconv.ParseInt(text, 10, t.Bits())
+		n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, t.Bits())
 		value.SetInt(n)
 		return value, numberError(err, "a whole number")
 	case value.CanUint():
-		n, err := strconv.ParseUint(text, 10, t.Bits())
+		n, err := strconv.ParseUint(strings.TrimSuffix(text, ".0"), 10, t.Bits())
 		value.SetUint(n)
 		return value, numberError(err, "a whole number, 0 or more")
 	case value.CanFloat():
