@@ -241,6 +241,7 @@ func TestBadInput(t *testing.T) {
 		"line 1: found character that cannot start any token; indent with":    yamlFile("name: @me"),
 		"a value that begins with * needs quotes":                             yamlFile("name: a\nregion: *eu"),
 		`small: cannot use "1.5": want a whole number`:                        yamlFile("small: 1.5"),
+		"malformed YAML: line 5: did not find expected key":                   yamlFile("# c\nname: a\nlogging:\n    format: json\n  output: none\n"),
 		"line 1: the alias *a contains itself":                                yamlFile("tags: &a [*a]"),
 		"expands to over":                                                     yamlFile(bomb),
 		"line 1: a value that begins with ! needs quotes":                     yamlFile("name: !abc def"),

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/tailscale/hujson"
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 const maxJSONBrackets = 20_000
@@ -79,20 +79,15 @@ func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 	}
 }
 
-// explainYAML adds what the parser's messages leave out.
+// explainYAML adds the remedy to the parser's two most puzzling messages.
 func explainYAML(err error) error {
-	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
-	case strings.HasPrefix(problem, "line "):
-	case strings.HasPrefix(problem, "unknown anchor"):
-		problem += "; a value that begins with * needs quotes"
-	case !strings.HasPrefix(problem, "control characters"): // those have no position
-		problem = "line 1: " + problem
+	case strings.Contains(err.Error(), "unknown anchor"):
+		return fmt.Errorf("%w; a value that begins with * needs quotes", err)
+	case strings.Contains(err.Error(), "cannot start any token"):
+		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that begins with @, %% or `", err)
 	}
-	if strings.HasSuffix(problem, "cannot start any token") {
-		problem += "; indent with spaces, not tabs, and quote a value that begins with @, % or `"
-	}
-	return errors.New("yaml: " + problem)
+	return err
 }
 
 // Aliases let a small file stand for a huge tree, or an endless one.
