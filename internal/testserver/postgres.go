@@ -1,0 +1,111 @@
+package testserver
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const postgresUser = "errand"
+
+// Endpoint is a way to reach a PostgreSQL database as its superuser.
+type Endpoint struct {
+	Addr     string // host:port
+	Password string
+	URL      string
+}
+
+func newEndpoint(addr, password string) Endpoint {
+	return Endpoint{
+		Addr:     addr,
+		Password: password,
+		URL:      fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", postgresUser, password, addr),
+	}
+}
+
+// Via returns the endpoint as reached through addr, such as a Proxy's.
+func (e Endpoint) Via(addr string) Endpoint { return newEndpoint(addr, e.Password) }
+
+// StoreURL returns a URL for pgstore that names a new schema, so that many
+// tests can share one server.
+func (e Endpoint) StoreURL() string { return e.URL + "&schema=" + NewSchema() }
+
+// NewSchema returns a schema name that is not in use.
+func NewSchema() string { return "test_" + strings.ToLower(rand.Text()) }
+
+// Postgres is a PostgreSQL server with its default durability.
+type Postgres struct {
+	Endpoint
+	process
+}
+
+// StartPostgres starts a server with the given settings, each "name=value".
+func StartPostgres(tb TB, settings ...string) *Postgres {
+	tb.Helper()
+	initdb := findProgram(tb, "initdb", "postgresql")
+	postgres := findProgram(tb, "postgres", "postgresql")
+	dir, password := serverDir(tb), rand.Text()
+	data := filepath.Join(dir, "data")
+
+	cmd := exec.Command(initdb, "--pgdata", data, "--username", postgresUser, "--auth", "scram-sha-256",
+		"--pwfile", writeFile(tb, dir, "password", password), "--encoding", "UTF8", "--locale", "C", "--no-sync")
+	cmd.Dir = dir
+	must(tb, confine(cmd, syscall.SIGKILL))
+	if output, err := cmd.CombinedOutput(); err != nil {
+		tb.Fatalf("initdb: %v\n%s", err, output)
+	}
+
+	port := freePort(tb)
+	args := []string{"-D", data, "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_connections=300"}
+	for _, setting := range settings {
+		args = append(args, "-c", setting)
+	}
+	pg := &Postgres{
+		Endpoint: newEndpoint(loopback(port), password),
+		process: process{
+			tb: tb, dir: dir, program: postgres, args: args, ready: "ready to accept connections",
+			// SIGQUIT skips the shutdown as SIGKILL does, but takes the backends along.
+			stopSignal: syscall.SIGINT, killSignal: syscall.SIGQUIT,
+		},
+	}
+	pg.launch()
+	return pg
+}
+
+// PgBouncer is a pooler in transaction mode, otherwise with default settings.
+type PgBouncer struct {
+	Endpoint
+	process
+}
+
+// StartPgBouncer starts a pooler in front of pg.
+func StartPgBouncer(tb TB, pg *Postgres) *PgBouncer {
+	tb.Helper()
+	program := findProgram(tb, "pgbouncer", "pgbouncer")
+	dir, port := serverDir(tb), freePort(tb)
+	host, pgPort, _ := strings.Cut(pg.Addr, ":")
+	users := writeFile(tb, dir, "users", fmt.Sprintf("%q %q\n", postgresUser, pg.Password))
+	config := writeFile(tb, dir, "pgbouncer.ini", fmt.Sprintf(`[databases]
+* = host=%s port=%s
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = %s
+pool_mode = transaction
+`, host, pgPort, port, users))
+	bouncer := &PgBouncer{
+		Endpoint: pg.Via(loopback(port)),
+		process: process{
+			tb: tb, dir: dir, program: program, args: []string{config}, ready: "process up",
+			stopSignal: syscall.SIGTERM, killSignal: syscall.SIGKILL,
+		},
+	}
+	bouncer.launch()
+	return bouncer
+}

@@ -1,0 +1,126 @@
+package testserver
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// Proxy relays TCP connections to a server, and breaks them on demand. Each
+// fault hits the connections open at that moment; later ones work.
+type Proxy struct {
+	Addr string // host:port
+
+	target   string
+	listener net.Listener
+	relays   sync.WaitGroup
+
+	mu    sync.Mutex
+	links []*link
+	// silent makes new connections start out stalled.
+	silent bool
+}
+
+// link is one relayed connection.
+type link struct {
+	client, server      net.Conn
+	stalled, dropsReply atomic.Bool
+}
+
+// StartProxy starts a proxy to target, the address of a server from this package.
+func StartProxy(tb TB, target string) *Proxy {
+	tb.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(tb, err)
+	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener}
+	var accepting sync.WaitGroup
+	accepting.Go(p.accept)
+	tb.Cleanup(func() {
+		must(tb, listener.Close())
+		accepting.Wait()
+		p.Cut()
+		p.relays.Wait()
+	})
+	return p
+}
+
+// Cut closes the open connections.
+func (p *Proxy) Cut() { p.each((*link).close) }
+
+// Stall makes the open connections go silent for good: they stay open, and
+// nothing passes either way.
+func (p *Proxy) Stall() { p.each(func(l *link) { l.stalled.Store(true) }) }
+
+// DropReplies lets each open connection's next request through, and closes the
+// connection in place of the reply.
+func (p *Proxy) DropReplies() { p.each(func(l *link) { l.dropsReply.Store(true) }) }
+
+// Partition stalls the open connections, and new ones too until Heal.
+func (p *Proxy) Partition() {
+	p.setSilent(true)
+	p.Stall()
+}
+
+// Heal lets new connections work again. Stalled ones stay stalled.
+func (p *Proxy) Heal() { p.setSilent(false) }
+
+func (p *Proxy) setSilent(silent bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.silent = silent
+}
+
+func (p *Proxy) each(do func(*link)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range p.links {
+		do(l)
+	}
+}
+
+func (p *Proxy) accept() {
+	for {
+		client, err := p.listener.Accept()
+		if err != nil {
+			return
+		}
+		server, err := net.Dial("tcp", p.target)
+		if err != nil {
+			_ = client.Close()
+			continue
+		}
+		l := &link{client: client, server: server}
+		p.mu.Lock()
+		l.stalled.Store(p.silent)
+		p.links = append(p.links, l)
+		p.mu.Unlock()
+		p.relays.Go(func() { l.relay(server, client) })
+		p.relays.Go(func() { l.relay(client, server) })
+	}
+}
+
+// relay copies one direction until it ends.
+func (l *link) relay(from, to net.Conn) {
+	buffer := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buffer)
+		if l.stalled.Load() {
+			if err != nil {
+				return // not even the end is passed on
+			}
+			continue
+		}
+		if err == nil && (from != l.server || !l.dropsReply.Load()) {
+			if _, err = to.Write(buffer[:n]); err == nil {
+				continue
+			}
+		}
+		l.close()
+		return
+	}
+}
+
+func (l *link) close() {
+	_ = l.client.Close()
+	_ = l.server.Close()
+}
