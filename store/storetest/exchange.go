@@ -1,0 +1,183 @@
+package storetest
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/errand/errand/store"
+)
+
+func (r *rig) sameIDs(what string, got, want []store.Job) {
+	r.Helper()
+	same(r, what, got, want, show, func(a, b store.Job) bool { return a.ID == b.ID })
+}
+
+func testClaimOrder(r *rig) {
+	var jobs []store.Job
+	for _, priority := range []int32{0, math.MinInt32, 1, math.MaxInt32, -1, math.MaxInt32 - 1, math.MinInt32 + 1, 256} {
+		for _, changed := range []store.Time{epoch + 1, store.EndOfTime - 1, epoch, 1, epoch} {
+			j := r.newJob(mail, store.Enqueued)
+			j.Priority, j.Changed = priority, changed
+			jobs = append(jobs, j)
+		}
+	}
+	r.insert(jobs...)
+	r.list(store.Query{Limit: 3})
+	r.list(store.Query{Order: store.Oldest, Limit: 3})
+
+	slices.SortStableFunc(jobs, byTurn)
+	claimed := slices.Concat(r.claim(want(mail, 1)), r.claim(want(mail, 7)), r.claim(want(mail, 100)))
+	r.sameIDs("order of claims", claimed, jobs)
+
+	// Jobs that belong ahead of all those claimed so far.
+	for _, priority := range []int32{math.MinInt32, math.MaxInt32} {
+		late := r.newJob(mail, store.Enqueued)
+		late.Priority, late.Changed = priority, 1
+		r.sameIDs("late arrival", r.claim(want(mail, 1)), nil)
+		r.insert(late)
+		r.sameIDs("late arrival", r.claim(want(mail, 1)), []store.Job{late})
+	}
+}
+
+func testClaimAcrossKinds(r *rig) {
+	w := store.Want{Queue: "default", N: 45}
+	for i := range 300 {
+		w.Kinds = append(w.Kinds, fmt.Sprint("kind ", i))
+	}
+	var jobs []store.Job
+	for i := range 200 {
+		kind := w.Kinds[i*7%40]
+		if i%3 != 0 {
+			kind = w.Kinds[299] // one kind holds most of the jobs
+		}
+		j := r.newJob(store.Lane{Queue: w.Queue, Kind: kind}, store.Enqueued)
+		j.Priority, j.Changed = int32(i%2), epoch+store.Time(i%5)
+		jobs = append(jobs, j)
+	}
+	r.insert(jobs...)
+	var claimed []store.Job
+	for range 5 {
+		claimed = append(claimed, r.claim(w)...)
+	}
+	slices.SortStableFunc(jobs, byTurn)
+	r.sameIDs("order of claims", claimed, jobs)
+}
+
+func testClaimOnlyWanted(r *rig) {
+	var wanted []store.Job
+	for _, lane := range lanes {
+		for _, state := range states {
+			j := r.insert(r.newJob(lane, state))
+			if lane == mail && state == store.Enqueued {
+				wanted = j
+			}
+		}
+	}
+	r.sameIDs("claims of nothing", r.claim(
+		want(mail, 0),
+		store.Want{Queue: mail.Queue, N: 5},
+		store.Want{Queue: "other", Kinds: []string{mail.Kind}, N: 5},
+		store.Want{Queue: bulkMail.Queue, Kinds: []string{resize.Kind}, N: 5},
+	), nil)
+	r.sameIDs("claims", r.claim(store.Want{Queue: mail.Queue, Kinds: []string{"other", mail.Kind, mail.Kind}, N: 5}), wanted)
+}
+
+func testManyWants(r *rig) {
+	mails := r.insert(r.newJobs(5, mail, store.Enqueued)...)
+	resizes := r.insert(r.newJobs(2, resize, store.Enqueued)...)
+	bulk := r.insert(r.newJobs(3, bulkMail, store.Enqueued)...)
+	both := store.Want{Queue: mail.Queue, Kinds: []string{resize.Kind, mail.Kind}, N: 4}
+	claimed := r.claim(want(bulkMail, 2), want(mail, 2), both, want(bulkMail, 9), want(mail, 9))
+	r.sameIDs("claims", claimed, slices.Concat(bulk[:2], mails, resizes[:1], bulk[2:]))
+}
+
+func testClaimSeesPuts(r *rig) {
+	jobs := r.insert(r.newJob(mail, store.Enqueued), r.newJob(mail, store.Running), r.newJob(mail, done), r.newJob(resize, waiting))
+	puts := append(allMoved(jobs[1:], store.Enqueued), moved(jobs[0], waiting))
+	puts[0].Args = []byte("new args")
+	_, claimed := r.exchange(store.Exchange{Put: puts, Want: []store.Want{want(mail, 9), want(resize, 9)}, Owner: serverB, Now: epoch + 99})
+	r.sameIDs("claims", claimed, jobs[1:])
+
+	// The same job again and again, as when an attempt fails at once.
+	for range 3 {
+		_, claimed = r.exchange(store.Exchange{
+			Put: allMoved(claimed[:1], store.Enqueued), Want: []store.Want{want(mail, 1)}, Owner: serverA, Now: epoch + 100,
+		})
+	}
+	if claimed[0].Claims != 4 {
+		r.Fatalf("a job that was claimed 4 times is %s", show(claimed[0]))
+	}
+	r.list(store.Query{States: []store.State{store.Running}, Owner: serverB, Limit: 1})
+}
+
+func testPutRefusals(r *rig) {
+	for _, state := range states {
+		jobs := r.insert(r.newJobs(6, mail, state)...)
+		r.accept(store.Change{PutJobs: []store.Job{moved(jobs[1], state), moved(jobs[2], done)}, DeleteJobs: jobs[3:4]})
+		jobs[4].Version++
+		never := r.newJob(mail, state)
+		never.Version, never.Was = 1, state
+
+		puts := allMoved(append(jobs, never), store.Enqueued)
+		puts[1].Args = []byte("refused args")
+		refused, _ := r.exchange(store.Exchange{Put: puts})
+		sameSet(r, "refused IDs", refused, idsOf(append(puts[1:5:5], never)))
+		r.tally()
+	}
+	// A claim makes what was read before it stale.
+	read := r.insert(r.newJob(resize, store.Enqueued))
+	r.claim(want(resize, 1))
+	refused, _ := r.exchange(store.Exchange{Put: allMoved(read, done)})
+	sameSet(r, "refused IDs", refused, idsOf(read))
+}
+
+// writers are the two ways to put jobs that exist.
+var writers = []func(*rig, []store.Job){
+	func(r *rig, jobs []store.Job) { r.Helper(); r.exchange(store.Exchange{Put: jobs}) },
+	func(r *rig, jobs []store.Job) { r.Helper(); r.accept(store.Change{PutJobs: jobs}) },
+}
+
+// Jobs go from every state to every state and back, which includes coming back
+// from the ended ones.
+func testEveryMove(r *rig) {
+	for _, write := range writers {
+		var jobs []store.Job
+		for _, from := range states {
+			jobs = append(jobs, r.newJobs(len(states), mail, from)...)
+		}
+		for i := range jobs {
+			jobs[i].Priority, jobs[i].Claims, jobs[i].Labels = int32(i%3-1), i, []string{"moving"}
+		}
+		there := r.insert(jobs...)
+		for i, j := range there {
+			there[i] = moved(j, states[i%len(states)])
+			there[i].Claims++
+		}
+		write(r, there)
+		r.verify()
+		for _, state := range states {
+			r.list(store.Query{States: []store.State{state}, Label: "moving", Limit: 100})
+		}
+
+		back := r.current(jobs...)
+		for i, j := range back {
+			back[i] = moved(j, jobs[i].State)
+		}
+		write(r, back)
+		r.verify()
+		r.claim(want(mail, 100))
+	}
+}
+
+func testPutArgs(r *rig) {
+	for _, write := range writers {
+		jobs := r.insert(r.newJob(mail, store.Enqueued), r.newJob(mail, store.Enqueued))
+		for i, state := range []store.State{store.Enqueued, waiting, done, done, store.Enqueued, store.Running} {
+			puts := allMoved(r.current(jobs...), state)
+			puts[0].Args = noise([]int{1, 70_000, 60}[i%3])
+			write(r, puts)
+			r.list(store.Query{IDs: idsOf(jobs), WithArgs: true})
+		}
+	}
+}

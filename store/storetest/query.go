@@ -1,0 +1,134 @@
+package storetest
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/errand/errand/store"
+)
+
+var byChanged = []store.Order{store.Newest, store.Oldest}
+
+// insertMixed stores jobs of every lane and state, with times that are among
+// the first few after epoch and unrelated to their IDs.
+func (r *rig) insertMixed(n, times int) []store.Job {
+	r.Helper()
+	random := rand.New(rand.NewPCG(1, 2))
+	jobs := make([]store.Job, n)
+	for i := range jobs {
+		j := r.newJob(lanes[random.IntN(len(lanes))], states[random.IntN(len(states))])
+		j.Priority, j.Changed = random.Int32N(3)-1, epoch+store.Time(random.IntN(times))
+		j.Labels = []string{"all", fmt.Sprint("group ", random.IntN(2))}
+		if j.Due != 0 {
+			j.Due = epoch + store.Time(random.IntN(times))
+		}
+		if j.State == store.Running && i%2 == 0 {
+			j.Owner = serverB
+		}
+		jobs[i] = j
+	}
+	return r.insert(jobs...)
+}
+
+func testFilters(r *rig) {
+	r.insertMixed(120, 20)
+	spans := [][2]store.Time{{}, {epoch + 5, 0}, {0, epoch + 5}, {epoch + 5, epoch + 12}, {epoch + 7, epoch + 7}, {epoch + 8, epoch + 7}}
+	for _, q := range []store.Query{
+		{},
+		{WithArgs: true},
+		{States: []store.State{store.Enqueued}},
+		{States: []store.State{done, store.Enqueued, waiting, done}},
+		{States: []store.State{20}},
+		{Queues: []string{"bulk"}},
+		{Queues: []string{"bulk", "absent", "default", "bulk"}},
+		{Kinds: []string{"mail", "mail"}},
+		{Queues: []string{"bulk"}, Kinds: []string{"resize"}},
+		{States: []store.State{store.MaxState, store.Running}, Queues: []string{"default"}, Kinds: []string{"resize", "absent"}},
+		{States: []store.State{store.Running}, Owner: serverB, WithArgs: true},
+		{States: []store.State{store.Running}, Owner: serverA, Kinds: []string{"mail"}},
+		{States: []store.State{store.Running}, Owner: serverA, Label: "group 0"},
+		{States: []store.State{store.Running}, Owner: store.ID{1}},
+		{Label: "group 1", WithArgs: true},
+		{Label: "group"},
+		{Label: "all", States: []store.State{store.Enqueued, done}, Queues: []string{"default"}, Kinds: []string{"mail"}},
+	} {
+		for _, q.Order = range byChanged {
+			for _, span := range spans {
+				q.Since, q.Until, q.Limit = span[0], span[1], 25
+				r.list(q)
+			}
+		}
+	}
+	for _, span := range spans {
+		r.list(store.Query{Order: store.Soonest, Since: span[0], Until: span[1], WithArgs: true, Limit: 7})
+	}
+}
+
+func testTies(r *rig) {
+	r.insertMixed(60, 2)
+	for _, limit := range []int{1, 7, 59, 60, 61} {
+		r.list(store.Query{Order: store.Soonest, Limit: limit})
+		for _, order := range byChanged {
+			r.list(store.Query{Order: order, Limit: limit})
+			r.list(store.Query{Order: order, States: []store.State{store.Enqueued}, Limit: limit})
+			r.list(store.Query{Order: order, States: []store.State{store.Running}, Owner: serverA, Limit: limit})
+			r.list(store.Query{Order: order, Label: "group 0", Limit: limit})
+		}
+	}
+}
+
+// A store that bounds its work must still find the matches behind long runs of
+// other jobs.
+func testSparseMatches(r *rig) {
+	jobs := r.newJobs(2500, mail, store.Running)
+	for i := range jobs {
+		jobs[i].Labels = []string{"all"}
+		if i%1200 == 50 {
+			jobs[i].Lane, jobs[i].Owner = resize, serverB
+		}
+	}
+	r.insert(jobs...)
+	for _, order := range byChanged {
+		r.list(store.Query{Order: order, Label: "all", Kinds: []string{resize.Kind}, Limit: 2})
+		r.list(store.Query{Order: order, States: []store.State{store.Running}, Owner: serverB, Limit: 2})
+	}
+}
+
+func testPagingUnderChange(r *rig) {
+	for _, q := range []store.Query{{Order: store.Newest}, {Order: store.Oldest}, {Order: store.Soonest}, {Label: "all"}} {
+		r.accept(store.Change{DeleteJobs: r.allJobs()})
+		r.insertMixed(60, 3)
+		q.Limit = 4
+		before, turn := r.query(q), 0
+		seen := r.pages(q, func(page []store.Job) {
+			if turn++; len(page) == 0 || turn > 10 {
+				return
+			}
+			// The job that the cursor points at goes, another moves, and one is added.
+			r.accept(store.Change{DeleteJobs: r.current(page[len(page)-1])})
+			other := r.allJobs()[turn*3]
+			added := r.newJob(store.Lane{Queue: "added", Kind: fmt.Sprint(turn)}, waiting)
+			added.Changed, added.Due = epoch+1, epoch+1
+			r.accept(store.Change{PutJobs: []store.Job{moved(other, states[turn%len(states)]), added}})
+		})
+		for _, j := range keep(before, func(j store.Job) bool { return !r.stale(j) }) {
+			if n := len(keep(seen, func(s store.Job) bool { return s.ID == j.ID })); n != 1 {
+				r.Fatalf("%+v: a job that did not change is on %d pages: %s", q, n, show(j))
+			}
+		}
+	}
+}
+
+func testLabelPagesHoldStill(r *rig) {
+	jobs := r.insertMixed(20, 20)
+	for _, order := range []store.Order{store.Oldest, store.Newest} {
+		turn := 0
+		seen := r.pages(store.Query{Label: "all", Order: order, Limit: 3}, func([]store.Job) {
+			turn++
+			r.accept(store.Change{PutJobs: allMoved(r.current(jobs...), states[turn%len(states)])})
+		})
+		r.sameIDs("pages of a label", seen, jobs)
+		slices.Reverse(jobs)
+	}
+}
