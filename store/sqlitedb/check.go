@@ -1,0 +1,37 @@
+package sqlitedb
+
+import (
+	"context"
+	"fmt"
+)
+
+// Check implements [store.Store].
+func (o operations) Check(ctx context.Context) ([]string, error) {
+	return fetch(ctx, o, func(s *session) (warnings []string, err error) {
+		file, err := s.file()
+		if err != nil {
+			return nil, err
+		}
+		if file == "" {
+			return []string{"The database is not in a file, so its jobs end with the process. Give it a path."}, nil
+		}
+		var mode string
+		if err := s.row("SELECT journal_mode FROM pragma_journal_mode", nil, &mode); err != nil {
+			return nil, err
+		}
+		switch mode {
+		case "wal":
+		case "off", "memory":
+			warnings = append(warnings, fmt.Sprintf(
+				"With journal_mode=%s a crash can corrupt the database. Run PRAGMA journal_mode=WAL.", mode))
+		default:
+			warnings = append(warnings, fmt.Sprintf(
+				"With journal_mode=%s commits are slow and block readers. Run PRAGMA journal_mode=WAL.", mode))
+		}
+		if size := walSize(file); size > 4*walLimit {
+			warnings = append(warnings, fmt.Sprintf(
+				"The write-ahead log has grown to %d MiB. End the transaction that some program keeps open on %q.", size>>20, file))
+		}
+		return warnings, nil
+	})
+}

@@ -1,0 +1,161 @@
+package sqlitedb
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// pragma is a setting of one connection.
+type pragma struct {
+	name  string
+	value int
+}
+
+var (
+	// The store waits for locks itself, more fairly than SQLite does.
+	noWaiting = pragma{"busy_timeout", 0}
+	// EXTRA is FULL under WAL, and what durability takes under a rollback journal.
+	syncCommits = pragma{"synchronous", 3}
+
+	sortInMemory = pragma{"temp_store", 2}
+	writerCache  = pragma{"cache_size", -16 << 10} // in KiB
+	shrinkWAL    = pragma{"journal_size_limit", walLimit / 2}
+)
+
+// conn is a connection that the store has taken from the pool.
+type conn struct {
+	session
+	raw    *sql.Conn
+	undo   []pragma // the settings that it came with
+	broken bool
+}
+
+// set changes a setting until the connection goes back to the pool.
+func (c *conn) set(p pragma) error {
+	was := pragma{name: p.name}
+	if err := c.raw.QueryRowContext(context.Background(), "PRAGMA "+p.name).Scan(&was.value); err != nil || was == p {
+		return err
+	}
+	c.undo = append(c.undo, was)
+	return c.apply(p)
+}
+
+// apply prepares anew each time, as SQLite acts on some pragmas while preparing them.
+func (c *conn) apply(p pragma) error {
+	_, err := c.raw.ExecContext(context.Background(), fmt.Sprintf("PRAGMA %s = %d", p.name, p.value))
+	return err
+}
+
+// rollback ends the transaction, unless SQLite has after an error.
+func (c *conn) rollback() {
+	if err := c.exec("ROLLBACK"); err != nil && !mentions(err, "no transaction is active") {
+		c.broken = true
+	}
+}
+
+// release returns the connection to the pool as it was, or else closes it.
+func (c *conn) release() error {
+	err := c.closeStatements()
+	for _, p := range slices.Backward(c.undo) {
+		err = errors.Join(err, c.apply(p))
+	}
+	if err != nil || c.broken {
+		_ = c.raw.Raw(func(any) error { return driver.ErrBadConn }) // makes the pool drop it
+		return err
+	}
+	return c.raw.Close()
+}
+
+// conns hands out connections with certain settings, to a few users at a
+// time and in their order of arrival.
+type conns struct {
+	pool     *sql.DB
+	settings []pragma
+	keep     bool
+	turns    chan struct{}
+
+	mu   sync.Mutex
+	idle []*conn
+}
+
+func newConns(pool *sql.DB, users int, keep bool, settings ...pragma) *conns {
+	return &conns{pool: pool, settings: settings, keep: keep, turns: make(chan struct{}, users)}
+}
+
+// enter waits for a turn, which leave gives up.
+func (cs *conns) enter(ctx context.Context) error {
+	select {
+	case cs.turns <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (cs *conns) leave() { <-cs.turns }
+
+// with lends fn a connection. The caller has a turn.
+func (cs *conns) with(ctx context.Context, fn func(*conn) error) error {
+	c, err := cs.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer cs.put(c)
+	return fn(c)
+}
+
+func (cs *conns) take(ctx context.Context) (*conn, error) {
+	if c := cs.lastIdle(); c != nil {
+		return c, nil
+	}
+	raw, err := cs.pool.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{session: session{conn: raw}, raw: raw}
+	for _, p := range cs.settings {
+		if err := c.set(p); err != nil {
+			_ = c.release() // err says more
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (cs *conns) lastIdle() *conn {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if len(cs.idle) == 0 {
+		return nil
+	}
+	c := cs.idle[len(cs.idle)-1]
+	cs.idle = cs.idle[:len(cs.idle)-1]
+	return c
+}
+
+func (cs *conns) put(c *conn) {
+	if !cs.keep || c.broken {
+		_ = c.release() // the call's outcome stands
+		return
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.idle = append(cs.idle, c)
+}
+
+// close waits for the users ahead of it, and releases the kept connections.
+func (cs *conns) close() (err error) {
+	for range cap(cs.turns) {
+		cs.turns <- struct{}{}
+		defer cs.leave()
+	}
+	for c := cs.lastIdle(); c != nil; c = cs.lastIdle() {
+		err = errors.Join(err, c.release())
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package sqlitedb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/errand/errand/store"
+)
+
+const maxReaders = 8
+
+// database runs the store's own transactions: one writer at a time, and
+// readers beside it.
+type database struct {
+	readers, writer *conns
+	pace            pace
+	wal             walGuard
+
+	file     string // empty for a database in memory
+	identity string // tells stores in memory apart
+
+	closed    context.Context
+	markClose context.CancelFunc
+	closeOnce func() error
+}
+
+func newDatabase(pool *sql.DB, dedicated bool) *database {
+	reading, writing := []pragma{noWaiting}, []pragma{noWaiting, syncCommits}
+	if dedicated {
+		reading = append(reading, sortInMemory)
+		writing = append(writing, sortInMemory, writerCache, shrinkWAL)
+	}
+	d := &database{
+		readers: newConns(pool, maxReaders, dedicated, reading...),
+		writer:  newConns(pool, 1, dedicated, writing...),
+	}
+	d.closed, d.markClose = context.WithCancel(context.Background())
+	d.closeOnce = sync.OnceValue(func() error { return errors.Join(d.readers.close(), d.writer.close()) })
+	return d
+}
+
+func (d *database) close() error {
+	d.markClose()
+	return explain(d.closeOnce())
+}
+
+func (d *database) usable(ctx context.Context) error {
+	if d.closed.Err() != nil {
+		return errClosed
+	}
+	return ctx.Err()
+}
+
+// use runs fn on one of cs, again and again while the database is locked.
+func (d *database) use(ctx context.Context, cs *conns, fn func(*conn) error) error {
+	if err := cs.enter(ctx); err != nil {
+		return explain(err)
+	}
+	defer cs.leave()
+	return explain(d.whileLocked(ctx, func() error { return cs.with(ctx, fn) }))
+}
+
+func (d *database) read(ctx context.Context, fn func(*session) error) error {
+	return d.use(ctx, d.readers, func(c *conn) error {
+		if err := c.exec("BEGIN"); err != nil {
+			return err
+		}
+		defer c.rollback()
+		return fn(&c.session)
+	})
+}
+
+func (d *database) write(ctx context.Context, fn func(*session) error) error {
+	return d.use(ctx, d.writer, func(c *conn) (err error) {
+		d.wal.trim(c, d.file)
+		d.pace.stepAside()
+		if err := c.exec("BEGIN IMMEDIATE"); err != nil {
+			return err
+		}
+		defer d.pace.wrote()
+		committed := false
+		defer func() {
+			if !committed {
+				c.rollback()
+			}
+		}()
+		if err := fn(&c.session); err != nil {
+			return err
+		}
+		err = d.commit(ctx, c)
+		committed = err == nil
+		return err
+	})
+}
+
+// commit waits for readers, which block it only under a rollback journal.
+func (d *database) commit(ctx context.Context, c *conn) error {
+	err := d.whileLocked(ctx, func() error { return c.exec("COMMIT") })
+	if mentions(err, "disk I/O error") {
+		// If it was the sync that failed, recovery may still find the commit.
+		return fmt.Errorf("%w: %w", store.ErrUnknown, err)
+	}
+	return err
+}

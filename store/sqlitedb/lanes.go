@@ -1,0 +1,101 @@
+package sqlitedb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/errand/errand/store"
+)
+
+// Lanes implements [store.Store].
+func (o operations) Lanes(ctx context.Context) ([]store.Lane, error) {
+	return fetch(ctx, o, func(s *session) ([]store.Lane, error) {
+		return collect(s, `SELECT queue, kind FROM errand_counts CROSS JOIN errand_lanes USING (lane) WHERE state = 1`, nil,
+			func(rows *sql.Rows, l *store.Lane) error { return rows.Scan(&l.Queue, &l.Kind) })
+	})
+}
+
+// Counts implements [store.Store].
+func (o operations) Counts(ctx context.Context) ([]store.Count, error) {
+	return fetch(ctx, o, func(s *session) ([]store.Count, error) {
+		return collect(s, `SELECT queue, kind, state, n FROM errand_counts CROSS JOIN errand_lanes USING (lane) WHERE n > 0`, nil,
+			func(rows *sql.Rows, c *store.Count) error { return rows.Scan(&c.Queue, &c.Kind, &c.State, &c.N) })
+	})
+}
+
+// bucket is the jobs of one lane in one state.
+type bucket struct {
+	state store.State
+	lane  int64
+}
+
+// jobWriter writes jobs in one transaction, and then their counts.
+type jobWriter struct {
+	*session
+	lanes  map[store.Lane]int64
+	deltas map[bucket]int64
+}
+
+func (o operations) writeJobs(ctx context.Context, fn func(*jobWriter) error) error {
+	return o.write(ctx, func(s *session) error {
+		w := &jobWriter{s, map[store.Lane]int64{}, map[bucket]int64{}}
+		if err := fn(w); err != nil {
+			return err
+		}
+		return w.writeCounts()
+	})
+}
+
+// number returns the number that stands for l in other tables. It is looked up
+// in each transaction, since the one that gave it out may have been rolled back.
+func (w *jobWriter) number(l store.Lane) (int64, error) {
+	if lane, ok := w.lanes[l]; ok {
+		return lane, nil
+	}
+	var lane int64
+	names := []any{l.Queue, l.Kind}
+	err := w.row(`SELECT lane FROM errand_lanes WHERE queue = ? AND kind = ?`, names, &lane)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = w.row(`INSERT INTO errand_lanes (queue, kind) VALUES (?, ?) RETURNING lane`, names, &lane)
+	}
+	w.lanes[l] = lane
+	return lane, err
+}
+
+// count notes that a job moved between states, where 0 is nowhere.
+func (w *jobWriter) count(l store.Lane, from, to store.State) error {
+	if from == to {
+		return nil
+	}
+	lane, err := w.number(l)
+	if from != 0 {
+		w.deltas[bucket{from, lane}]--
+	}
+	if to != 0 {
+		w.deltas[bucket{to, lane}]++
+	}
+	return err
+}
+
+// writeCounts also drops the counts of empty buckets. It asks the jobs, so
+// that a count that was put wrong from outside hides none of them.
+func (w *jobWriter) writeCounts() error {
+	for b, delta := range w.deltas {
+		if delta == 0 {
+			continue
+		}
+		err := w.exec(`INSERT INTO errand_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`,
+			int64(b.state), b.lane, delta)
+		if err == nil && delta < 0 {
+			err = w.exec(`DELETE FROM errand_counts WHERE state = ? AND lane = ? AND NOT EXISTS (
+				SELECT 1 FROM errand_jobs j WHERE j.state = errand_counts.state AND j.lane = errand_counts.lane)`,
+				int64(b.state), b.lane)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	clear(w.deltas)
+	return nil
+}

@@ -1,0 +1,70 @@
+package sqlitedb
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+// SQLite's write lock has no queue. So those who want it try often, and one
+// who holds it again and again leaves gaps longer than their waits.
+const (
+	retryWait  = time.Millisecond
+	gap        = 4 * time.Millisecond
+	longestRun = 250 * time.Millisecond
+)
+
+// mentions tells errors apart by SQLite's own words, which every driver
+// passes on, while their codes are in types that this package cannot import.
+func mentions(err error, phrases ...string) bool {
+	return err != nil && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(err.Error(), p) })
+}
+
+func locked(err error) bool {
+	return mentions(err, "database is locked", "table is locked", "schema is locked", "locking protocol")
+}
+
+// whileLocked repeats try until it finds the database unlocked.
+func (d *database) whileLocked(ctx context.Context, try func() error) error {
+	if err := d.usable(ctx); err != nil {
+		return err
+	}
+	for {
+		if err := try(); !locked(err) {
+			return err
+		}
+		time.Sleep(rand.N(retryWait))
+		if err := d.usable(ctx); err != nil {
+			return fmt.Errorf("waiting for another connection's transaction to end: %w", err)
+		}
+	}
+}
+
+// pace spaces the store's writes so that other writers get in. Apart from
+// makeWay, it belongs to whoever has the writer's turn.
+type pace struct {
+	runStart, lastWrite time.Time
+	guests              atomic.Int32
+}
+
+func (p *pace) makeWay() (done func()) {
+	p.guests.Add(1)
+	return func() { p.guests.Add(-1) }
+}
+
+// stepAside comes before each attempt at the lock.
+func (p *pace) stepAside() {
+	for p.guests.Load() > 0 && time.Since(p.lastWrite) < gap {
+		time.Sleep(retryWait / 4)
+	}
+	if idle := time.Since(p.lastWrite); idle >= gap || time.Since(p.runStart) > longestRun {
+		time.Sleep(gap - idle)
+		p.runStart = time.Now()
+	}
+}
+
+func (p *pace) wrote() { p.lastWrite = time.Now() }

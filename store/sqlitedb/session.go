@@ -1,0 +1,151 @@
+package sqlitedb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+)
+
+// session runs statements on one connection and prepares each only once.
+//
+// Statements get no context. They are short, a driver spends a goroutine on
+// watching one, and an interrupt would roll back a caller's whole transaction.
+type session struct {
+	conn interface {
+		PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+	}
+	prepared map[statement]*sql.Stmt
+}
+
+// statement is SQL in which a part in braces is repeated for each of rows.
+type statement struct {
+	text string
+	rows int
+}
+
+func (st statement) expand() string {
+	head, rest, repeats := strings.Cut(st.text, "{")
+	if !repeats {
+		return st.text
+	}
+	row, tail, _ := strings.Cut(rest, "}")
+	return head + strings.Repeat(row+",", st.rows-1) + row + tail
+}
+
+func (s *session) prepare(st statement) (*sql.Stmt, error) {
+	if stmt, ok := s.prepared[st]; ok {
+		return stmt, nil
+	}
+	stmt, err := s.conn.PrepareContext(context.Background(), st.expand())
+	if err != nil {
+		return nil, err
+	}
+	if s.prepared == nil {
+		s.prepared = map[statement]*sql.Stmt{}
+	}
+	s.prepared[st] = stmt
+	return stmt, nil
+}
+
+func (s *session) closeStatements() (err error) {
+	for _, stmt := range s.prepared {
+		err = errors.Join(err, stmt.Close())
+	}
+	clear(s.prepared)
+	return err
+}
+
+// exec runs one statement.
+func (s *session) exec(text string, args ...any) error {
+	_, err := s.change(statement{text: text}, args...)
+	return err
+}
+
+// change runs one statement and returns the number of rows that it wrote.
+func (s *session) change(st statement, args ...any) (int, error) {
+	stmt, err := s.prepare(st)
+	if err != nil {
+		return 0, err
+	}
+	result, err := stmt.Exec(args...)
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
+
+// each calls visit for each row of a query.
+func (s *session) each(st statement, args []any, visit func(*sql.Rows) error) error {
+	stmt, err := s.prepare(st)
+	if err != nil {
+		return err
+	}
+	rows, err := stmt.Query(args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := visit(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// row reads the first row of a query, or returns sql.ErrNoRows.
+func (s *session) row(text string, args []any, dest ...any) error {
+	stmt, err := s.prepare(statement{text: text})
+	if err != nil {
+		return err
+	}
+	return stmt.QueryRow(args...).Scan(dest...)
+}
+
+// collect returns the rows of a query, each read by scan.
+func collect[T any](s *session, text string, args []any, scan func(*sql.Rows, *T) error) (all []T, err error) {
+	err = s.each(statement{text: text}, args, func(rows *sql.Rows) error {
+		var zero T
+		all = append(all, zero)
+		return scan(rows, &all[len(all)-1])
+	})
+	return all, err
+}
+
+// maxBatch keeps a statement under the 999 parameters that some builds allow.
+const maxBatch = 64
+
+// inBatches calls run with the values of a few items at a time. Batches come
+// in four sizes, so that few statements have to be prepared.
+func inBatches[T any](text string, items []T, bind func([]any, *T) []any, run func(statement, []any) error) error {
+	var args []any
+	for size := maxBatch; size > 0; size /= 4 {
+		for ; len(items) >= size; items = items[size:] {
+			args = args[:0]
+			for i := range size {
+				args = bind(args, &items[i])
+			}
+			if err := run(statement{text, size}, args); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// changeAll runs a write for all items, and returns the number of rows written.
+func changeAll[T any](s *session, text string, items []T, bind func([]any, *T) []any) (total int, err error) {
+	err = inBatches(text, items, bind, func(st statement, args []any) error {
+		n, err := s.change(st, args...)
+		total += n
+		return err
+	})
+	return total, err
+}
+
+// queryAll runs a query for all items, and calls visit for each row.
+func queryAll[T any](s *session, text string, items []T, bind func([]any, *T) []any, visit func(*sql.Rows) error) error {
+	return inBatches(text, items, bind, func(st statement, args []any) error { return s.each(st, args, visit) })
+}

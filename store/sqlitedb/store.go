@@ -1,0 +1,119 @@
+// Package sqlitedb keeps errand's jobs in a SQLite database that the program
+// opened itself, with any database/sql driver. It imports none. A program
+// that has no driver yet wants package sqlitestore.
+//
+// The tables are named errand_*. The program's tables, its user_version and
+// its journal mode are left alone.
+package sqlitedb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/hub"
+)
+
+var errClosed = errors.New("the store is closed")
+
+// An Option changes how Open works.
+type Option func(*options)
+
+type options struct{ mustExist, dedicated bool }
+
+// MustExist makes Open fail if the database holds no store, rather than create one.
+func MustExist() Option { return func(o *options) { o.mustExist = true } }
+
+// Dedicated says that the pool is for the store alone, which makes it faster:
+// it switches the file to WAL, and keeps up to nine connections, with their
+// prepared statements, until Close. The pool must allow that many. Without it
+// the store borrows one connection for each call and returns it as it was.
+func Dedicated() Option { return func(o *options) { o.dedicated = true } }
+
+// Store is a [store.Store] in a SQLite database.
+type Store struct {
+	operations
+	db  *database
+	hub hub.Hub
+}
+
+// Open creates or migrates errand's tables in db, which needs SQLite 3.37 or
+// later. Closing the store leaves db open.
+func Open(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("sqlite: the *sql.DB is nil")
+	}
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	d := newDatabase(db, o.dedicated)
+	if err := d.open(ctx, o); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return &Store{operations: operations{d}, db: d}, nil
+}
+
+// Tx wraps a transaction of the program's for Client.In. It should have begun
+// with BEGIN IMMEDIATE: one that read before it wrote fails if another
+// connection has written since.
+func Tx(tx *sql.Tx) store.CallerTx { return store.CallerTx{Handle: tx, Exclusive: true} }
+
+// MakeWay makes the store pause briefly before each of its writes, until done
+// is called. Call it around the start of a transaction of your own: SQLite's
+// busy timeout tries so seldom that a store under full load can outlast it.
+func (s *Store) MakeWay() (done func()) { return s.db.pace.makeWay() }
+
+// Notify implements [store.Store]. Hints stay in this process.
+func (s *Store) Notify(h store.Hint) { s.hub.Notify(h) }
+
+// Watch implements [store.Store].
+func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hub.Watch(hear) }
+
+// Traits implements [store.Store].
+func (s *Store) Traits() store.Traits {
+	if s.db.file == "" {
+		return store.Traits{Name: "sqlite::memory:", Writers: 1, InMemory: true}
+	}
+	return store.Traits{Name: "sqlite:" + s.db.file, Writers: 1}
+}
+
+// Now implements [store.Store]. All users of a file are on one machine.
+func (s *Store) Now(ctx context.Context) (store.Time, error) {
+	if err := s.db.usable(ctx); err != nil {
+		return 0, err
+	}
+	return store.TimeOf(time.Now()), nil
+}
+
+// Close waits for the calls in progress. Later ones fail.
+func (s *Store) Close() error { return s.db.close() }
+
+// transactor runs a function in a transaction, perhaps more than once.
+type transactor interface {
+	read(ctx context.Context, fn func(*session) error) error
+	write(ctx context.Context, fn func(*session) error) error
+}
+
+// operations are the reads and writes that a store and its views share.
+type operations struct{ transactor }
+
+// fetch returns what fn reads in one snapshot.
+func fetch[T any](ctx context.Context, t transactor, fn func(*session) (T, error)) (result T, err error) {
+	err = t.read(ctx, func(s *session) (err error) {
+		result, err = fn(s)
+		return err
+	})
+	return result, err
+}
+
+// explain says where an error came from, unless it is one that callers expect.
+func explain(err error) error {
+	if err == nil || errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	return fmt.Errorf("sqlite: %w", err)
+}

@@ -1,0 +1,51 @@
+package sqlitestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Backup writes a compact copy of the whole database, as it is at one moment,
+// to a new file at path. Writers carry on meanwhile. The file appears only
+// once it is complete, and is for its owner only.
+func (s *Store) Backup(ctx context.Context, path string) error {
+	if err := s.backup(ctx, path); err != nil {
+		return fmt.Errorf("backing up to %q: %w", path, err)
+	}
+	return nil
+}
+
+func (s *Store) backup(ctx context.Context, path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	// SQLite would apply another database's leftover journal to the copy.
+	for _, name := range []string{path, path + "-wal", path + "-journal"} {
+		if _, err := os.Lstat(name); err == nil {
+			return fmt.Errorf("%q: %w", name, fs.ErrExist)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	partial, err := privateFileBeside(path)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial)
+	// The copy is synced as this pool's commits are. Not Exec, for which the
+	// store's writes would make way.
+	vacuum, err := s.program.PrepareContext(ctx, "VACUUM INTO ?")
+	if err != nil {
+		return err
+	}
+	defer vacuum.Close()
+	if _, err := vacuum.ExecContext(ctx, fileURI(partial)); err != nil {
+		return err
+	}
+	return os.Rename(partial, path)
+}

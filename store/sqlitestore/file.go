@@ -1,0 +1,75 @@
+package sqlitestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"modernc.org/sqlite"
+)
+
+// prepareFile makes sure that there is a file at path, and returns its URI.
+// Only SQLite opens it: closing any descriptor would drop the process's locks.
+func prepareFile(ctx context.Context, path string, mustExist bool) (uri string, err error) {
+	if path == "" || path == ":memory:" {
+		return "", errors.New("a SQLite store needs the path of a file; memstore keeps jobs in memory")
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return "", err
+	}
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist) && mustExist:
+		return "", fmt.Errorf("there is no errand store: %w", fs.ErrNotExist)
+	case errors.Is(err, fs.ErrNotExist):
+		return fileURI(path), create(ctx, path)
+	case err != nil:
+		return "", err
+	case info.IsDir():
+		return "", errors.New("it is a folder, not a database file")
+	case !info.Mode().IsRegular() || info.Size() == 1: // SQLite would take one byte for an empty file
+		return "", errors.New("file is not a database")
+	}
+	return fileURI(path), nil
+}
+
+// create has SQLite make an empty file with the permissions of a private one.
+// The write-ahead log later gets the same.
+func create(ctx context.Context, path string) error {
+	model, err := privateFileBeside(path)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(model)
+	escaped := strings.ReplaceAll(url.QueryEscape(model), "+", "%20") // to SQLite a plus is a plus
+	connector, err := sqlite.NewConnector(fileURI(path) + "?modeof=" + escaped)
+	if err != nil {
+		return err
+	}
+	conn, err := connector.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// privateFileBeside makes an empty file that only its owner can read.
+func privateFileBeside(path string) (string, error) {
+	folder := filepath.Dir(path)
+	file, err := os.CreateTemp(folder, ".errand-*")
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("the folder %q does not exist", folder)
+	} else if err != nil {
+		return "", fmt.Errorf("cannot create a file in the folder %q: %w", folder, errors.Unwrap(err))
+	}
+	return file.Name(), file.Close()
+}
+
+// fileURI escapes an absolute path, in which ?, # and % would have a meaning.
+func fileURI(path string) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
+}
