@@ -1,0 +1,91 @@
+package pgstore
+
+import (
+	"crypto/sha256"
+	"strings"
+
+	"github.com/errand/errand/store"
+)
+
+// A stream is the jobs of one lane in one state, named by a hash of the lane
+// with the state in its low bits. A hash needs no table of lanes, whose new rows
+// a caller's open transaction would lock.
+type stream = int64
+
+const stateBits = stream(store.MaxState)
+
+func streamOf(lane store.Lane, state store.State) stream {
+	var buffer [64]byte
+	sum := sha256.Sum256(append(append(append(buffer[:0], lane.Queue...), 0), lane.Kind...))
+	return stream(wire.Uint64(sum[:]))&^stateBits | stream(state)
+}
+
+// placeOf is errand_place for a job of no priority.
+func placeOf(changed store.Time, id store.ID) []byte {
+	return append(wire.AppendUint64([]byte{0x7f, 0xff, 0xff, 0xff}, uint64(changed)), id[:]...)
+}
+
+// newJobArgs returns the arguments of errand_insert_jobs.
+func newJobArgs(jobs []store.Job) []arg {
+	var lane store.Lane
+	var hash stream
+	return append([]arg{
+		column(idType, jobs, jobID),
+		column(bigintType, jobs, func(j *store.Job) int64 {
+			if j.Lane != lane {
+				lane, hash = j.Lane, streamOf(j.Lane, 0)
+			}
+			return hash
+		}).collapsed(),
+		column(textType, jobs, func(j *store.Job) string { return j.Queue }).collapsed(),
+		column(textType, jobs, func(j *store.Job) string { return j.Kind }).collapsed(),
+		column(intType, jobs, func(j *store.Job) int32 { return j.Priority }).collapsed(),
+		column(textType, jobs, func(j *store.Job) string { return strings.Join(j.Labels, "\n") }).collapsed(),
+	}, changeableArgs(jobs)...)
+}
+
+// putJobArgs returns the arguments of errand_put_jobs.
+func putJobArgs(jobs []store.Job) []arg {
+	return append([]arg{column(idType, jobs, jobID), column(bigintType, jobs, jobVersion).collapsed()}, changeableArgs(jobs)...)
+}
+
+func changeableArgs(jobs []store.Job) []arg {
+	return []arg{
+		column(stateType, jobs, func(j *store.Job) store.State { return j.State }).collapsed(),
+		column(idType, jobs, func(j *store.Job) store.ID { return j.Owner }).collapsed(),
+		column(intType, jobs, func(j *store.Job) int32 { return int32(j.Claims) }).collapsed(),
+		column(timeType, jobs, func(j *store.Job) store.Time { return j.Changed }).collapsed(),
+		column(timeType, jobs, func(j *store.Job) store.Time { return j.Due }).collapsed(),
+		column(bytesType, jobs, func(j *store.Job) []byte { return j.Args }).collapsed(),
+		column(bytesType, jobs, func(j *store.Job) []byte { return j.Meta }).collapsed(),
+	}
+}
+
+func jobID(j *store.Job) store.ID   { return j.ID }
+func jobVersion(j *store.Job) int64 { return j.Version }
+
+// jobRows collects rows of the type errand_job.
+type jobRows struct {
+	jobs  []store.Job
+	notes [][]byte
+	lane  store.Lane // of the last job, whose strings the next one can usually share
+}
+
+func (c *jobRows) add(r row) {
+	if !r.null(13) {
+		c.notes = append(c.notes, r.bytes(13))
+		return
+	}
+	if c.lane.Queue != string(r[1]) || c.lane.Kind != string(r[2]) {
+		c.lane = store.Lane{Queue: r.text(1), Kind: r.text(2)}
+	}
+	job := store.Job{
+		ID: r.id(0), Lane: c.lane, Priority: int32(r.int(3)), Version: r.int(5),
+		State: store.State(r.int(6)), Was: store.State(r.int(6)), Owner: r.id(7), Claims: int(r.int(8)),
+		Changed: r.time(9), Due: r.time(10), Args: r.bytes(11), Meta: r.bytes(12),
+	}
+	if !r.null(4) {
+		job.Labels = strings.Split(r.text(4), "\n")
+	}
+	c.jobs = append(c.jobs, job)
+}

@@ -1,0 +1,66 @@
+-- The counts written from one transaction on, or by some earlier ones. Naming
+-- them spares a reader the dead rows that an old snapshot keeps.
+CREATE FUNCTION @counts_since(first_writer bigint, other_writers bigint[]) RETURNS SETOF @counts
+LANGUAGE sql STABLE AS $$
+	SELECT * FROM @counts WHERE writer >= first_writer
+	UNION ALL SELECT * FROM @counts WHERE writer = ANY (other_writers)
+$$;
+
+-- The sum of each stream's rows. A last row, with no stream, describes the read.
+CREATE FUNCTION @read_counts(first_writer bigint, other_writers bigint[], only_enqueued boolean)
+RETURNS TABLE (stream bigint, n bigint, queue text, kind text, head bytea, spare_rows bigint, oldest_writer bigint, snapshot text)
+LANGUAGE plpgsql STABLE {{template "pinned"}} AS $$
+BEGIN
+	RETURN QUERY WITH seen AS (SELECT * FROM @counts_since(first_writer, other_writers)),
+	sums AS (
+		SELECT {{template "sums"}}, count(*) - 1 AS spare FROM seen c
+		WHERE c.stream & 31 = 1 OR NOT only_enqueued GROUP BY c.stream
+	)
+	SELECT s.stream, s.n, s.queue, s.kind, s.head, NULL::bigint, NULL::bigint, NULL FROM sums s WHERE s.n > 0
+	UNION ALL
+	SELECT NULL, NULL, NULL, NULL, NULL, (SELECT sum(spare)::bigint FROM sums), (SELECT min(writer) FROM seen), pg_current_snapshot()::text;
+END $$;
+
+-- Leaves one row for each stream that has jobs, its head moved up to the first of them.
+CREATE FUNCTION @fold_counts(first_writer bigint, other_writers bigint[]) RETURNS void
+LANGUAGE plpgsql {{template "pinned"}} AS $$
+BEGIN
+	IF NOT pg_try_advisory_xact_lock(hashtextextended('@counts', 0)) THEN
+		RETURN;
+	END IF;
+	{{template "durably"}}
+	WITH gone AS (
+		DELETE FROM @counts WHERE ctid = ANY (ARRAY(
+			SELECT ctid FROM @counts WHERE writer >= first_writer
+			UNION ALL SELECT ctid FROM @counts WHERE writer = ANY (other_writers)
+		)) RETURNING *
+	)
+	INSERT INTO @counts (stream, n, queue, kind, head)
+	SELECT s.stream, s.n, s.queue, s.kind, CASE WHEN s.shrank AND s.stream & 31 <> 2
+		THEN coalesce((SELECT place FROM @stretch(s.stream, s.head, '\xffffffffff', false, 1)), s.head)
+		ELSE s.head END
+	FROM (SELECT {{template "sums"}}, min(c.n) < 0 AS shrank FROM gone c GROUP BY c.stream) s
+	WHERE s.n <> 0;
+END $$;
+
+{{- define "sums" -}}
+c.stream, sum(c.n)::bigint AS n, min(c.queue) AS queue, min(c.kind) AS kind, (array_agg(c.head ORDER BY c.head))[1] AS head
+{{- end}}
+
+{{- /* Counts the rows of "moved". Its columns was and state are null for a job that is new and one that is gone. */}}
+{{- define "count moved" -}}
+INSERT INTO @counts (stream, n, queue, kind, head)
+		SELECT m.lane + side.state, side.n, m.queue, m.kind, side.head
+		FROM (
+			SELECT lane, was, state, count(*) AS n, min(queue) AS queue, min(kind) AS kind,
+				@place(@rank(state, max(priority)), min(changed), '00000000-0000-0000-0000-000000000000') AS head
+			FROM moved GROUP BY lane, was, state
+		) m, LATERAL (VALUES (m.was, -m.n, NULL), (m.state, m.n, m.head)) side(state, n, head)
+		WHERE side.state IS NOT NULL
+{{- end}}
+
+{{- define "durably" -}}
+IF current_setting('synchronous_commit') = 'off' THEN
+		SET LOCAL synchronous_commit = on;
+	END IF;
+{{- end}}

@@ -1,0 +1,48 @@
+{{- /*
+The files of this folder make one script. In them, the sign @ stands for the
+schema and the prefix of errand's names.
+
+Statements live in functions because those keep their plans and their planner
+settings with no state in the session, which a pooler would not carry.
+*/ -}}
+-- Creates errand's tables and functions, unless they exist.
+DO $migration$
+DECLARE
+	identity text := 'errand_id_' || replace(gen_random_uuid()::text, '-', '');
+BEGIN
+PERFORM pg_advisory_xact_lock(hashtextextended('@format', 0));
+IF EXISTS (
+	SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+	WHERE n.nspname = '{{.Schema}}' AND c.relname = 'errand_format'
+) THEN
+	RETURN;
+END IF;
+-- IF NOT EXISTS would demand the right to create schemas even where there is one.
+IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{{.Schema}}') THEN
+	CREATE SCHEMA "{{.Schema}}";
+END IF;
+
+CREATE TABLE @format (version int NOT NULL, oldest_reader int NOT NULL, identity text NOT NULL);
+INSERT INTO @format VALUES ({{.Format}}, {{.Format}}, identity);
+-- This name lets any transaction ask the catalog whether it is in this store's
+-- database, where a query of a missing table would abort it.
+EXECUTE format('CREATE UNIQUE INDEX %I ON @format ((true))', identity);
+
+{{template "tables.sql"}}
+{{template "streams.sql"}}
+{{template "counts.sql"}}
+{{template "write.sql"}}
+{{template "claim.sql"}}
+{{template "read.sql"}}
+END $migration$;
+
+{{- /* The tables swing between empty and huge faster than statistics follow, so plans may only walk indexes. */}}
+{{- define "pinned" -}}
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off
+SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off
+{{- end}}
+
+{{- /* The fields of the type @job, from the row j. The argument is the expression for args. */}}
+{{- define "job" -}}
+j.id, j.queue, j.kind, j.priority, j.labels, j.version, j.state, j.owner, j.claims, j.changed, j.due, {{.}}, j.meta, NULL::bytea
+{{- end}}

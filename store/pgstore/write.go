@@ -1,0 +1,110 @@
+package pgstore
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/store"
+)
+
+// operations are the reads and writes that a store and its views share.
+type operations struct {
+	session
+	schema    schema
+	bookmarks *bookmarks // nil in a view
+	folder    *folder
+}
+
+// Insert implements [store.Store].
+func (o *operations) Insert(ctx context.Context, jobs []store.Job) error {
+	defer o.folder.wrote(len(jobs))
+	return o.write(ctx, o.schema.call("insert_jobs", nil, newJobArgs(jobs)...))
+}
+
+// Exchange implements [store.Store].
+func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []store.ID, claimed []store.Job, err error) {
+	var statements []statement
+	if len(x.Put) > 0 {
+		refuse := func(r row) { refused = append(refused, r.id(0)) }
+		statements = append(statements, o.schema.call("put_jobs", refuse, putJobArgs(x.Put)...))
+	}
+	var claims []*claim
+	for _, want := range x.Want {
+		if want.N > 0 && len(want.Kinds) > 0 {
+			c := o.bookmarks.startClaim(want)
+			claims = append(claims, c)
+			statements = append(statements, o.schema.call("claim", c.add,
+				bigintType.array(c.streams), bytesType.array(c.heads), bigintType.one(c.unseen.first), bigintType.array(c.unseen.others),
+				limitArg(want.N), idType.one(x.Owner), timeType.one(x.Now)))
+		}
+	}
+	if err := o.write(ctx, statements...); err != nil {
+		return nil, nil, err
+	}
+	for _, c := range claims {
+		o.bookmarks.endClaim(c)
+		if claimed == nil {
+			claimed = c.jobs
+		} else {
+			claimed = append(claimed, c.jobs...)
+		}
+	}
+	o.folder.wrote(len(x.Put) + len(claimed))
+	return refused, claimed, nil
+}
+
+// limitArg leaves room for the functions to double a limit.
+func limitArg(n int) arg { return intType.one(int32(min(n, math.MaxInt32/4))) }
+
+// Commit implements [store.Store].
+func (o *operations) Commit(ctx context.Context, c store.Change) error {
+	isNewJob := func(j store.Job) bool { return j.Version == 0 }
+	newJobs, oldJobs := partition(c.PutJobs, isNewJob)
+	absentJobs, presentJobs := partition(slices.Concat(c.CheckJobs, c.DeleteJobs), isNewJob)
+	guardedJobs := slices.Concat(presentJobs, oldJobs)
+	for _, jobs := range [][]store.Job{newJobs, absentJobs, guardedJobs} {
+		slices.SortFunc(jobs, func(a, b store.Job) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+	}
+
+	isNewRecord := func(r store.Record) bool { return r.Version == 0 }
+	_, oldRecords := partition(c.PutRecords, isNewRecord)
+	absentRecords, presentRecords := partition(slices.Concat(c.CheckRecords, c.DeleteRecords), isNewRecord)
+	guardedRecords := slices.Concat(presentRecords, oldRecords)
+	slices.SortFunc(guardedRecords, func(a, b store.Record) int { return strings.Compare(a.Key, b.Key) })
+
+	args := slices.Concat([]arg{
+		column(idType, guardedJobs, jobID), column(bigintType, guardedJobs, jobVersion),
+		column(keyType, guardedRecords, recordKey), column(bigintType, guardedRecords, func(r *store.Record) int64 { return r.Version }),
+		column(idType, absentJobs, jobID), column(idType, c.DeleteJobs, jobID),
+		column(keyType, absentRecords, recordKey), column(keyType, c.DeleteRecords, recordKey),
+		keyType.array(c.DeletePrefixes), column(keyType, c.DeletePrefixes, func(p *string) string { return store.PrefixEnd(*p) }),
+		column(keyType, c.PutRecords, recordKey),
+		column(boolType, c.PutRecords, func(r *store.Record) bool { return isNewRecord(*r) }),
+		column(timeType, c.PutRecords, func(r *store.Record) store.Time { return r.Due }),
+		column(bytesType, c.PutRecords, func(r *store.Record) []byte { return r.Value }),
+	}, newJobArgs(newJobs), putJobArgs(oldJobs))
+
+	var applied bool
+	if err := o.write(ctx, o.schema.call("commit", func(r row) { applied = r.bool(0) }, args...)); err != nil {
+		return err
+	}
+	if !applied {
+		return store.ErrConflict
+	}
+	o.folder.wrote(len(c.PutJobs) + len(c.DeleteJobs))
+	return nil
+}
+
+func partition[T any](items []T, test func(T) bool) (passed, failed []T) {
+	for _, item := range items {
+		if test(item) {
+			passed = append(passed, item)
+		} else {
+			failed = append(failed, item)
+		}
+	}
+	return passed, failed
+}
