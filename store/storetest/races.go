@@ -3,9 +3,11 @@ package storetest
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/errand/errand/store"
 )
@@ -82,6 +84,7 @@ func testRacingClaimers(r *rig) {
 		return store.Exchange{Want: []store.Want{{Queue: mail.Queue, Kinds: kinds, N: 5 + i}}, Owner: store.ID{byte(1 + i)}, Now: epoch}
 	}
 	var claims [claimers][]store.Job
+	var locked [claimers][]store.ID // another claimer may hold a job for a moment
 	r.together(claimers+producers, func(i int) error {
 		if i >= claimers {
 			for batch := range slices.Chunk(late[i-claimers], 10) {
@@ -97,12 +100,8 @@ func testRacingClaimers(r *rig) {
 				return err
 			}
 			claims[i] = append(claims[i], claimed...)
-			// Another claimer may hold a lock for a moment.
-			again := keep(x.Put, func(j store.Job) bool { return slices.Contains(refused, j.ID) })
-			if len(again) > 0 && len(claimed) == 0 && len(again) == len(x.Put) {
-				return r.store.Commit(r.ctx, store.Change{PutJobs: again})
-			}
-			x.Put = append(again, allMoved(claimed, done)...)
+			locked[i] = append(locked[i], refused...)
+			x.Put = allMoved(claimed, done)
 		}
 	})
 
@@ -115,10 +114,41 @@ func testRacingClaimers(r *rig) {
 				r.Fatalf("claimed twice: %s", show(j))
 			}
 			r.sameJobs("claimed job", []store.Job{j}, []store.Job{r.model.claim(r.jobs[j.ID], exchange(i))})
-			r.put(moved(j, done))
+			if !slices.Contains(locked[i], j.ID) {
+				r.put(moved(j, done))
+			}
 		}
 	}
 	r.claim(want(mail, 1000), want(resize, 1000))
+}
+
+// Whoever has seen one job of an insert or a commit sees them all.
+func testWholeWrites(r *rig) {
+	for round := range 6 {
+		jobs := slices.Concat(r.newJobs(100, mail, store.Enqueued), r.newJobs(100, resize, done))
+		var written atomic.Bool
+		r.together(2, func(i int) error {
+			if i == 0 {
+				defer written.Store(true)
+				if round%2 == 0 {
+					return r.store.Insert(r.ctx, jobs)
+				}
+				return r.store.Commit(r.ctx, store.Change{PutJobs: jobs})
+			}
+			for begun := false; begun || !written.Load(); runtime.Gosched() {
+				seen, _, err := r.store.Jobs(r.ctx, store.Query{IDs: idsOf(jobs)})
+				if err != nil || len(seen) == len(jobs) {
+					return err
+				}
+				if begun {
+					return fmt.Errorf("saw only %d of the %d jobs of one write", len(seen), len(jobs))
+				}
+				begun = len(seen) > 0 // one read need not be a snapshot, but the next is later
+			}
+			return nil
+		})
+		r.adopt(store.Change{PutJobs: jobs})
+	}
 }
 
 // A finish, a cancel, a delete and a claim all start from the same version.

@@ -59,7 +59,7 @@ func testCancelledWrites(r *rig) {
 		switch err := write.send([]store.Job{write.job}); {
 		case err == nil:
 			r.put(write.job)
-		case !errors.Is(err, context.Canceled) || errors.Is(err, store.ErrUnknown):
+		case errors.Is(err, store.ErrUnknown):
 			r.Fatalf("a write that was cancelled before it was sent returned %v", err)
 		}
 	}

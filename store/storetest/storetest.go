@@ -45,6 +45,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"Jobs/PagingUnderChange", testPagingUnderChange},
 		{"Jobs/LabelPagesHoldStill", testLabelPagesHoldStill},
 		{"Race/Claimers", testRacingClaimers},
+		{"Race/WholeWrites", testWholeWrites},
 		{"Race/OneWriterPerVersion", testOneWriterPerVersion},
 		{"Race/Absence", testRacingCreators},
 		{"Race/WriteSkew", testWriteSkew},
