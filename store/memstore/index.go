@@ -18,9 +18,11 @@ type key struct {
 	job       *job
 }
 
-func (j *job) key(at store.Time) key {
-	return key{at, binary.BigEndian.Uint64(j.id[:8]), binary.BigEndian.Uint64(j.id[8:]), j}
+func newKey(at store.Time, id *store.ID, j *job) key {
+	return key{at, binary.BigEndian.Uint64(id[:8]), binary.BigEndian.Uint64(id[8:]), j}
 }
+
+func (j *job) key(at store.Time) key { return newKey(at, &j.id, j) }
 
 // earlier orders keys by time, then ID.
 func earlier(a, b key) bool {
@@ -34,12 +36,21 @@ func earlier(a, b key) bool {
 }
 
 func compareTimes(a, b key) int {
-	return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.high, b.high), cmp.Compare(a.low, b.low))
+	switch {
+	case earlier(a, b):
+		return -1
+	case earlier(b, a):
+		return 1
+	}
+	return 0
 }
 
 // compareTurns is the order of claims.
 func compareTurns(a, b key) int {
-	return cmp.Or(cmp.Compare(b.job.priority, a.job.priority), compareTimes(a, b))
+	if a.job.priority != b.job.priority {
+		return cmp.Compare(b.job.priority, a.job.priority)
+	}
+	return compareTimes(a, b)
 }
 
 // index is an ordered set of jobs.

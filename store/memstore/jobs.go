@@ -1,6 +1,8 @@
 package memstore
 
 import (
+	"github.com/tidwall/btree"
+
 	"github.com/errand/errand/store"
 )
 
@@ -32,7 +34,10 @@ func (j *job) export(withArgs bool) store.Job {
 
 // jobTable holds the jobs and their indexes.
 type jobTable struct {
-	byID    map[store.ID]*job
+	// byID is a tree because the jobs in use have neighbouring IDs. A map would
+	// scatter them, and miss the cache on each lookup and all through each GC.
+	byID    *index
+	found   btree.PathHint       // where the last lookup ended
 	lanes   map[store.Lane]*lane // those with jobs
 	byLabel map[string]*index    // in order of ID; none is empty
 	byDue   *index
@@ -41,18 +46,24 @@ type jobTable struct {
 
 func newJobTable() *jobTable {
 	return &jobTable{
-		byID:    map[store.ID]*job{},
+		byID:    newIndex(earlier),
 		lanes:   map[store.Lane]*lane{},
 		byLabel: map[string]*index{},
 		byDue:   newIndex(earlier),
 	}
 }
 
+// find returns nil for a job that is absent.
+func (t *jobTable) find(id *store.ID) *job {
+	k, _ := t.byID.GetHint(newKey(0, id, nil), &t.found)
+	return k.job
+}
+
 // current reports whether every job has the version that is stored.
 func (t *jobTable) current(jobs []store.Job) bool {
 	for i := range jobs {
 		var version int64
-		if j := t.byID[jobs[i].ID]; j != nil {
+		if j := t.find(&jobs[i].ID); j != nil {
 			version = j.version
 		}
 		if version != jobs[i].Version {
@@ -70,7 +81,7 @@ func (t *jobTable) create(from *store.Job) {
 	}
 	l.size++
 	j := &job{id: from.ID, lane: l, priority: from.Priority, labels: from.Labels}
-	t.byID[j.id] = j
+	t.byID.add(j.key(0))
 	for _, label := range j.labels {
 		if t.byLabel[label] == nil {
 			t.byLabel[label] = newIndex(earlier)
@@ -97,7 +108,7 @@ func (t *jobTable) delete(j *job) {
 	if j.lane.size--; j.lane.size == 0 {
 		delete(t.lanes, j.lane.Lane)
 	}
-	delete(t.byID, j.id)
+	t.byID.remove(j.key(0))
 	*j = job{} // spare room in a tree's nodes may still point here
 }
 

@@ -122,7 +122,7 @@ func TestDeletedJobsLeaveNothingBehind(t *testing.T) {
 	jobs, _, err := s.Jobs(t.Context(), store.Query{Limit: math.MaxInt})
 	must(t, err)
 	must(t, s.Commit(t.Context(), store.Change{DeleteJobs: jobs}))
-	if left := s.jobs; len(left.byID)+len(left.lanes)+len(left.byLabel)+left.byDue.Len() != 0 {
-		t.Errorf("left %d jobs, %d lanes, %d labels and %d due", len(left.byID), len(left.lanes), len(left.byLabel), left.byDue.Len())
+	if left := s.jobs; left.byID.Len()+len(left.lanes)+len(left.byLabel)+left.byDue.Len() != 0 {
+		t.Errorf("left %d jobs, %d lanes, %d labels and %d due", left.byID.Len(), len(left.lanes), len(left.byLabel), left.byDue.Len())
 	}
 }

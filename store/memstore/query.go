@@ -53,7 +53,7 @@ func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, curs
 func (t *jobTable) withIDs(q store.Query) []store.Job {
 	jobs := make([]store.Job, 0, len(q.IDs))
 	for _, id := range q.IDs {
-		if j := t.byID[id]; j != nil {
+		if j := t.find(&id); j != nil {
 			jobs = append(jobs, j.export(q.WithArgs))
 		}
 	}

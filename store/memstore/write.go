@@ -14,7 +14,7 @@ func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 	}
 	defer s.mu.Unlock()
 	for i := range jobs {
-		if s.jobs.byID[jobs[i].ID] == nil {
+		if s.jobs.find(&jobs[i].ID) == nil {
 			s.jobs.create(&jobs[i])
 		}
 	}
@@ -29,7 +29,7 @@ func (s *Store) Exchange(ctx context.Context, x store.Exchange) (refused []store
 	defer s.mu.Unlock()
 	for i := range x.Put {
 		put := &x.Put[i]
-		if j := s.jobs.byID[put.ID]; j != nil && j.version == put.Version {
+		if j := s.jobs.find(&put.ID); j != nil && j.version == put.Version {
 			s.jobs.update(j, put)
 		} else {
 			refused = append(refused, put.ID)
@@ -75,14 +75,14 @@ func (s *Store) Commit(ctx context.Context, c store.Change) error {
 
 	for i := range c.PutJobs {
 		put := &c.PutJobs[i]
-		if j := jobs.byID[put.ID]; j != nil {
+		if j := jobs.find(&put.ID); j != nil {
 			jobs.update(j, put)
 		} else {
 			jobs.create(put)
 		}
 	}
 	for i := range c.DeleteJobs {
-		if j := jobs.byID[c.DeleteJobs[i].ID]; j != nil {
+		if j := jobs.find(&c.DeleteJobs[i].ID); j != nil {
 			jobs.delete(j)
 		}
 	}
