@@ -58,7 +58,7 @@ func (c *conn) rollback() {
 	}
 }
 
-// release returns the connection to the pool as it was, or else closes it.
+// release reusers the connection to the pool as it was, or else closes it.
 func (c *conn) release() error {
 	err := c.closeStatements()
 	for _, p := range slices.Backward(c.undo) {
@@ -77,29 +77,29 @@ type conns struct {
 	pool     *sql.DB
 	settings []pragma
 	keep     bool
-	turns    chan struct{}
+	users    chan struct{}
 
 	mu   sync.Mutex
 	idle []*conn
 }
 
 func newConns(pool *sql.DB, users int, keep bool, settings ...pragma) *conns {
-	return &conns{pool: pool, settings: settings, keep: keep, turns: make(chan struct{}, users)}
+	return &conns{pool: pool, settings: settings, keep: keep, users: make(chan struct{}, users)}
 }
 
-// enter waits for a turn, which leave gives up.
+// enter waits for a place, which leave gives up.
 func (cs *conns) enter(ctx context.Context) error {
 	select {
-	case cs.turns <- struct{}{}:
+	case cs.users <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (cs *conns) leave() { <-cs.turns }
+func (cs *conns) leave() { <-cs.users }
 
-// with lends fn a connection. The caller has a turn.
+// with lends fn a connection. The caller has entered.
 func (cs *conns) with(ctx context.Context, fn func(*conn) error) error {
 	c, err := cs.take(ctx)
 	if err != nil {
@@ -150,8 +150,8 @@ func (cs *conns) put(c *conn) {
 
 // close waits for the users ahead of it, and releases the kept connections.
 func (cs *conns) close() (err error) {
-	for range cap(cs.turns) {
-		cs.turns <- struct{}{}
+	for range cap(cs.users) {
+		cs.users <- struct{}{}
 		defer cs.leave()
 	}
 	for c := cs.lastIdle(); c != nil; c = cs.lastIdle() {

@@ -16,6 +16,7 @@ const maxReaders = 8
 // readers beside it.
 type database struct {
 	readers, writer *conns
+	turn            chan struct{} // held by whoever in this process writes next
 	pace            pace
 	wal             walGuard
 
@@ -36,6 +37,7 @@ func newDatabase(pool *sql.DB, dedicated bool) *database {
 	d := &database{
 		readers: newConns(pool, maxReaders, dedicated, reading...),
 		writer:  newConns(pool, 1, dedicated, writing...),
+		turn:    make(chan struct{}, 1),
 	}
 	d.closed, d.markClose = context.WithCancel(context.Background())
 	d.closeOnce = sync.OnceValue(func() error { return errors.Join(d.readers.close(), d.writer.close()) })
@@ -74,6 +76,10 @@ func (d *database) read(ctx context.Context, fn func(*session) error) error {
 }
 
 func (d *database) write(ctx context.Context, fn func(*session) error) error {
+	if err := d.takeTurn(ctx); err != nil {
+		return explain(err)
+	}
+	defer d.endTurn()
 	return d.use(ctx, d.writer, func(c *conn) (err error) {
 		d.wal.trim(c, d.file)
 		d.pace.stepAside()

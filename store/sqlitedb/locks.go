@@ -44,8 +44,21 @@ func (d *database) whileLocked(ctx context.Context, try func() error) error {
 	}
 }
 
+func (d *database) takeTurn(ctx context.Context) error {
+	select {
+	case d.turn <- struct{}{}:
+		return nil
+	case <-d.closed.Done():
+		return errClosed
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for another transaction of this process to end: %w", ctx.Err())
+	}
+}
+
+func (d *database) endTurn() { <-d.turn }
+
 // pace spaces the store's writes so that other writers get in. Apart from
-// makeWay, it belongs to whoever has the writer's turn.
+// makeWay, it belongs to whoever has the turn.
 type pace struct {
 	runStart, lastWrite time.Time
 	guests              atomic.Int32

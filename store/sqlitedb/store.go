@@ -11,6 +11,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/errand/errand/store"
@@ -62,9 +63,23 @@ func Open(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 // connection has written since.
 func Tx(tx *sql.Tx) store.CallerTx { return store.CallerTx{Handle: tx, Exclusive: true} }
 
+// TakeTurn gives a transaction of the program's a place in the queue of the
+// store's writes, which then wait until done is called. Without it, a busy
+// store and a busy program can keep each other from SQLite's write lock.
+func (s *Store) TakeTurn(ctx context.Context) (done func(), err error) {
+	if err := s.db.takeTurn(ctx); err != nil {
+		return nil, explain(err)
+	}
+	s.db.pace.stepAside()
+	return sync.OnceFunc(func() {
+		s.db.pace.wrote()
+		s.db.endTurn()
+	}), nil
+}
+
 // MakeWay makes the store pause briefly before each of its writes, until done
-// is called. Call it around the start of a transaction of your own: SQLite's
-// busy timeout tries so seldom that a store under full load can outlast it.
+// is called. It never waits, so unlike TakeTurn it suits a statement that may
+// or may not be within a transaction.
 func (s *Store) MakeWay() (done func()) { return s.db.pace.makeWay() }
 
 // Notify implements [store.Store]. Hints stay in this process.

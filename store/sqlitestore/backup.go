@@ -47,5 +47,17 @@ func (s *Store) backup(ctx context.Context, path string) error {
 	if _, err := vacuum.ExecContext(ctx, fileURI(partial)); err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	if err := os.Rename(partial, path); err != nil {
+		return err
+	}
+	syncFolder(filepath.Dir(path))
+	return nil
+}
+
+// syncFolder makes a new name durable. Like SQLite, it ignores the systems that refuse.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"math/rand/v2"
+	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -20,8 +22,7 @@ const (
 // the write lock, for which SQLite alone would try only ten times a second.
 type programConnector struct {
 	driver.Connector
-	jobs      *sqlitedb.Store
-	beginning chan struct{} // held by the one transaction that tries for the lock
+	jobs *sqlitedb.Store
 }
 
 // sqliteConn is what database/sql uses of the driver's connections.
@@ -41,41 +42,46 @@ func (p *programConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return programConn{conn.(sqliteConn), p}, nil
+	return programConn{conn.(sqliteConn), p.jobs}, nil
 }
 
 type programConn struct {
 	sqliteConn
-	pool *programConnector
+	jobs *sqlitedb.Store
 }
 
 // Unwrap is for the driver's functions that need its own connection.
 func (c programConn) Unwrap() driver.Conn { return c.sqliteConn }
 
 func (c programConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	defer c.pool.jobs.MakeWay()()
+	defer c.jobs.MakeWay()()
 	return c.sqliteConn.ExecContext(ctx, query, args)
 }
 
-// BeginTx waits for the write lock until ctx ends, first come first served.
-func (c programConn) BeginTx(ctx context.Context, opts driver.TxOptions) (tx driver.Tx, err error) {
+// BeginTx waits for the write lock until ctx ends, in one queue with the store's writes.
+func (c programConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	if opts.ReadOnly {
 		return c.sqliteConn.BeginTx(ctx, opts)
 	}
-	select {
-	case c.pool.beginning <- struct{}{}:
-		defer func() { <-c.pool.beginning }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	defer c.pool.jobs.MakeWay()()
-	if err := c.setWait("1"); err != nil {
+	endTurn, err := c.jobs.TakeTurn(ctx)
+	if err != nil {
 		return nil, err
 	}
-	for {
-		if tx, err = c.sqliteConn.BeginTx(ctx, opts); !busy(err) {
-			break
-		}
+	tx, err := c.beginOnceUnlocked(ctx, opts)
+	if err != nil {
+		endTurn()
+		return nil, err
+	}
+	return programTx{tx, endTurn}, nil
+}
+
+func (c programConn) beginOnceUnlocked(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	if err := c.setWait("0"); err != nil {
+		return nil, err
+	}
+	tx, err := c.sqliteConn.BeginTx(ctx, opts)
+	for ; busy(err); tx, err = c.sqliteConn.BeginTx(ctx, opts) {
+		time.Sleep(rand.N(time.Millisecond))
 	}
 	if c.setWait(statementWaitMillis) != nil {
 		return nil, driver.ErrBadConn // closing the connection rolls tx back
@@ -90,5 +96,20 @@ func (c programConn) setWait(millis string) error {
 
 func busy(err error) bool {
 	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && failure.Code()&0xff == sqlite3.SQLITE_BUSY
+	return ok && (failure.Code() == sqlite3.SQLITE_BUSY || failure.Code() == sqlite3.SQLITE_BUSY_RECOVERY)
+}
+
+type programTx struct {
+	driver.Tx
+	endTurn func()
+}
+
+func (t programTx) Commit() error {
+	defer t.endTurn()
+	return t.Tx.Commit()
+}
+
+func (t programTx) Rollback() error {
+	defer t.endTurn()
+	return t.Tx.Rollback()
 }

@@ -64,7 +64,7 @@ func open(ctx context.Context, path string, o options) (*Store, error) {
 	if s.Store, err = sqlitedb.Open(ctx, s.own, opts...); err != nil {
 		return nil, errors.Join(err, s.own.Close())
 	}
-	s.program = sql.OpenDB(&programConnector{program, s.Store, make(chan struct{}, 1)})
+	s.program = sql.OpenDB(&programConnector{program, s.Store})
 	return s, nil
 }
 
