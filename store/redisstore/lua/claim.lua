@@ -1,0 +1,116 @@
+-- Claims. A reader walks the Enqueued jobs of one shelf in the order of claiming.
+local function advance(reader, wanted)
+  if reader.at >= #reader.page then
+    if reader.ended then return false end
+    local size = math.min(reader.taken + 2, wanted)
+    reader.page = call('ZRANGE', reader.key, reader.taken, reader.taken + size - 1, 'WITHSCORES')
+    reader.at, reader.ended = 0, #reader.page < 2 * size
+    if #reader.page == 0 then return false end
+  end
+  local member, score = reader.page[reader.at + 1], tonumber(reader.page[reader.at + 2])
+  reader.at = reader.at + 2
+  if reader.ranked then
+    reader.rank, reader.changed, reader.id = score, struct.unpack('>I8', member), sub(member, 9)
+  else
+    reader.rank, reader.changed, reader.id = 0, score, member
+  end
+  return true
+end
+
+local function sooner(a, b)
+  if a.rank ~= b.rank then return a.rank < b.rank end
+  if a.changed ~= b.changed then return a.changed < b.changed end
+  return before(a.id, b.id)
+end
+
+local function sink(heap, at)
+  while true do
+    local child = 2 * at
+    if heap[child + 1] and sooner(heap[child + 1], heap[child]) then child = child + 1 end
+    if not heap[child] or not sooner(heap[child], heap[at]) then return end
+    heap[at], heap[child] = heap[child], heap[at]
+    at = child
+  end
+end
+
+-- Returns the first IDs across shelves, and the readers, each with the IDs that it gave.
+local function choose(shelves, wanted)
+  if #shelves == 1 and sub(shelves[1], 1, 1) == ENQUEUED then
+    local key = shelfPrefix .. shelves[1]
+    local ids = call('ZRANGE', key, 0, wanted - 1)
+    return ids, { { shelf = shelves[1], key = key, ids = ids } }
+  end
+  local ids, readers, heap = {}, {}, {}
+  for i, shelf in ipairs(shelves) do
+    local ranked = sub(shelf, 1, 1) == RANKED
+    local key = ranked and rankPrefix .. sub(shelf, 2) or shelfPrefix .. shelf
+    readers[i] = { shelf = shelf, key = key, ranked = ranked, ids = {}, taken = 0, page = {}, at = 0 }
+    if advance(readers[i], wanted) then heap[#heap + 1] = readers[i] end
+  end
+  for at = math.floor(#heap / 2), 1, -1 do sink(heap, at) end
+  while heap[1] do
+    local reader = heap[1]
+    reader.taken = reader.taken + 1
+    reader.ids[reader.taken], ids[#ids + 1] = reader.id, reader.id
+    if #ids == wanted then break end
+    if not advance(reader, wanted - #ids) then
+      heap[1] = heap[#heap]
+      heap[#heap] = nil
+    end
+    sink(heap, 1)
+  end
+  return ids, readers
+end
+
+-- Moves the jobs that a reader gave to the shelf of their new owner.
+local function move(reader, stamp, now)
+  local ids, entries = reader.ids, {}
+  for i = 1, #ids do entries[2 * i - 1], entries[2 * i] = now, ids[i] end
+  local running = sub(stamp, 1, 17) .. sub(reader.shelf, 2)
+  call('ZADD', shelfPrefix .. running, unpack(entries))
+  call('ZADD', shelvesKey, '0', running)
+  call('ZREMRANGEBYRANK', reader.key, 0, #ids - 1)
+  if reader.ranked then call('ZREM', shelfPrefix .. reader.shelf, unpack(ids)) end
+  left[reader.shelf] = true
+end
+
+-- Claims from the lanes in ARGV[first..last], and appends to allIDs and allJobs.
+local function claim(first, last, wanted, stamp, now, allIDs, allJobs)
+  local shelves = {}
+  for from = first, last, CHUNK do
+    local names = {}
+    for i = from, math.min(from + CHUNK - 1, last) do
+      names[#names + 1] = ENQUEUED .. ARGV[i]
+      names[#names + 1] = RANKED .. ARGV[i]
+    end
+    for i, listed in ipairs(call('ZMSCORE', shelvesKey, unpack(names))) do
+      if listed then shelves[#shelves + 1] = names[i] end
+    end
+  end
+
+  local decode, encode = struct.unpack, struct.pack
+  while wanted > 0 do
+    local asked = math.min(wanted, CHUNK)
+    local ids, readers = choose(shelves, asked)
+    if #ids == 0 then return end
+    for _, reader in ipairs(readers) do
+      if #reader.ids > 0 then move(reader, stamp, now) end
+    end
+    local jobs, pairsToSet, offset = call('HMGET', jobsKey, unpack(ids)), {}, #allIDs
+    for i = 1, #ids do
+      local id, job = ids[i], jobs[i]
+      if job and #job > HEAD then
+        local version, claims = decode('<dd', job)
+        job = encode('<dd', version + 1, claims + 1) .. stamp .. sub(job, HEAD + 1)
+      else
+        job = stamp -- Go finds it damaged
+      end
+      pairsToSet[2 * i - 1], pairsToSet[2 * i] = id, job
+      allIDs[offset + i], allJobs[offset + i] = id, job
+    end
+    call('HSET', jobsKey, unpack(pairsToSet))
+    if #ids < asked then return end
+    wanted = wanted - asked
+  end
+end
+

@@ -1,0 +1,75 @@
+-- The reads, chosen by the last of ARGV. Each returns a list of lists of strings.
+-- They are scripts so that a Cluster client sends them to the primary.
+local name = table.remove(ARGV)
+
+local function records(keys)
+  return { keys, fetch(prefix .. 'records:heads', keys, #keys), fetch(prefix .. 'records:values', keys, #keys) }
+end
+
+-- ARGV: IDs. Returns their jobs, or as many as fit. A job of which only the
+-- arguments are left is an empty string.
+local function jobs()
+  local found = fetch(prefix .. 'jobs', ARGV, #ARGV)
+  for i = 1, #found do
+    if not found[i] and call('HEXISTS', prefix .. 'args', ARGV[i]) == 1 then found[i] = '' end
+  end
+  return found
+end
+
+if name == 'jobs' then
+  return { jobs() }
+
+elseif name == 'jobs with args' then
+  local found = jobs()
+  return { found, fetch(prefix .. 'args', ARGV, #found) }
+
+elseif name == 'range' then -- key, from, to, limit, and perhaps REV
+  return { call('ZRANGE', ARGV[1], ARGV[2], ARGV[3], 'BYLEX', 'LIMIT', '0', ARGV[4], unpack(ARGV, 5)) }
+
+elseif name == 'sizes' then -- keys
+  local sizes = {}
+  for i, key in ipairs(ARGV) do sizes[i] = string.format('%d', call('ZCARD', key)) end
+  return { sizes }
+
+elseif name == 'scores' then -- pairs of key and member
+  local scores = {}
+  for i = 1, #ARGV, 2 do scores[#scores + 1] = call('ZSCORE', ARGV[i], ARGV[i + 1]) end
+  return { scores }
+
+elseif name == 'pages' then -- direction, limit, the score and member to start after, the last score, keys
+  local limit, score, member, bound, pages = tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5], {}
+  for i = 6, #ARGV do
+    local key, first, last = ARGV[i], nil, nil
+    if ARGV[1] == 'up' then
+      first = countThrough(key, score, member)
+      last = math.min(first + limit, call('ZCOUNT', key, '-inf', bound)) - 1
+    else
+      last = countThrough(key, score, member) - 1
+      if tonumber(call('ZSCORE', key, member)) == tonumber(score) then last = last - 1 end
+      first = math.max(last - limit + 1, call('ZCOUNT', key, '-inf', '(' .. bound))
+    end
+    pages[i - 5] = first <= last and call('ZRANGE', key, first, last, 'WITHSCORES') or {}
+  end
+  return pages
+
+elseif name == 'records' then -- keys
+  return records(ARGV)
+
+elseif name == 'scan' then -- from, to, limit
+  return records(call('ZRANGE', prefix .. 'records:keys', ARGV[1], ARGV[2], 'BYLEX', 'LIMIT', '0', ARGV[3]))
+
+elseif name == 'due' then -- the due time and key to start after, the last due time, limit
+  local key = prefix .. 'records:due'
+  local first = countThrough(key, ARGV[1], ARGV[2])
+  local last = math.min(first + tonumber(ARGV[4]), call('ZCOUNT', key, '-inf', ARGV[3])) - 1
+  return records(first <= last and call('ZRANGE', key, first, last) or {})
+
+elseif name == 'time' then
+  return { call('TIME') }
+
+elseif name == 'format' then
+  return { call('HMGET', formatKey, 'version', 'oldest') }
+
+elseif name == 'info' then
+  return { { call('INFO', 'memory', 'persistence', 'replication') } }
+end

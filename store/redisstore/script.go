@@ -1,0 +1,158 @@
+package redisstore
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/errand/errand/store"
+)
+
+// chunk is how many items go into one command or one read.
+const chunk = 1000
+
+//go:embed lua
+var luaFiles embed.FS
+
+var (
+	readScript = newScript("no-writes", "prelude", "read")
+	// A full Redis refuses addScript, and runs writeScript, so that it can still
+	// finish jobs and delete them.
+	addScript   = newScript("", "prelude", "layout", "claim", "write")
+	writeScript = newScript("allow-oom", "prelude", "layout", "claim", "write")
+	mendScript  = newScript("allow-oom", "prelude", "mend")
+)
+
+type script struct{ source, hash string }
+
+func newScript(flags string, files ...string) script {
+	var source strings.Builder
+	source.WriteString("#!lua flags=" + flags + "\n")
+	for _, name := range files {
+		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+		if err != nil {
+			panic(err)
+		}
+		source.Write(text)
+	}
+	return script{source.String(), redis.NewScript(source.String()).Hash()}
+}
+
+// newCall starts the command that runs a script; its ARGV is appended.
+//
+// A script works out most of its keys itself, which would be unsafe while a
+// Cluster moves their slot. So it declares one key that exists and one that
+// never does, and until the move is over both nodes answer TRYAGAIN.
+func (s *Store) newCall(capacity int) []any {
+	return append(make([]any, 0, 5+capacity), "evalsha", nil, "2", s.keys.format, s.keys.prefix)
+}
+
+// run sends a call, and sends the script itself if Redis does not know it.
+func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis.Cmd) error) (reply, error) {
+	if s.closed.Load() {
+		return nil, errClosed
+	}
+	call[1] = sc.hash
+	cmd := redis.NewCmd(ctx, call...)
+	err := send(cmd)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		call[0], call[1] = "eval", sc.source
+		cmd = redis.NewCmd(ctx, call...)
+		err = send(cmd)
+	}
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return cmd.Slice()
+}
+
+// read runs the named part of lua/read.lua.
+func (s *Store) read(ctx context.Context, name string, args ...any) (reply, error) {
+	call := append(append(s.newCall(len(args)+1), args...), name)
+	return s.run(ctx, readScript, call, func(cmd *redis.Cmd) error { return s.client.Process(ctx, cmd) })
+}
+
+// write runs a script at most once, and tells a refusal from a lost reply.
+func (s *Store) write(ctx context.Context, sc script, call []any) (reply, error) {
+	var end lastArg
+	return s.run(ctx, sc, append(call, &end), func(cmd *redis.Cmd) error {
+		end.sent = false
+		err := s.client.Process(ctx, sentOnce{cmd})
+		if err != nil && end.sent && !isRefusal(err) {
+			return fmt.Errorf("%w: %w", store.ErrUnknown, err)
+		}
+		return err
+	})
+}
+
+// sentOnce keeps go-redis from repeating a command whose reply was lost, as the
+// repeat would find the guards stale and report a write as a conflict.
+type sentOnce struct{ *redis.Cmd }
+
+func (sentOnce) NoRetry() bool { return true }
+
+// lastArg ends a command, and notes when go-redis comes to send it. Until then
+// Redis cannot have run the command.
+type lastArg struct{ sent bool }
+
+func (a *lastArg) MarshalBinary() ([]byte, error) {
+	a.sent = true
+	return nil, nil
+}
+
+// isRefusal reports whether Redis answered without writing. It names the script
+// in the error of one that failed midway.
+func isRefusal(err error) bool {
+	answer, ok := errors.AsType[redis.Error](err)
+	return ok && !strings.Contains(answer.Error(), "user_script")
+}
+
+// explain names the store in err, and says what to do about it.
+func (s *Store) explain(err error) error {
+	var advice string
+	switch {
+	case redis.HasErrorPrefix(err, "ERRANDFORMAT"):
+		err = errNewerFormat
+	case redis.IsOOMError(err):
+		advice = "Redis is out of memory, and takes new jobs again once old ones are deleted or maxmemory is raised: "
+	case redis.HasErrorPrefix(err, "MISCONF"):
+		advice = "Redis cannot write to its disk: "
+	case redis.IsAuthError(err):
+		advice = "wrong or missing user name or password: "
+	}
+	return fmt.Errorf("%s: %s%w", s.name, advice, err)
+}
+
+// reply is what a script returns: lists of strings, of which some may be nil.
+type reply []any
+
+type column []any
+
+// column returns a list, which is empty if the script left it out.
+func (r reply) column(i int) column {
+	if i >= len(r) {
+		return nil
+	}
+	c, _ := r[i].([]any)
+	return c
+}
+
+// text returns a string, which is empty if it is nil.
+func (c column) text(i int) string {
+	text, _ := c[i].(string)
+	return text
+}
+
+// bytes returns nil for an empty string too.
+func (c column) bytes(i int) []byte {
+	if text := c.text(i); text != "" {
+		return []byte(text)
+	}
+	return nil
+}
+
+func (c column) has(i int) bool { return c[i] != nil }
