@@ -143,7 +143,7 @@ func (b *bookmarks) endClaim(c *claim) {
 	for _, s := range c.streams {
 		c.page.heads[s] = bookmark{unseen: &unseen}
 	}
-	for _, note := range c.notes[1:] {
-		c.page.heads[stream(wire.Uint64(note))] = bookmark{note[8:], &unseen}
+	for entry := range slices.Chunk(c.notes[1], 8+placeSize) {
+		c.page.heads[stream(wire.Uint64(entry))] = bookmark{entry[8:], &unseen}
 	}
 }

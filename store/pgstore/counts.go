@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 
 	"github.com/errand/errand/store"
@@ -12,6 +13,62 @@ type streamCount struct {
 	store.Count
 	stream stream
 	head   []byte
+}
+
+// delta is what a write adds to the counts of one stream.
+type delta struct {
+	stream stream
+	lane   store.Lane
+	n      int64
+	// These bound the places of the jobs that arrive, if any do.
+	arrivals bool
+	priority int32
+	changed  store.Time
+}
+
+func (d *delta) head() []byte {
+	if !d.arrivals {
+		return nil
+	}
+	return placeOf(d.priority, d.changed, store.ID{})
+}
+
+// deltaArgs returns the rows of errand_counts that go with writing jobs.
+func deltaArgs(created, rewritten []store.Job) []arg {
+	var deltas []delta
+	var lanes lastLane
+	index := map[stream]int{}
+	find := func(j *store.Job, state store.State) *delta {
+		s := lanes.stream(j, state)
+		i, ok := index[s]
+		if !ok {
+			i, index[s] = len(deltas), len(deltas)
+			deltas = append(deltas, delta{stream: s, lane: j.Lane, priority: math.MinInt32, changed: math.MaxInt64})
+		}
+		return &deltas[i]
+	}
+	arrive := func(j *store.Job) {
+		var rank int32
+		if j.State == store.Enqueued {
+			rank = j.Priority
+		}
+		d := find(j, j.State)
+		d.n, d.arrivals, d.priority, d.changed = d.n+1, true, max(d.priority, rank), min(d.changed, j.Changed)
+	}
+	for i := range created {
+		arrive(&created[i])
+	}
+	for i := range rewritten {
+		find(&rewritten[i], rewritten[i].Was).n--
+		arrive(&rewritten[i])
+	}
+	return []arg{
+		column(bigintType, deltas, func(d *delta) int64 { return d.stream }),
+		column(bigintType, deltas, func(d *delta) int64 { return d.n }),
+		column(textType, deltas, func(d *delta) string { return d.lane.Queue }),
+		column(textType, deltas, func(d *delta) string { return d.lane.Kind }),
+		column(bytesType, deltas, (*delta).head),
+	}
 }
 
 func (o *operations) readCounts(ctx context.Context, onlyEnqueued bool) ([]streamCount, error) {

@@ -151,24 +151,11 @@ func (h *hints) subscribe(ctx context.Context) (*pgx.Conn, error) {
 		return nil, err
 	}
 	conn := pooled.Hijack()
-	if err := requireOwnSession(ctx, conn); err != nil {
-		return conn, err
+	// A LISTEN would stay with the pooler's connection, and reach whoever had that next.
+	if connectionOf(conn.PgConn()).pooled {
+		return conn, errPooled
 	}
 	return conn, conn.PgConn().Exec(ctx, "LISTEN "+pgx.Identifier{h.channel}.Sanitize()).Close()
-}
-
-// requireOwnSession returns errPooled behind a pooler, which makes up the process
-// ID that it gives its clients. There a LISTEN would stay with the pooler's
-// connection, and notifications would reach whoever had that next.
-func requireOwnSession(ctx context.Context, conn *pgx.Conn) error {
-	var pid uint32
-	if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&pid); err != nil {
-		return err
-	}
-	if pid != conn.PgConn().PID() {
-		return errPooled
-	}
-	return nil
 }
 
 func (h *hints) hear(topics store.Topic) {

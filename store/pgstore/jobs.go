@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"crypto/sha256"
+	"math"
 	"strings"
 
 	"github.com/errand/errand/store"
@@ -20,23 +21,33 @@ func streamOf(lane store.Lane, state store.State) stream {
 	return stream(wire.Uint64(sum[:]))&^stateBits | stream(state)
 }
 
-// placeOf is errand_place for a job of no priority.
-func placeOf(changed store.Time, id store.ID) []byte {
-	return append(wire.AppendUint64([]byte{0x7f, 0xff, 0xff, 0xff}, uint64(changed)), id[:]...)
+// lastLane saves hashing a lane again for each job.
+type lastLane struct {
+	lane store.Lane
+	hash stream
 }
 
-// newJobArgs returns the arguments of errand_insert_jobs.
+func (l *lastLane) stream(j *store.Job, state store.State) stream {
+	if j.Lane != l.lane {
+		l.lane, l.hash = j.Lane, streamOf(j.Lane, 0)
+	}
+	return l.hash | stream(state)
+}
+
+const placeSize = 4 + 8 + 16
+
+// placeOf is errand_place.
+func placeOf(priority int32, changed store.Time, id store.ID) []byte {
+	place := wire.AppendUint32(make([]byte, 0, placeSize), uint32(priority^math.MaxInt32))
+	return append(wire.AppendUint64(place, uint64(changed)), id[:]...)
+}
+
+// newJobArgs returns the columns that errand_insert_jobs takes.
 func newJobArgs(jobs []store.Job) []arg {
-	var lane store.Lane
-	var hash stream
+	var lanes lastLane
 	return append([]arg{
 		column(idType, jobs, jobID),
-		column(bigintType, jobs, func(j *store.Job) int64 {
-			if j.Lane != lane {
-				lane, hash = j.Lane, streamOf(j.Lane, 0)
-			}
-			return hash
-		}).collapsed(),
+		column(bigintType, jobs, func(j *store.Job) int64 { return lanes.stream(j, 0) }).collapsed(),
 		column(textType, jobs, func(j *store.Job) string { return j.Queue }).collapsed(),
 		column(textType, jobs, func(j *store.Job) string { return j.Kind }).collapsed(),
 		column(intType, jobs, func(j *store.Job) int32 { return j.Priority }).collapsed(),
@@ -44,9 +55,14 @@ func newJobArgs(jobs []store.Job) []arg {
 	}, changeableArgs(jobs)...)
 }
 
-// putJobArgs returns the arguments of errand_put_jobs.
+// putJobArgs returns the columns that errand_put_jobs takes.
 func putJobArgs(jobs []store.Job) []arg {
-	return append([]arg{column(idType, jobs, jobID), column(bigintType, jobs, jobVersion).collapsed()}, changeableArgs(jobs)...)
+	var lanes lastLane
+	return append([]arg{
+		column(idType, jobs, jobID),
+		column(bigintType, jobs, jobVersion).collapsed(),
+		column(bigintType, jobs, func(j *store.Job) int64 { return lanes.stream(j, j.Was) }).collapsed(),
+	}, changeableArgs(jobs)...)
 }
 
 func changeableArgs(jobs []store.Job) []arg {

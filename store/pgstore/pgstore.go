@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -96,6 +97,18 @@ func open(ctx context.Context, config *pgxpool.Config, opts []Option) (*Store, e
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "errand")
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
 	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	config.AfterRelease = nil // a program's may discard prepared statements
+	afterConnect := config.AfterConnect
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if afterConnect != nil {
+			if err := afterConnect(ctx, conn); err != nil {
+				return err
+			}
+		}
+		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+		defer cancel()
+		return greet(ctx, conn.PgConn())
+	}
 
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

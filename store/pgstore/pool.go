@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -76,18 +78,14 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 	defer pooled.Release()
 	conn := pooled.Conn().PgConn()
 
-	results := conn.ExecBatch(ctx, batchOf(statements))
-	begun := results.NextResult()
-	for i := 0; i < len(statements) && results.NextResult(); i++ {
-		rows := results.ResultReader()
-		for rows.NextRow() {
-			if each := statements[i].each; each != nil {
-				each(rows.Values())
-			}
-		}
-		_, _ = rows.Close() // results keeps the error
+	batch, err := batchOf(ctx, conn, statements)
+	sent, begun := err == nil, false
+	if sent {
+		results := conn.ExecBatch(ctx, batch)
+		begun = results.NextResult()
+		err = deliver(results, statements)
 	}
-	if err = results.Close(); err == nil {
+	if err == nil {
 		return settled, nil
 	}
 
@@ -103,27 +101,75 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 		p.pool.Reset() // whatever ended this connection has probably ended the others
 		p.disconnected()
 	}
-	if !begun && hasCode(err, "57P") { // the server's goodbye was already waiting
+	if !sent || !begun && hasCode(err, "57P") { // the server's goodbye was already waiting
 		return unstarted, err
 	}
 	return unknown, err
 }
 
-// batchOf uses unnamed statements, which pass through any pooler.
-func batchOf(statements []statement) *pgconn.Batch {
-	binary := []int16{pgtype.BinaryFormatCode}
-	batch := &pgconn.Batch{}
-	// The functions rely on this level, whatever the database's default.
-	batch.ExecParams("BEGIN ISOLATION LEVEL READ COMMITTED", nil, nil, nil, nil)
-	for _, s := range statements {
+func deliver(results *pgconn.MultiResultReader, statements []statement) error {
+	for i := 0; i < len(statements) && results.NextResult(); i++ {
+		rows := results.ResultReader()
+		for rows.NextRow() {
+			if each := statements[i].each; each != nil {
+				each(rows.Values())
+			}
+		}
+		_, _ = rows.Close() // results keeps the error
+	}
+	return results.Close()
+}
+
+// The functions rely on this level, whatever the database's default.
+var begin, commit = statement{sql: "BEGIN ISOLATION LEVEL READ COMMITTED"}, statement{sql: "COMMIT"}
+
+var binaryFormat = []int16{pgtype.BinaryFormatCode}
+
+// connection is what the store remembers about one of its connections.
+type connection struct {
+	// pooled says that a pooler is in between, so that nothing stays in the session.
+	pooled   bool
+	prepared map[string]*pgconn.StatementDescription
+}
+
+const connectionKey = "errand"
+
+// greet looks at a new connection. A pooler makes up the process ID that it gives its clients.
+func greet(ctx context.Context, conn *pgconn.PgConn) error {
+	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
+	if err != nil {
+		return err
+	}
+	pooled := string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10)
+	conn.CustomData()[connectionKey] = &connection{pooled, map[string]*pgconn.StatementDescription{}}
+	return nil
+}
+
+func connectionOf(conn *pgconn.PgConn) *connection {
+	return conn.CustomData()[connectionKey].(*connection)
+}
+
+func batchOf(ctx context.Context, conn *pgconn.PgConn, statements []statement) (*pgconn.Batch, error) {
+	c, batch := connectionOf(conn), &pgconn.Batch{}
+	for _, s := range slices.Concat([]statement{begin}, statements, []statement{commit}) {
 		values, oids := make([][]byte, len(s.args)), make([]uint32, len(s.args))
 		for i, a := range s.args {
 			values[i], oids[i] = a.value, a.oid
 		}
-		batch.ExecParams(s.sql, values, oids, binary, binary)
+		if c.pooled {
+			batch.ExecParams(s.sql, values, oids, binaryFormat, binaryFormat)
+			continue
+		}
+		if c.prepared[s.sql] == nil {
+			description, err := conn.Prepare(ctx, "errand_"+strconv.Itoa(len(c.prepared)), s.sql, oids)
+			if err != nil {
+				return nil, err
+			}
+			c.prepared[s.sql] = description
+		}
+		batch.ExecStatement(c.prepared[s.sql], values, binaryFormat, binaryFormat)
 	}
-	batch.ExecParams("COMMIT", nil, nil, nil, nil)
-	return batch
+	return batch, nil
 }
 
 func (p *ownPool) acquire(ctx context.Context) (*pgxpool.Conn, error) {

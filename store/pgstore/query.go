@@ -27,7 +27,7 @@ func (p position) compare(q position) int {
 	return cmp.Or(cmp.Compare(p.time, q.time), bytes.Compare(p.id[:], q.id[:]))
 }
 
-func (p position) place() arg { return bytesType.one(placeOf(p.time, p.id)) }
+func (p position) place() arg { return bytesType.one(placeOf(0, p.time, p.id)) }
 
 func (p position) cursor() string {
 	return base64.RawURLEncoding.EncodeToString(append(wire.AppendUint64(nil, uint64(p.time)), p.id[:]...))

@@ -21,7 +21,7 @@ type operations struct {
 // Insert implements [store.Store].
 func (o *operations) Insert(ctx context.Context, jobs []store.Job) error {
 	defer o.folder.wrote(len(jobs))
-	return o.write(ctx, o.schema.call("insert_jobs", nil, newJobArgs(jobs)...))
+	return o.write(ctx, o.schema.call("insert_jobs", nil, append(newJobArgs(jobs), deltaArgs(jobs, nil)...)...))
 }
 
 // Exchange implements [store.Store].
@@ -29,7 +29,7 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 	var statements []statement
 	if len(x.Put) > 0 {
 		refuse := func(r row) { refused = append(refused, r.id(0)) }
-		statements = append(statements, o.schema.call("put_jobs", refuse, putJobArgs(x.Put)...))
+		statements = append(statements, o.schema.call("put_jobs", refuse, append(putJobArgs(x.Put), deltaArgs(nil, x.Put)...)...))
 	}
 	var claims []*claim
 	for _, want := range x.Want {
@@ -37,8 +37,8 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 			c := o.bookmarks.startClaim(want)
 			claims = append(claims, c)
 			statements = append(statements, o.schema.call("claim", c.add,
-				bigintType.array(c.streams), bytesType.array(c.heads), bigintType.one(c.unseen.first), bigintType.array(c.unseen.others),
-				limitArg(want.N), idType.one(x.Owner), timeType.one(x.Now)))
+				textType.one(want.Queue), textType.array(want.Kinds), bigintType.array(c.streams), bytesType.array(c.heads),
+				bigintType.one(c.unseen.first), bigintType.array(c.unseen.others), limitArg(want.N), idType.one(x.Owner), timeType.one(x.Now)))
 		}
 	}
 	if err := o.write(ctx, statements...); err != nil {
@@ -56,8 +56,8 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 	return refused, claimed, nil
 }
 
-// limitArg leaves room for the functions to double a limit.
-func limitArg(n int) arg { return intType.one(int32(min(n, math.MaxInt32/4))) }
+// limitArg leaves room for the functions to multiply a limit.
+func limitArg(n int) arg { return intType.one(int32(min(n, math.MaxInt32/8))) }
 
 // Commit implements [store.Store].
 func (o *operations) Commit(ctx context.Context, c store.Change) error {
@@ -85,7 +85,7 @@ func (o *operations) Commit(ctx context.Context, c store.Change) error {
 		column(boolType, c.PutRecords, func(r *store.Record) bool { return isNewRecord(*r) }),
 		column(timeType, c.PutRecords, func(r *store.Record) store.Time { return r.Due }),
 		column(bytesType, c.PutRecords, func(r *store.Record) []byte { return r.Value }),
-	}, newJobArgs(newJobs), putJobArgs(oldJobs))
+	}, newJobArgs(newJobs), putJobArgs(oldJobs), deltaArgs(newJobs, oldJobs))
 
 	var applied bool
 	if err := o.write(ctx, o.schema.call("commit", func(r row) { applied = r.bool(0) }, args...)); err != nil {

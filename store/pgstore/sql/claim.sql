@@ -1,63 +1,70 @@
--- Claims up to n jobs of some streams. Each is searched from the head that the
--- caller knows, or from a lower one in the counts that the caller has not seen.
--- The first note is the snapshot; the others are a stream and its head in it.
+-- Claims up to n jobs from the enqueued streams of some kinds. Each is searched
+-- from the head that the caller knows, or from a lower one in the counts that the
+-- caller has not seen. Two notes come first: a snapshot, and in that snapshot,
+-- each stream that had jobs with its head.
 CREATE FUNCTION @claim(
-	streams bigint[], heads bytea[], first_writer bigint, other_writers bigint[], n int, claimer uuid, claimed_at bigint
+	queue_name text, kinds text[], streams bigint[], heads bytea[], first_writer bigint, other_writers bigint[],
+	wanted int, claimer uuid, claimed_at bigint
 ) RETURNS SETOF @job
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 DECLARE
 	snapshot text;
+	bookmarks bytea;
+	stocked bigint[];
 	picked tid[];
-	reach int := n;
+	sources bigint[];
+	reach int := 2 * wanted;
 	candidates int;
-	beyond bytea := '';
 BEGIN
-	SELECT pg_current_snapshot()::text, array_agg(s.stream), array_agg(first.place) INTO snapshot, streams, heads
+	SELECT pg_current_snapshot()::text, string_agg(int8send(stream) || place, ''), array_agg(stream), array_agg(place)
+	INTO snapshot, bookmarks, stocked, heads
 	FROM (
-		SELECT DISTINCT ON (stream) stream, head FROM (
-			SELECT unnest(streams) AS stream, nullif(unnest(heads), '') AS head
-			UNION ALL SELECT stream, head FROM @counts_since(first_writer, other_writers) WHERE stream = ANY (streams)
-		) known
-		WHERE head IS NOT NULL ORDER BY stream, head
-	) s, LATERAL (
-		SELECT {{template "place"}} AS place FROM @jobs
-		WHERE state <> 2 AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
-	) first;
+		SELECT s.stream, first.place FROM (
+			SELECT DISTINCT ON (stream) stream, head FROM (
+				SELECT unnest(streams) AS stream, nullif(unnest(heads), '') AS head
+				UNION ALL SELECT stream, head FROM @counts_since(first_writer, other_writers) WHERE stream & 31 = 1
+			) known
+			WHERE head IS NOT NULL AND stream = ANY (streams) ORDER BY stream, head
+		) s, LATERAL (
+			SELECT {{template "place"}} AS place FROM @jobs
+			WHERE state <> 2 AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
+		) first
+		ORDER BY first.place
+	) firsts;
 	RETURN NEXT @note(textsend(snapshot));
-	IF streams IS NULL THEN
-		RETURN;
-	END IF;
-	FOR i IN 1..cardinality(streams) LOOP
-		RETURN NEXT @note(int8send(streams[i]) || heads[i]);
-	END LOOP;
+	RETURN NEXT @note(coalesce(bookmarks, ''));
 
-	IF cardinality(streams) = 1 THEN
+	IF stocked IS NULL THEN
+		RETURN;
+	ELSIF cardinality(stocked) = 1 THEN
 		picked := ARRAY(
-			SELECT ctid FROM @jobs WHERE state <> 2 AND lane + state = streams[1] AND {{template "place"}} >= heads[1]
-			ORDER BY {{template "place"}} LIMIT n FOR UPDATE SKIP LOCKED
+			SELECT ctid FROM @jobs WHERE state <> 2 AND lane + state = stocked[1] AND {{template "place"}} >= heads[1]
+			ORDER BY {{template "place"}} LIMIT wanted FOR UPDATE SKIP LOCKED
 		);
+		IF picked = '{}' THEN
+			RETURN;
+		END IF;
+		INSERT INTO @counts (stream, n, queue, kind) VALUES
+			(stocked[1], -cardinality(picked), NULL, NULL),
+			(stocked[1] + 1, cardinality(picked), queue_name, kinds[array_position(streams, stocked[1])]);
 	ELSE
-		picked := '{}';
 		LOOP -- until the search reaches past the jobs that others hold
-			WITH next AS MATERIALIZED (SELECT * FROM @merge(streams, heads, beyond, '\xffffffffff', false, reach))
-			SELECT picked || ARRAY(
-				SELECT held.ctid FROM next,
-					LATERAL (SELECT ctid FROM @jobs WHERE ctid = next.tid AND version = next.version FOR UPDATE SKIP LOCKED) held
-				LIMIT n - cardinality(picked)
-			), (SELECT count(*) FROM next), (SELECT place || '\x00' FROM next ORDER BY place DESC LIMIT 1)
-			INTO picked, candidates, beyond;
-			EXIT WHEN cardinality(picked) = n OR candidates < reach;
-			reach := 2 * reach;
+			WITH next AS MATERIALIZED (SELECT * FROM @merge(stocked[:reach], heads[:reach], '', '\xffffffffff', false, reach))
+			SELECT array_agg(tid), array_agg(stream), (SELECT count(*) FROM next) INTO picked, sources, candidates FROM (
+				SELECT next.tid, next.stream FROM next,
+					LATERAL (SELECT FROM @jobs WHERE ctid = next.tid AND version = next.version FOR UPDATE SKIP LOCKED) held
+				LIMIT wanted
+			) taken;
+			EXIT WHEN cardinality(picked) = wanted OR candidates < reach AND cardinality(stocked) <= reach;
+			reach := 4 * reach;
 		END LOOP;
+		INSERT INTO @counts (stream, n, queue, kind)
+		SELECT source + side.step, side.sign * s.n, queue_name, kinds[array_position(streams, source)]
+		FROM (SELECT source, count(*) AS n FROM unnest(sources) source GROUP BY source) s, (VALUES (0, -1), (1, 1)) side(step, sign);
 	END IF;
 
 	{{template "durably"}}
-	RETURN QUERY WITH moved AS (
-		UPDATE @jobs j SET state = 2, owner = claimer, changed = claimed_at, claims = claims + 1, version = version + 1
-		FROM unnest(picked) p(tid) WHERE j.ctid = p.tid
-		RETURNING j.*, 1::smallint AS was
-	), counted AS (
-		{{template "count moved"}}
-	)
-	SELECT {{template "job" "j.args"}} FROM moved j;
+	RETURN QUERY UPDATE @jobs j SET state = 2, owner = claimer, changed = claimed_at, claims = claims + 1, version = version + 1
+	FROM (SELECT unnest(picked) AS tid) p WHERE j.ctid = p.tid
+	RETURNING {{template "job" "j.args"}};
 END $$;

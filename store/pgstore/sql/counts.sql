@@ -47,16 +47,14 @@ END $$;
 c.stream, sum(c.n)::bigint AS n, min(c.queue) AS queue, min(c.kind) AS kind, (array_agg(c.head ORDER BY c.head))[1] AS head
 {{- end}}
 
-{{- /* Counts the rows of "moved". Its columns was and state are null for a job that is new and one that is gone. */}}
-{{- define "count moved" -}}
+{{- /* What a write adds to the counts, an array for each column. */}}
+{{- define "deltas" -}}
+delta_streams bigint[], delta_ns bigint[], delta_queues text[], delta_kinds text[], delta_heads bytea[]
+{{- end}}
+
+{{- define "add deltas" -}}
 INSERT INTO @counts (stream, n, queue, kind, head)
-		SELECT m.lane + side.state, side.n, m.queue, m.kind, side.head
-		FROM (
-			SELECT lane, was, state, count(*) AS n, min(queue) AS queue, min(kind) AS kind,
-				@place(@rank(state, max(priority)), min(changed), '00000000-0000-0000-0000-000000000000') AS head
-			FROM moved GROUP BY lane, was, state
-		) m, LATERAL (VALUES (m.was, -m.n, NULL), (m.state, m.n, m.head)) side(state, n, head)
-		WHERE side.state IS NOT NULL
+	SELECT unnest(delta_streams), unnest(delta_ns), unnest(delta_queues), unnest(delta_kinds), nullif(unnest(delta_heads), '')
 {{- end}}
 
 {{- define "durably" -}}

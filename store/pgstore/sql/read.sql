@@ -12,6 +12,11 @@ END $$;
 CREATE FUNCTION @jobs_by_stream(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int, with_args boolean)
 RETURNS SETOF @job
 {{template "reader"}}
+	SELECT array_agg(e.stream), array_agg(e.start) INTO streams, lows FROM (
+		SELECT s.stream, s.start
+		FROM unnest(streams, lows) s(stream, start), @stretch(s.stream, greatest(s.start, low), high, backwards, 1) e
+		ORDER BY {{template "direction"}} LIMIT n
+	) e;
 	RETURN QUERY SELECT {{template "listed"}} FROM @merge(streams, lows, low, high, backwards, n) e JOIN @jobs j ON j.ctid = e.tid;
 END $$;
 

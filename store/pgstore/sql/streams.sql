@@ -9,21 +9,15 @@ LANGUAGE sql STABLE AS $$
 	UNION ALL ({{template "by time"}} AND backwards ORDER BY 3 DESC LIMIT n)
 $$;
 
--- The first n jobs of several streams, in order. A sample bounds the place of
--- the nth, so that few more than n are read however the streams interleave.
+-- The first n jobs of several streams, given in the order of their first jobs. A
+-- sample bounds the place of the nth, so that few more than n are read however
+-- the streams interleave.
 CREATE FUNCTION @merge(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int)
-RETURNS TABLE (tid tid, version bigint, place bytea)
+RETURNS TABLE (tid tid, version bigint, stream bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
 	bound bytea;
 BEGIN
-	IF cardinality(streams) > 1 THEN
-		SELECT array_agg(e.stream), array_agg(e.start) INTO streams, lows FROM (
-			SELECT s.stream, s.start
-			FROM unnest(streams, lows) s(stream, start), @stretch(s.stream, greatest(s.start, low), high, backwards, 1) e
-			ORDER BY {{template "direction"}} LIMIT n
-		) e;
-	END IF;
 	IF cardinality(streams) > 1 THEN
 		SELECT e.place INTO bound
 		FROM unnest(streams, lows) WITH ORDINALITY s(stream, start, nth),
@@ -35,7 +29,7 @@ BEGIN
 			high := least(high, bound);
 		END IF;
 	END IF;
-	RETURN QUERY SELECT e.*
+	RETURN QUERY SELECT e.tid, e.version, s.stream
 	FROM unnest(streams, lows) s(stream, start), @stretch(s.stream, greatest(s.start, low), high, backwards, n) e
 	ORDER BY {{template "direction"}} LIMIT n;
 END $$;

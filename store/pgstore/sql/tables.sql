@@ -53,8 +53,8 @@ CREATE TABLE @counts (
 	writer bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
 	stream bigint NOT NULL,
 	n      bigint NOT NULL,
-	queue  text COLLATE "C" NOT NULL,
-	kind   text COLLATE "C" NOT NULL,
+	queue  text COLLATE "C",
+	kind   text COLLATE "C",
 	head   bytea
 ) WITH ({{template "vacuum" 1000}});
 CREATE INDEX errand_counts_writer ON @counts (writer);

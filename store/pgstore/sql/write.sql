@@ -2,30 +2,34 @@
 
 -- Stores new jobs. A taken ID raises unique_violation.
 CREATE FUNCTION @insert_jobs(
-	ids uuid[], lanes bigint[], queues text[], kinds text[], priorities int[], label_lists text[], {{template "changeable"}}
+	ids uuid[], lanes bigint[], queues text[], kinds text[], priorities int[], label_lists text[],
+	{{template "changeable"}},
+	{{template "deltas"}}
 ) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
 	{{template "durably"}}
-	WITH moved AS (
-		INSERT INTO @jobs (id, version, lane, queue, kind, priority, labels, state, owner, claims, changed, due, args, meta)
-		SELECT id, 1, coalesce(lane, lanes[1]), coalesce(queue, queues[1]), coalesce(kind, kinds[1]),
-			coalesce(priority, priorities[1]), nullif(coalesce(labels, label_lists[1]), ''), {{template "new values" "NULL"}}
-		FROM (
-			SELECT unnest(ids) AS id, unnest(lanes) AS lane, unnest(queues) AS queue, unnest(kinds) AS kind,
-				unnest(priorities) AS priority, unnest(label_lists) AS labels, {{template "unnest changeable"}}
-		) u
-		RETURNING lane, queue, kind, priority, changed, NULL::smallint AS was, state
-	)
-	{{template "count moved"}};
+	INSERT INTO @jobs (id, version, lane, queue, kind, priority, labels, state, owner, claims, changed, due, args, meta)
+	SELECT id, 1, coalesce(lane, lanes[1]), coalesce(queue, queues[1]), coalesce(kind, kinds[1]),
+		coalesce(priority, priorities[1]), nullif(coalesce(labels, label_lists[1]), ''), {{template "new values" "NULL"}}
+	FROM (
+		SELECT unnest(ids) AS id, unnest(lanes) AS lane, unnest(queues) AS queue, unnest(kinds) AS kind,
+			unnest(priorities) AS priority, unnest(label_lists) AS labels, {{template "unnest changeable"}}
+	) u;
 	IF label_lists <> '{""}' THEN
 		INSERT INTO @labels
 		SELECT string_to_table(coalesce(labels, label_lists[1]), E'\n'), id FROM (SELECT unnest(ids) AS id, unnest(label_lists) AS labels) u;
 	END IF;
+	{{template "add deltas"}};
 END $$;
 
--- Rewrites jobs, and returns those that were stale, absent or locked.
-CREATE FUNCTION @put_jobs(ids uuid[], versions bigint[], {{template "changeable"}}) RETURNS SETOF uuid
+-- Rewrites jobs, and returns those that were stale, absent or locked. The deltas
+-- assume that there are none.
+CREATE FUNCTION @put_jobs(
+	ids uuid[], versions bigint[], old_streams bigint[],
+	{{template "changeable"}},
+	{{template "deltas"}}
+) RETURNS SETOF uuid
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 DECLARE
 	written uuid[];
@@ -33,18 +37,23 @@ BEGIN
 	{{template "durably"}}
 	WITH moved AS (
 		UPDATE @jobs j SET version = j.version + 1, (state, owner, claims, changed, due, args, meta) = ({{template "new values" "j.args"}})
-		FROM (SELECT unnest(ids) AS id, unnest(versions) AS version, {{template "unnest changeable"}}) u,
-			LATERAL (
-				SELECT ctid, state FROM @jobs WHERE id = u.id AND version = coalesce(u.version, versions[1]) FOR UPDATE SKIP LOCKED
-			) held
-		WHERE j.ctid = held.ctid
-		RETURNING j.id, j.lane, j.queue, j.kind, j.priority, j.changed, held.state AS was, j.state
-	), counted AS (
-		{{template "count moved"}}
+		FROM (SELECT unnest(ids) AS id, unnest(versions) AS version, unnest(old_streams) AS stream, {{template "unnest changeable"}}) u
+		WHERE j.id BETWEEN u.id AND u.id AND j.version = coalesce(u.version, versions[1]) AND j.lane + j.state = coalesce(u.stream, old_streams[1])
+			AND (j.xmax = 0 OR j.xmax = j.xmin OR EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED))
+		RETURNING j.id
 	)
 	SELECT array_agg(id) INTO written FROM moved;
+	{{template "add deltas"}};
 	IF cardinality(written) IS DISTINCT FROM cardinality(ids) THEN
-		RETURN QUERY SELECT unnest(ids) EXCEPT SELECT unnest(written);
+		RETURN QUERY WITH refused AS (
+			SELECT id, coalesce(stream, old_streams[1]) AS stream, coalesce(state, states[1]) AS state
+			FROM unnest(ids, old_streams, states) u(id, stream, state) WHERE id NOT IN (SELECT unnest(written))
+		), uncounted AS (
+			INSERT INTO @counts (stream, n)
+			SELECT side.stream, sum(side.n) FROM refused r, LATERAL (VALUES (r.stream, 1), ((r.stream & ~31) + r.state, -1)) side(stream, n)
+			GROUP BY side.stream
+		)
+		SELECT id FROM refused;
 	END IF;
 END $$;
 
@@ -57,7 +66,8 @@ CREATE FUNCTION @commit(
 	keys bytea[], is_new boolean[], record_dues bigint[], record_values bytea[],
 	new_ids uuid[], lanes bigint[], queues text[], kinds text[], priorities int[], label_lists text[],
 	new_states smallint[], new_owners uuid[], new_claims int[], new_changes bigint[], new_dues bigint[], new_args bytea[], new_metas bytea[],
-	ids uuid[], versions bigint[], {{template "changeable"}}
+	ids uuid[], versions bigint[], old_streams bigint[], {{template "changeable"}},
+	{{template "deltas"}}
 ) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '50ms' {{template "pinned"}} AS $$
 BEGIN
@@ -92,22 +102,27 @@ BEGIN
 	END IF;
 	IF new_ids <> '{}' THEN
 		PERFORM @insert_jobs(new_ids, lanes, queues, kinds, priorities, label_lists,
-			new_states, new_owners, new_claims, new_changes, new_dues, new_args, new_metas);
+			new_states, new_owners, new_claims, new_changes, new_dues, new_args, new_metas, '{}', '{}', '{}', '{}', '{}');
 	END IF;
 	IF ids <> '{}' THEN
-		PERFORM @put_jobs(ids, versions, states, owners, claim_counts, changes, dues, arg_lists, metas);
+		PERFORM @put_jobs(ids, versions, old_streams, states, owners, claim_counts, changes, dues, arg_lists, metas,
+			'{}', '{}', '{}', '{}', '{}');
+		IF FOUND THEN
+			RAISE serialization_failure;
+		END IF;
 	END IF;
 	IF deleted_ids <> '{}' THEN
-		WITH moved AS (
-			DELETE FROM @jobs WHERE id = ANY (deleted_ids)
-			RETURNING id, labels, lane, queue, kind, priority, changed, state AS was, NULL::smallint AS state
-		), unlabelled AS (
+		WITH gone AS (DELETE FROM @jobs WHERE id = ANY (deleted_ids) RETURNING id, labels, lane + state AS stream),
+		unlabelled AS (
 			DELETE FROM @labels WHERE ctid = ANY (ARRAY(
 				SELECT (SELECT ctid FROM @labels WHERE label = l.label AND id = l.id)
-				FROM (SELECT string_to_table(labels, E'\n') AS label, id FROM moved) l
+				FROM (SELECT string_to_table(labels, E'\n') AS label, id FROM gone) l
 			))
 		)
-		{{template "count moved"}};
+		INSERT INTO @counts (stream, n) SELECT stream, -count(*) FROM gone GROUP BY stream;
+	END IF;
+	IF delta_streams <> '{}' THEN
+		{{template "add deltas"}};
 	END IF;
 
 	IF deleted_keys <> '{}' OR absent_keys <> '{}' THEN
