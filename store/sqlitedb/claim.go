@@ -8,10 +8,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// A bare parameter as LIMIT would make SQLite plan the statement again at each run.
 const (
-	limit = ` LIMIT CAST(? AS INTEGER)`
-
 	claimColumns = `SELECT seq, lane, id, priority, version, claims, labels, ` + argsColumn + `, meta FROM errand_jobs j`
 
 	nextOfLane = claimColumns + ` INDEXED BY errand_jobs_order WHERE state = 1 AND lane = ? ORDER BY rank, changed, seq` + limit

@@ -55,6 +55,7 @@ type listing struct {
 	store.Query
 	after, next []byte // positions, or empty at either end
 	jobs        []store.Job
+	lastSeq     integer // the row of the last of jobs
 }
 
 // columns starts a query whose rows are for receiver. It reads errand_jobs as j.
@@ -73,42 +74,53 @@ const joinLanes = ` CROSS JOIN errand_lanes ON errand_lanes.lane = j.lane `
 func (l *listing) receiver() func(*sql.Rows) error {
 	var r jobRow
 	var lane store.Lane
-	var lastSeq integer
 	dest := []any{&r.seq, &r.id, &lane.Queue, &lane.Kind, &r.state, &r.changed, &r.due, &r.priority, &r.version, &r.claims,
 		&r.owner, &r.labels, &r.args, &r.meta}
 	return func(rows *sql.Rows) error {
 		if len(l.jobs) == l.Limit {
-			l.next = l.positionOf(&l.jobs[l.Limit-1], lastSeq)
+			l.next = l.lastPosition()
 			return nil
 		}
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
-		l.jobs, lastSeq = append(l.jobs, r.job(lane, l.WithArgs)), r.seq
+		l.jobs, l.lastSeq = append(l.jobs, r.job(lane, l.WithArgs)), r.seq
 		return nil
 	}
 }
 
-func (l *listing) positionOf(j *store.Job, seq integer) []byte {
+func (l *listing) lastPosition() []byte {
+	j := &l.jobs[len(l.jobs)-1]
 	at := j.Changed
 	if l.Order == store.Soonest {
 		at = j.Due
 	} else if l.Label != "" {
 		return bytes.Clone(j.ID[:])
 	}
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(at)), uint64(seq))
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(at)), uint64(l.lastSeq))
 }
 
-// start returns the time and row that the page comes after.
-func (l *listing) start() (at, seq int64) {
-	switch {
-	case len(l.after) > 0:
-		return int64(binary.BigEndian.Uint64(l.after)), int64(binary.BigEndian.Uint64(l.after[8:]))
-	case l.Order == store.Newest:
-		return int64(l.Until), math.MaxInt64
-	default:
-		return int64(l.Since), 0
+// byTime fills the page from query, which takes a condition on column, its two
+// parameters and a limit. The jobs that tie with the cursor get a query of
+// their own: SQLite cannot seek to a time and a row at once, and would pass
+// over every earlier job of a bulk insert.
+func (l *listing) byTime(column string, query func(condition string, args ...any) error) error {
+	since, until := int64(l.Since), int64(l.Until)
+	if len(l.after) > 0 {
+		at, seq := int64(binary.BigEndian.Uint64(l.after)), int64(binary.BigEndian.Uint64(l.after[8:]))
+		if since <= at && at <= until {
+			after, _, _ := l.direction()
+			if err := query(column+` = `+integerParam+` AND seq`+after+`?`, at, seq, l.Limit+1); err != nil || l.next != nil {
+				return err
+			}
+		}
+		if l.Order == store.Newest {
+			until = min(until, at-1)
+		} else {
+			since = max(since, at+1)
+		}
 	}
+	return query(column+` BETWEEN `+integerParam+` AND `+integerParam, since, until, l.Limit+1-len(l.jobs))
 }
 
 // direction returns the SQL for "comes after", for its opposite, and for the order.
@@ -130,15 +142,11 @@ func (l *listing) byID() error {
 		func(args []any, id *store.ID) []any { return append(args, id[:]) }, l.receiver())
 }
 
-// pair is a position as a row value. The collation lets SQLite seek on a
-// row's number, rather than pass over every job with the same time.
-const pair = `(CAST(? AS INTEGER), CAST(? AS INTEGER) COLLATE BINARY)`
-
 func (l *listing) byDue() error {
-	at, seq := l.start()
-	return l.fill(l.columns()+`errand_jobs j INDEXED BY errand_jobs_due`+joinLanes+`
-		WHERE (due, seq) > `+pair+` AND due <= CAST(? AS INTEGER) AND due > 0 ORDER BY due, seq`+limit,
-		at, seq, int64(l.Until), l.Limit+1)
+	return l.byTime("due", func(condition string, args ...any) error {
+		return l.fill(l.columns()+`errand_jobs j INDEXED BY errand_jobs_due`+joinLanes+`
+			WHERE due != 0 AND `+condition+` ORDER BY due, seq`+limit, args...)
+	})
 }
 
 // inBuckets is the condition on states and lanes, with the values of l.filter.
@@ -186,16 +194,13 @@ func (l *listing) ofOwner() string {
 // byChanged merges the runs. SQLite leaves each at its first job that does
 // not make the page, so the work grows with the runs and not with the jobs.
 func (l *listing) byChanged() error {
-	at, seq := l.start()
-	end := l.Until
-	if l.Order == store.Newest {
-		end = l.Since
-	}
-	after, notAfter, order := l.direction()
+	_, _, order := l.direction()
 	orderBy := ` ORDER BY j.changed` + order + `, j.seq` + order
-	return l.fill(withRuns+l.columns()+`errand_jobs j`+joinLanes+`WHERE j.seq IN (
-		SELECT seq FROM `+jobsOfRuns+`WHERE (changed, seq)`+after+pair+` AND changed`+notAfter+`?`+l.ofOwner()+orderBy+limit+`)`+orderBy,
-		l.filter(at, seq, int64(end), l.Owner[:], l.Limit+1)...)
+	return l.byTime("changed", func(condition string, args ...any) error {
+		return l.fill(withRuns+l.columns()+`errand_jobs j`+joinLanes+`WHERE j.seq IN (
+			SELECT seq FROM `+jobsOfRuns+l.ofOwner()+` WHERE `+condition+orderBy+limit+`)`+orderBy,
+			append(l.filter(l.Owner[:]), args...)...)
+	})
 }
 
 // byLabel walks the label's jobs, or the rest of the filter's if those are

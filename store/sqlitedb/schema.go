@@ -49,7 +49,7 @@ var migrations = [][]string{{
 	) STRICT`,
 	`CREATE UNIQUE INDEX errand_jobs_id ON errand_jobs (id)`,
 	`CREATE INDEX errand_jobs_order ON errand_jobs (state, lane, rank, changed)`,
-	`CREATE INDEX errand_jobs_due ON errand_jobs (due) WHERE due > 0`,
+	`CREATE INDEX errand_jobs_due ON errand_jobs (due) WHERE due != 0`,
 	`CREATE TABLE errand_args (id BLOB PRIMARY KEY, args BLOB NOT NULL) STRICT`,
 	`CREATE TABLE errand_labels (
 		label TEXT NOT NULL,
@@ -63,7 +63,7 @@ var migrations = [][]string{{
 		due     INTEGER NOT NULL,
 		value   BLOB
 	) STRICT`,
-	`CREATE INDEX errand_records_due ON errand_records (due) WHERE due > 0`,
+	`CREATE INDEX errand_records_due ON errand_records (due) WHERE due != 0`,
 }}
 
 // open writes nothing until it knows that the database is one that it may use.

@@ -24,6 +24,13 @@ type statement struct {
 	rows int
 }
 
+// A bare parameter as a limit, or on the column of a partial index, would
+// make SQLite plan the statement again at each run.
+const (
+	integerParam = `CAST(? AS INTEGER)`
+	limit        = ` LIMIT ` + integerParam
+)
+
 func (st statement) expand() string {
 	head, rest, repeats := strings.Cut(st.text, "{")
 	if !repeats {
