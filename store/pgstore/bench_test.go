@@ -1,13 +1,10 @@
 package pgstore_test
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,72 +34,6 @@ func reportCPU(b *testing.B, pg *testserver.Postgres) (done func()) {
 	}
 }
 
-var lastID atomic.Uint64
-
-var mail = store.Lane{Queue: "default", Kind: "send-welcome"}
-
-func newJob(lane store.Lane) store.Job {
-	job := store.Job{Lane: lane, State: store.Enqueued, Changed: store.TimeOf(time.Now()), Meta: []byte("fifteen bytes..")}
-	n := lastID.Add(1)
-	binary.BigEndian.PutUint64(job.ID[:], n)
-	job.Args = fmt.Appendf(nil, `{"user":%d,"email":"someone@example.com","plan":"team"}`, n)
-	return job
-}
-
-func kinds(n int) (names []string) {
-	for i := range n {
-		names = append(names, fmt.Sprint("kind-", i))
-	}
-	return names
-}
-
-// fill inserts n jobs, size at a time, taking the kinds in turn.
-func fill(tb testing.TB, s store.Store, n, size int, kinds ...string) {
-	tb.Helper()
-	for done := 0; done < n; done += size {
-		jobs := make([]store.Job, min(size, n-done))
-		for i := range jobs {
-			jobs[i] = newJob(store.Lane{Queue: mail.Queue, Kind: kinds[(done+i)%len(kinds)]})
-		}
-		must(tb, s.Insert(tb.Context(), jobs))
-	}
-}
-
-func finished(jobs []store.Job) []store.Job {
-	now := store.TimeOf(time.Now())
-	for i := range jobs {
-		j := &jobs[i]
-		j.State, j.Owner, j.Changed, j.Args = store.FirstEnded, store.ID{}, now+store.Time(i), nil
-		j.Meta = append(j.ID[:16:16], "and the history of one successful attempt..."...)
-	}
-	return jobs
-}
-
-func exchange(put []store.Job, n int, kinds ...string) store.Exchange {
-	return store.Exchange{
-		Put: put, Want: []store.Want{{Queue: mail.Queue, Kinds: kinds, N: n}}, Owner: store.ID{1}, Now: store.TimeOf(time.Now()),
-	}
-}
-
-// drain finishes every job, with two exchanges in flight.
-func drain(tb testing.TB, s store.Store, workers int, kinds ...string) {
-	var group sync.WaitGroup
-	for range 2 {
-		group.Go(func() {
-			for claimed := []store.Job(nil); ; {
-				var err error
-				if _, claimed, err = s.Exchange(tb.Context(), exchange(finished(claimed), workers/2, kinds...)); err != nil {
-					tb.Error(err)
-				}
-				if len(claimed) == 0 {
-					return
-				}
-			}
-		})
-	}
-	group.Wait()
-}
-
 func BenchmarkInsert(b *testing.B) {
 	pg := testserver.SharedPostgres(b)
 	for _, size := range []int{1, 32, 1000} {
@@ -127,7 +58,7 @@ func BenchmarkDrain(b *testing.B) {
 			}
 			fill(b, s, b.N, 1000, kinds(c.kinds)...)
 			defer reportCPU(b, pg)()
-			drain(b, s, c.workers, kinds(c.kinds)...)
+			b.ReportMetric(float64(drain(b, s, c.workers, kinds(c.kinds)...))/float64(b.N), "refused/op")
 		})
 	}
 }

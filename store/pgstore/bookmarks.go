@@ -65,8 +65,6 @@ type bookmark struct {
 	unseen *writers
 }
 
-func newBookmarks() *bookmarks { return &bookmarks{} }
-
 func (b *bookmarks) forget() {
 	b.mu.Lock()
 	defer b.mu.Unlock()

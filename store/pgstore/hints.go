@@ -24,6 +24,7 @@ const (
 	allTopics = store.Work | store.JobDue | store.RecordDue | store.Ended | store.Control
 )
 
+// Behind a pooler a LISTEN would stay with its connection, and reach whoever had that next.
 var errPooled = errors.New("the connection is not a session of its own")
 
 // hints carries hints within the process, and between processes by NOTIFY.
@@ -112,11 +113,26 @@ func (h *hints) listenWhile(ctx, watched context.Context) {
 
 // listenOnce listens until the connection fails.
 func (h *hints) listenOnce(ctx context.Context) error {
-	conn, err := h.subscribe(ctx)
-	if conn != nil {
-		defer conn.Close(ctx)
-	}
+	lent, err := h.pool.acquire(ctx)
 	if err != nil {
+		return err
+	}
+	conn := lent.Hijack()
+	defer drop(conn)
+	if connectionOf(conn.PgConn()).pooled {
+		return errPooled
+	}
+	err = h.relay(ctx, conn)
+	if ctx.Err() == nil {
+		h.pool.reset()
+	}
+	return err
+}
+
+func (h *hints) relay(ctx context.Context, conn *pgx.Conn) error {
+	subscribing, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if err := conn.PgConn().Exec(subscribing, "LISTEN "+pgx.Identifier{h.channel}.Sanitize()).Close(); err != nil {
 		return err
 	}
 	h.hear(allTopics) // for whatever was said while nobody listened
@@ -125,9 +141,7 @@ func (h *hints) listenOnce(ctx context.Context) error {
 		notification, err := conn.WaitForNotification(quiet)
 		cancel()
 		if pgconn.Timeout(err) {
-			answer, cancel := context.WithTimeout(ctx, pingTimeout)
-			err = conn.Ping(answer)
-			cancel()
+			err = connectionOf(conn.PgConn()).ping(ctx)
 		}
 		if err != nil {
 			return err
@@ -140,22 +154,6 @@ func (h *hints) listenOnce(ctx context.Context) error {
 			h.hear(store.Topic(topics))
 		}
 	}
-}
-
-// subscribe may return a connection with an error.
-func (h *hints) subscribe(ctx context.Context) (*pgx.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	pooled, err := h.pool.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	conn := pooled.Hijack()
-	// A LISTEN would stay with the pooler's connection, and reach whoever had that next.
-	if connectionOf(conn.PgConn()).pooled {
-		return conn, errPooled
-	}
-	return conn, conn.PgConn().Exec(ctx, "LISTEN "+pgx.Identifier{h.channel}.Sanitize()).Close()
 }
 
 func (h *hints) hear(topics store.Topic) {

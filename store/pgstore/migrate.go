@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"text/template"
-
-	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // format is the version of the tables and functions that this code creates and uses.
@@ -106,12 +103,4 @@ func (s *Store) migrate(ctx context.Context) error {
 		return fmt.Errorf("%w; this role cannot create a store in %s, so have one that can run errand migrate", err, s.name)
 	}
 	return err
-}
-
-const codeNoPrivilege = "42501"
-
-// hasCode reports whether err is from the server, with an SQLSTATE that starts with code.
-func hasCode(err error, code string) bool {
-	pgErr, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && strings.HasPrefix(pgErr.Code, code)
 }

@@ -2,33 +2,23 @@
 //
 //	store, err := pgstore.Open(ctx, "postgres://app@db.example.com/shop")
 //
-// It keeps no state in a session, so it also works through PgBouncer in
-// transaction mode.
+// It also works through PgBouncer in transaction mode, with no special setting.
 package pgstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/errand/errand/store"
 )
 
-const (
-	defaultConnections = 8
-	connectTimeout     = 5 * time.Second
-	pingTimeout        = 2 * time.Second
-)
+const defaultConnections = 8
 
 // Store is a store in one schema of a PostgreSQL database.
 type Store struct {
@@ -94,33 +84,17 @@ func open(ctx context.Context, config *pgxpool.Config, opts []Option) (*Store, e
 	if err != nil {
 		return nil, err
 	}
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "errand")
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
-	config.AfterRelease = nil // a program's may discard prepared statements
-	afterConnect := config.AfterConnect
-	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		if afterConnect != nil {
-			if err := afterConnect(ctx, conn); err != nil {
-				return err
-			}
-		}
-		ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-		defer cancel()
-		return greet(ctx, conn.PgConn())
-	}
-
-	pool, err := pgxpool.NewWithConfig(ctx, config)
+	pool, err := newOwnPool(ctx, config)
 	if err != nil {
-		return nil, fmt.Errorf("pgstore: %w", err)
+		return nil, err
 	}
-	address := net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port)))
-	s := &Store{name: fmt.Sprintf("postgres://%s/%s?schema=%s", address, conn.Database, schema)}
-	bookmarks := newBookmarks()
-	s.pool = &ownPool{pool: pool, address: address, disconnected: bookmarks.forget}
-	s.operations = operations{session: s.pool, schema: schema, bookmarks: bookmarks, folder: newFolder()}
+	s := &Store{
+		operations: operations{session: pool, schema: schema, bookmarks: pool.bookmarks, folder: newFolder()},
+		pool:       pool,
+		name:       fmt.Sprintf("postgres://%s/%s?schema=%s", pool.address, conn.Database, schema),
+	}
 	if err := s.prepare(ctx, o.mustExist); err != nil {
-		pool.Close()
+		pool.close()
 		return nil, err
 	}
 

@@ -1,32 +1,76 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"net"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/errand/errand/store"
 )
 
-// callTimeout ends a call on a connection that has gone silent.
-const callTimeout = 30 * time.Second
+const (
+	connectTimeout = 5 * time.Second
+	pingTimeout    = 2 * time.Second
+	// callTimeout ends a call on a connection that has gone silent.
+	callTimeout = 30 * time.Second
+)
 
 var errClosed = errors.New("pgstore: the store is closed")
 
+// SQLSTATE codes and their classes.
+const (
+	classConnection    = "08"
+	codeReadOnly       = "25006"
+	classAuthorization = "28"
+	codeNoPrivilege    = "42501"
+	classShutdown      = "57P"
+)
+
+// hasCode reports whether err is from the server, with an SQLSTATE that starts with code.
+func hasCode(err error, code string) bool {
+	pgErr, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && strings.HasPrefix(pgErr.Code, code)
+}
+
 // ownPool is the session of the store's own connections.
 type ownPool struct {
-	pool         *pgxpool.Pool
-	address      string
-	disconnected func()
-	closed       atomic.Bool
+	pool      *pgxpool.Pool
+	address   string
+	bookmarks *bookmarks
+	closed    atomic.Bool
+}
+
+func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
+	conn := config.ConnConfig
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "errand")
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	// A program's hooks could take the store's hints or discard its prepared statements.
+	conn.OnNotification, config.AfterRelease = nil, nil
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // transact does
+	afterConnect := config.AfterConnect
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if afterConnect != nil {
+			if err := afterConnect(ctx, conn); err != nil {
+				return err
+			}
+		}
+		return greet(ctx, conn.PgConn())
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("pgstore: %w", err)
+	}
+	return &ownPool{pool: pool, address: net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port))), bookmarks: &bookmarks{}}, nil
 }
 
 func (p *ownPool) close() {
@@ -58,7 +102,7 @@ func (p *ownPool) read(ctx context.Context, s statement) error {
 
 func (p *ownPool) write(ctx context.Context, statements ...statement) error {
 	outcome, err := p.transact(ctx, statements...)
-	if outcome == unstarted {
+	if outcome == unstarted && ctx.Err() == nil {
 		outcome, err = p.transact(ctx, statements...)
 	}
 	if outcome == unknown {
@@ -67,109 +111,52 @@ func (p *ownPool) write(ctx context.Context, statements ...statement) error {
 	return err
 }
 
-// transact runs statements as one transaction in one round trip.
 func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	pooled, err := p.acquire(ctx)
+	lent, err := p.acquire(ctx)
 	if err != nil {
 		return settled, err
 	}
-	defer pooled.Release()
-	conn := pooled.Conn().PgConn()
-
-	batch, err := batchOf(ctx, conn, statements)
-	sent, begun := err == nil, false
-	if sent {
-		results := conn.ExecBatch(ctx, batch)
-		begun = results.NextResult()
-		err = deliver(results, statements)
-	}
+	defer lent.Release()
+	conn := connectionOf(lent.Conn().PgConn())
+	started, err := conn.transact(ctx, statements)
 	if err == nil {
 		return settled, nil
 	}
 
 	err = fmt.Errorf("pgstore: %w", err)
-	// A pooler reports the loss of its own connection in class 08.
-	if pgconn.SafeToRetry(err) || !conn.IsClosed() && !hasCode(err, "08") {
-		if conn.TxStatus() != 'I' {
+	// A pooler reports the loss of its own connection on one that is still open.
+	if !conn.IsClosed() && !hasCode(err, classConnection) {
+		if hasCode(err, codeReadOnly) {
+			p.reset() // after a failover, a new connection finds the new primary
+		} else if conn.TxStatus() != 'I' {
 			_ = conn.Exec(ctx, "ROLLBACK").Close() // on failure the pool drops the connection
 		}
 		return settled, err
 	}
+	drop(lent.Hijack())
 	if !errors.Is(err, context.Canceled) {
-		p.pool.Reset() // whatever ended this connection has probably ended the others
-		p.disconnected()
+		p.reset()
 	}
-	if !sent || !begun && hasCode(err, "57P") { // the server's goodbye was already waiting
-		return unstarted, err
+	if started {
+		return unknown, err
 	}
-	return unknown, err
+	return unstarted, err
 }
 
-func deliver(results *pgconn.MultiResultReader, statements []statement) error {
-	for i := 0; i < len(statements) && results.NextResult(); i++ {
-		rows := results.ResultReader()
-		for rows.NextRow() {
-			if each := statements[i].each; each != nil {
-				each(rows.Values())
-			}
-		}
-		_, _ = rows.Close() // results keeps the error
-	}
-	return results.Close()
+// drop closes a connection at once, where pgx would give a silent one 15 s more.
+func drop(conn *pgx.Conn) {
+	ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+	defer cancel()
+	_ = conn.Close(ctx)
+	_ = conn.PgConn().Conn().Close()
 }
 
-// The functions rely on this level, whatever the database's default.
-var begin, commit = statement{sql: "BEGIN ISOLATION LEVEL READ COMMITTED"}, statement{sql: "COMMIT"}
-
-var binaryFormat = []int16{pgtype.BinaryFormatCode}
-
-// connection is what the store remembers about one of its connections.
-type connection struct {
-	// pooled says that a pooler is in between, so that nothing stays in the session.
-	pooled   bool
-	prepared map[string]*pgconn.StatementDescription
-}
-
-const connectionKey = "errand"
-
-// greet looks at a new connection. A pooler makes up the process ID that it gives its clients.
-func greet(ctx context.Context, conn *pgconn.PgConn) error {
-	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
-	if err != nil {
-		return err
-	}
-	pooled := string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10)
-	conn.CustomData()[connectionKey] = &connection{pooled, map[string]*pgconn.StatementDescription{}}
-	return nil
-}
-
-func connectionOf(conn *pgconn.PgConn) *connection {
-	return conn.CustomData()[connectionKey].(*connection)
-}
-
-func batchOf(ctx context.Context, conn *pgconn.PgConn, statements []statement) (*pgconn.Batch, error) {
-	c, batch := connectionOf(conn), &pgconn.Batch{}
-	for _, s := range slices.Concat([]statement{begin}, statements, []statement{commit}) {
-		values, oids := make([][]byte, len(s.args)), make([]uint32, len(s.args))
-		for i, a := range s.args {
-			values[i], oids[i] = a.value, a.oid
-		}
-		if c.pooled {
-			batch.ExecParams(s.sql, values, oids, binaryFormat, binaryFormat)
-			continue
-		}
-		if c.prepared[s.sql] == nil {
-			description, err := conn.Prepare(ctx, "errand_"+strconv.Itoa(len(c.prepared)), s.sql, oids)
-			if err != nil {
-				return nil, err
-			}
-			c.prepared[s.sql] = description
-		}
-		batch.ExecStatement(c.prepared[s.sql], values, binaryFormat, binaryFormat)
-	}
-	return batch, nil
+// reset follows the loss of a connection, whose cause has probably ended the others too.
+func (p *ownPool) reset() {
+	p.pool.Reset()
+	p.bookmarks.forget()
 }
 
 func (p *ownPool) acquire(ctx context.Context) (*pgxpool.Conn, error) {
@@ -181,7 +168,7 @@ func (p *ownPool) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 		return conn, nil
 	case p.closed.Load():
 		return nil, errClosed
-	case hasCode(err, "28"):
+	case hasCode(err, classAuthorization):
 		return nil, fmt.Errorf("pgstore: the server at %s refused the user or password: %w", p.address, err)
 	case answered:
 		return nil, fmt.Errorf("pgstore: the server at %s refused the connection: %w", p.address, err)

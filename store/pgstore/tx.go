@@ -152,6 +152,10 @@ func asText(args []arg) ([]any, error) {
 	defer typeMaps.Put(types)
 	texts := make([]any, len(args))
 	for i, a := range args {
+		if a.oid == pgtype.ByteaOID { // lib/pq would encode the text once more
+			texts[i] = a.value
+			continue
+		}
 		var value any
 		if err := types.Scan(a.oid, pgtype.BinaryFormatCode, a.value, &value); err != nil {
 			return nil, err

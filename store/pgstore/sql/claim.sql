@@ -8,7 +8,10 @@ CREATE FUNCTION @claim(
 ) RETURNS SETOF @job
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 DECLARE
-	snapshot text;
+	snapshot pg_snapshot;
+	me xid;
+	in_progress xid[];
+	newest_age int;
 	bookmarks bytea;
 	stocked bigint[];
 	picked tid[];
@@ -16,7 +19,7 @@ DECLARE
 	reach int := 2 * wanted;
 	candidates int;
 BEGIN
-	SELECT pg_current_snapshot()::text, string_agg(int8send(stream) || place, ''), array_agg(stream), array_agg(place)
+	SELECT pg_current_snapshot(), string_agg(int8send(stream) || place, ''), array_agg(stream), array_agg(place)
 	INTO snapshot, bookmarks, stocked, heads
 	FROM (
 		SELECT s.stream, first.place FROM (
@@ -31,14 +34,20 @@ BEGIN
 		) first
 		ORDER BY first.place
 	) firsts;
-	RETURN NEXT @note(textsend(snapshot));
+	RETURN NEXT @note(textsend(snapshot::text));
 	RETURN NEXT @note(coalesce(bookmarks, ''));
 
 	IF stocked IS NULL THEN
 		RETURN;
-	ELSIF cardinality(stocked) = 1 THEN
+	END IF;
+
+	me := pg_current_xact_id()::xid;
+	in_progress := string_to_array(split_part(snapshot::text, ':', 3), ',')::xid8[]::xid[];
+	newest_age := age(pg_snapshot_xmax(snapshot)::xid);
+	IF cardinality(stocked) = 1 THEN
 		picked := ARRAY(
-			SELECT ctid FROM @jobs WHERE state <> 2 AND lane + state = stocked[1] AND {{template "place"}} >= heads[1]
+			SELECT ctid FROM @jobs
+			WHERE state <> 2 AND lane + state = stocked[1] AND {{template "place"}} >= heads[1] AND {{template "untouched"}}
 			ORDER BY {{template "place"}} LIMIT wanted FOR UPDATE SKIP LOCKED
 		);
 		IF picked = '{}' THEN
@@ -52,7 +61,9 @@ BEGIN
 			WITH next AS MATERIALIZED (SELECT * FROM @merge(stocked[:reach], heads[:reach], '', '\xffffffffff', false, reach))
 			SELECT array_agg(tid), array_agg(stream), (SELECT count(*) FROM next) INTO picked, sources, candidates FROM (
 				SELECT next.tid, next.stream FROM next,
-					LATERAL (SELECT FROM @jobs WHERE ctid = next.tid AND version = next.version FOR UPDATE SKIP LOCKED) held
+					LATERAL (
+						SELECT FROM @jobs WHERE ctid = next.tid AND version = next.version AND {{template "untouched"}} FOR UPDATE SKIP LOCKED
+					) held
 				LIMIT wanted
 			) taken;
 			EXIT WHEN cardinality(picked) = wanted OR candidates < reach AND cardinality(stocked) <= reach;
@@ -68,3 +79,13 @@ BEGIN
 	FROM (SELECT unnest(picked) AS tid) p WHERE j.ctid = p.tid
 	RETURNING {{template "job" "j.args"}};
 END $$;
+
+{{- /*
+Passes over a row that another transaction, unseen by the snapshot, has touched.
+SKIP LOCKED alone would follow a claim that has just committed and lock the
+running job, whose owner's put would then be refused. This only saves work, and
+so need not catch every such row.
+*/}}
+{{- define "untouched" -}}
+(xmax = 0 OR xmax = me OR NOT (xmax = ANY (in_progress) OR age(xmax) BETWEEN -64 AND newest_age))
+{{- end}}

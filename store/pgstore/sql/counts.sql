@@ -36,11 +36,10 @@ BEGIN
 		)) RETURNING *
 	)
 	INSERT INTO @counts (stream, n, queue, kind, head)
-	SELECT s.stream, s.n, s.queue, s.kind, CASE WHEN s.shrank AND s.stream & 31 <> 2
-		THEN coalesce((SELECT place FROM @stretch(s.stream, s.head, '\xffffffffff', false, 1)), s.head)
-		ELSE s.head END
-	FROM (SELECT {{template "sums"}}, min(c.n) < 0 AS shrank FROM gone c GROUP BY c.stream) s
-	WHERE s.n <> 0;
+	SELECT s.stream, s.n, s.queue, s.kind, coalesce(first.place, s.head)
+	FROM (SELECT {{template "sums"}}, min(c.n) < 0 AND c.stream & 31 <> 2 AS shrank FROM gone c GROUP BY c.stream) s
+		LEFT JOIN LATERAL (SELECT place FROM @stretch(s.stream, s.head, '\xffffffffff', false, 1) WHERE s.shrank OFFSET 0) first ON true
+	WHERE s.n <> 0 AND (first.place IS NOT NULL OR NOT s.shrank); -- a count with no job was of jobs deleted by hand
 END $$;
 
 {{- define "sums" -}}

@@ -3,7 +3,7 @@ The files of this folder make one script. In them, the sign @ stands for the
 schema and the prefix of errand's names.
 
 Statements live in functions because those keep their plans and their planner
-settings with no state in the session, which a pooler would not carry.
+settings behind a pooler too, and are called alike through every driver.
 */ -}}
 -- Creates errand's tables and functions, unless they exist.
 DO $migration$

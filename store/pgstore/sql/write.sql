@@ -38,8 +38,9 @@ BEGIN
 	WITH moved AS (
 		UPDATE @jobs j SET version = j.version + 1, (state, owner, claims, changed, due, args, meta) = ({{template "new values" "j.args"}})
 		FROM (SELECT unnest(ids) AS id, unnest(versions) AS version, unnest(old_streams) AS stream, {{template "unnest changeable"}}) u
+		-- With = the planner might read a table that it takes for small from end to end.
 		WHERE j.id BETWEEN u.id AND u.id AND j.version = coalesce(u.version, versions[1]) AND j.lane + j.state = coalesce(u.stream, old_streams[1])
-			AND (j.xmax = 0 OR j.xmax = j.xmin OR EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED))
+			AND EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED)
 		RETURNING j.id
 	)
 	SELECT array_agg(id) INTO written FROM moved;

@@ -1,0 +1,106 @@
+package pgstore
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// A connection idle for this long is pinged before use, so that its death does
+// not leave a write in doubt.
+const pingAfter = time.Second
+
+// The functions rely on this level, whatever the database's default.
+var begin, commit = statement{sql: "BEGIN ISOLATION LEVEL READ COMMITTED"}, statement{sql: "COMMIT"}
+
+var binaryFormat = []int16{pgtype.BinaryFormatCode}
+
+// connection is one of the store's own connections.
+type connection struct {
+	*pgconn.PgConn
+	// pooled says that a pooler is in between, so that nothing stays in the session.
+	pooled   bool
+	prepared map[string]*pgconn.StatementDescription
+	lastUsed time.Time
+}
+
+const connectionKey = "errand"
+
+// greet looks at a new connection. A pooler makes up the process ID that it gives its clients.
+func greet(ctx context.Context, conn *pgconn.PgConn) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	results, err := conn.Exec(ctx, "SELECT pg_backend_pid()").ReadAll()
+	if err != nil {
+		return err
+	}
+	pooled := string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10)
+	conn.CustomData()[connectionKey] = &connection{conn, pooled, map[string]*pgconn.StatementDescription{}, time.Now()}
+	return nil
+}
+
+func connectionOf(conn *pgconn.PgConn) *connection {
+	return conn.CustomData()[connectionKey].(*connection)
+}
+
+func (c *connection) ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	return c.Ping(ctx)
+}
+
+// transact runs statements as one transaction in one round trip. With an error,
+// started says whether the server may have begun it.
+func (c *connection) transact(ctx context.Context, statements []statement) (started bool, err error) {
+	if time.Since(c.lastUsed) > pingAfter {
+		if err := c.ping(ctx); err != nil {
+			return false, err
+		}
+	}
+	batch, err := c.batch(ctx, statements)
+	if err != nil {
+		return false, err
+	}
+	results := c.ExecBatch(ctx, batch)
+	begun := results.NextResult()
+	for i := 0; i < len(statements) && results.NextResult(); i++ {
+		rows := results.ResultReader()
+		for rows.NextRow() {
+			if each := statements[i].each; each != nil {
+				each(rows.Values())
+			}
+		}
+		_, _ = rows.Close() // results keeps the error
+	}
+	err = results.Close()
+	c.lastUsed = time.Now()
+	serverHadLeft := !begun && hasCode(err, classShutdown)
+	return !serverHadLeft && !pgconn.SafeToRetry(err), err
+}
+
+func (c *connection) batch(ctx context.Context, statements []statement) (*pgconn.Batch, error) {
+	batch := &pgconn.Batch{}
+	for _, s := range slices.Concat([]statement{begin}, statements, []statement{commit}) {
+		values, oids := make([][]byte, len(s.args)), make([]uint32, len(s.args))
+		for i, a := range s.args {
+			values[i], oids[i] = a.value, a.oid
+		}
+		if c.pooled {
+			batch.ExecParams(s.sql, values, oids, binaryFormat, binaryFormat)
+			continue
+		}
+		if c.prepared[s.sql] == nil {
+			description, err := c.Prepare(ctx, "errand_"+strconv.Itoa(len(c.prepared)), s.sql, oids)
+			if err != nil {
+				return nil, err
+			}
+			c.prepared[s.sql] = description
+		}
+		batch.ExecStatement(c.prepared[s.sql], values, binaryFormat, binaryFormat)
+	}
+	return batch, nil
+}
