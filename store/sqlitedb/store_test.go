@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,13 +14,29 @@ import (
 	"github.com/errand/errand/store/storetest"
 )
 
-func TestContract(t *testing.T) {
-	t.Run("OneConnection", func(t *testing.T) {
-		storetest.Run(t, func(t *testing.T) store.Store { return open(t, newPool(t, newPath(t)+wal, 1)) })
-	})
-	t.Run("RollbackJournal", func(t *testing.T) {
-		storetest.Run(t, func(t *testing.T) store.Store { return open(t, newPool(t, newPath(t), 0)) })
-	})
+func TestContractWithOneConnection(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) store.Store { return open(t, newPool(t, newPath(t)+wal, 1)) })
+}
+
+// Under a rollback journal readers and writers block each other, even at a commit.
+func TestRollbackJournalWithoutBusyTimeout(t *testing.T) {
+	path := newPath(t)
+	var wg sync.WaitGroup
+	for range 4 {
+		db := newPool(t, path, 0)
+		wg.Go(func() {
+			s, err := Open(t.Context(), db)
+			for i := 0; i < 10 && err == nil; i++ {
+				_, _, err = s.Jobs(t.Context(), store.Query{Limit: 50})
+				err = errors.Join(err, s.Insert(t.Context(), newJobs(1)))
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	wantJobs(t, open(t, newPool(t, path, 0)), 40)
 }
 
 func TestProgramsDatabaseIsLeftAsItWas(t *testing.T) {

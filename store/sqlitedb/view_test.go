@@ -8,6 +8,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/errand/errand/internal/testserver"
 	"github.com/errand/errand/store"
 )
 
@@ -94,6 +97,16 @@ func TestTransactionOfAnotherDatabase(t *testing.T) {
 		wantError(t, err, "nil")
 		wantJobs(t, s, 0)
 	}
+}
+
+func TestTransactionOfPostgres(t *testing.T) {
+	other, err := sql.Open("pgx", testserver.StartPostgres(t).URL)
+	must(t, err)
+	defer other.Close()
+	tx, view := begin(t, other, open(t, newPool(t, newPath(t), 1)))
+	wantError(t, view.Insert(t.Context(), newJobs(1)), "another database")
+	run(t, tx, "CREATE TABLE users (name text)")
+	must(t, tx.Commit())
 }
 
 func TestDeferredTransactions(t *testing.T) {

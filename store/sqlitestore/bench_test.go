@@ -36,7 +36,7 @@ func BenchmarkInsert(b *testing.B) {
 }
 
 func BenchmarkDrain(b *testing.B) {
-	for _, c := range []struct{ perCall, kinds int }{{100, 1}, {2000, 1}, {100, 100}} {
+	for _, c := range []struct{ perCall, kinds int }{{100, 1}, {2000, 1}, {100, 10}, {100, 100}} {
 		b.Run(fmt.Sprintf("%d,kinds=%d", c.perCall, c.kinds), func(b *testing.B) {
 			s := open(b, newPath(b))
 			kinds := make([]string, c.kinds)
