@@ -61,6 +61,26 @@ func StartRedis(tb TB, settings ...string) *Redis {
 	return r
 }
 
+// SentinelMaster is the name under which a Sentinel knows its server.
+const SentinelMaster = "primary"
+
+// StartSentinel starts a Sentinel that watches r, and returns its address.
+func StartSentinel(tb TB, r *Redis) (addr string) {
+	tb.Helper()
+	dir, port := serverDir(tb), freePort(tb)
+	config := writeFile(tb, dir, "sentinel.conf", fmt.Sprintf(`bind 127.0.0.1
+port %d
+sentinel monitor %s %s 1
+sentinel auth-pass %[2]s %[4]s
+`, port, SentinelMaster, strings.Replace(r.Addr, ":", " ", 1), r.Password))
+	sentinel := &process{
+		tb: tb, dir: dir, program: r.program, args: []string{config, "--sentinel"}, ready: "+monitor",
+		stopSignal: syscall.SIGTERM, killSignal: syscall.SIGKILL,
+	}
+	sentinel.launch()
+	return loopback(port)
+}
+
 var sharedRedis *Redis // guarded by shared
 
 // SharedRedis returns one server for all the tests of a package, which must not

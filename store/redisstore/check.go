@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
 )
 
 // settings is what INFO says, which hosts allow even where they disable CONFIG.
@@ -16,7 +14,7 @@ type settings map[string]string
 // settings returns nil if this user may not run INFO.
 func (s *Store) settings(ctx context.Context) (settings, error) {
 	r, err := s.read(ctx, "info")
-	if answer, ok := errors.AsType[redis.Error](err); ok && strings.Contains(answer.Error(), "user_script") {
+	if failedInScript(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

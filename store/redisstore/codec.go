@@ -54,9 +54,8 @@ func appendStamp(b []byte, p place, owner store.ID, changed store.Time) []byte {
 	return seal(appendTime(b, changed), from)
 }
 
-// appendJob encodes job as it is after a write.
-func appendJob(b []byte, job *store.Job, p place) []byte {
-	b = appendCounter(b, job.Version+1)
+func appendJob(b []byte, job *store.Job, version int64, p place) []byte {
+	b = appendCounter(b, version)
 	b = appendCounter(b, int64(job.Claims))
 	b = appendStamp(b, p, job.Owner, job.Changed)
 	body := len(b)
@@ -70,8 +69,11 @@ func appendJob(b []byte, job *store.Job, p place) []byte {
 	return seal(append(b, job.Meta...), body)
 }
 
-// decodeJob fills in all of job but its ID and Args, unless text is damaged.
-func decodeJob(job *store.Job, text string) (ok bool) {
+// decoder lets the jobs of a batch share the names of their lane.
+type decoder struct{ lane store.Lane }
+
+// job fills in all of job but its ID and Args, unless text is damaged.
+func (d *decoder) job(job *store.Job, text string) (ok bool) {
 	if len(text) < headSize+checksumSize {
 		return false
 	}
@@ -92,9 +94,12 @@ func decodeJob(job *store.Job, text string) (ok bool) {
 	r := bodyReader{rest: body}
 	job.Due, job.Priority = store.Time(r.number()), int32(r.number())
 	labels := r.number()
-	job.Queue, job.Kind = r.text(), r.text()
+	if queue, kind := r.text(), r.text(); string(queue) != d.lane.Queue || string(kind) != d.lane.Kind {
+		d.lane = store.Lane{Queue: string(queue), Kind: string(kind)}
+	}
+	job.Lane = d.lane
 	for ; labels > 0 && !r.short; labels-- {
-		job.Labels = append(job.Labels, r.text())
+		job.Labels = append(job.Labels, string(r.text()))
 	}
 	if len(r.rest) > 0 {
 		job.Meta = r.rest
@@ -117,13 +122,13 @@ func (r *bodyReader) number() int64 {
 	return n
 }
 
-func (r *bodyReader) text() string {
+func (r *bodyReader) text() []byte {
 	size := r.number()
 	if size < 0 || size > int64(len(r.rest)) {
 		r.short = true
-		return ""
+		return nil
 	}
-	text := string(r.rest[:size])
+	text := r.rest[:size]
 	r.rest = r.rest[size:]
 	return text
 }

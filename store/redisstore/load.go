@@ -50,6 +50,7 @@ func (s *Store) decode(ctx context.Context, entries []entry, withArgs bool) (job
 		name = "jobs with args"
 	}
 	jobs = make([]store.Job, len(entries))
+	var d decoder
 	for at := 0; at < len(entries); {
 		ids := make([]any, min(chunk, len(entries)-at))
 		for i := range ids {
@@ -67,7 +68,7 @@ func (s *Store) decode(ctx context.Context, entries []entry, withArgs bool) (job
 			e, job := entries[at], &jobs[at]
 			job.ID = e.id
 			switch {
-			case !decodeJob(job, encoded.text(i)):
+			case !d.job(job, encoded.text(i)):
 				*job = store.Job{}
 				if encoded.has(i) || e.index != nil {
 					suspects = append(suspects, suspect{e, at, encoded.has(i), encoded.text(i)})
@@ -127,7 +128,8 @@ func (s *Store) mend(ctx context.Context, d suspect, shelves []shelf) error {
 		if err != nil {
 			return err
 		}
-		where, encoded = members[on], appendJob(nil, &job, shelves[on].place)
+		version := 1<<40 + rand.Int64N(1<<40) // one that the job has never had
+		where, encoded = members[on], appendJob(nil, &job, version, shelves[on].place)
 	} else if d.index != nil {
 		where = d.member()
 	} else {
@@ -148,7 +150,6 @@ func (s *Store) standIn(ctx context.Context, id store.ID, on shelf, changed stor
 	job := store.Job{
 		ID: id, Lane: on.lane, State: on.place.state(), Owner: on.owner, Changed: changed,
 		Due: store.Time(scores.number(0)), Priority: int32(-scores.number(1)),
-		Version: 1<<40 + rand.Int64N(1<<40), // one that the job has never had
 	}
 	if job.State == store.Running {
 		job.Claims = 1

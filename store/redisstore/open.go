@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,9 +79,8 @@ func parseURL(text string) (*redis.Options, []Option, error) {
 	}
 	config.ContextTimeoutEnabled = true
 	// The store has no use for RESP3's pushes, and looking for them costs system calls.
-	if config.Protocol == 0 {
-		config.Protocol = 2
-	}
+	config.Protocol = cmp.Or(config.Protocol, 2)
+	config.PipelinePoolSize = cmp.Or(config.PipelinePoolSize, -1) // one pool is enough
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return config, opts, nil
 }
@@ -148,7 +148,7 @@ func (s *Store) prepare(ctx context.Context, mustExist bool) error {
 }
 
 func explainFirstContact(err error) error {
-	if _, answered := errors.AsType[redis.Error](err); !answered {
+	if !isAnswer(err) {
 		return fmt.Errorf("cannot reach %w", err)
 	}
 	// Older servers take a script's flags for Lua.

@@ -35,7 +35,7 @@ type guard struct {
 }
 
 func (s *Store) newProgram(jobs int) *program {
-	return &program{keys: &s.keys, size: jobs, jobs: make([]any, 0, 2*jobs)}
+	return &program{keys: &s.keys, size: jobs}
 }
 
 func (g *guard) addJob(id any, version int64) {
@@ -52,30 +52,35 @@ func (p *program) leave(job *store.Job, id any) {
 	g := p.leaving[job.Lane]
 	if g == nil {
 		g = new(guard)
+		if len(p.leaving) == 0 {
+			g.fields, g.versions = make([]any, 0, p.size), make([]byte, 0, 8*p.size)
+		}
 		p.leaving[job.Lane] = g
 	}
 	g.addJob(id, job.Version)
 }
 
+func (p *program) insertJob(job *store.Job) { p.enter(job, job.ID[:], 0) }
+
 func (p *program) putJob(job *store.Job) {
 	var id any = job.ID[:]
 	p.leave(job, id)
-	p.enter(job, id)
+	p.enter(job, id, job.Version)
 }
 
-// enter stores a job and indexes it.
-func (p *program) enter(job *store.Job, id any) {
+// enter stores a job in place of the given version, and indexes it.
+func (p *program) enter(job *store.Job, id any, version int64) {
 	s := shelfOf(job)
-	p.jobs = append(p.jobs, id, p.encode(job, s.place))
+	p.jobs = append(p.roomy(p.jobs), id, p.encode(job, version+1, s.place))
 	if job.Args != nil {
-		p.args = append(slices.Grow(p.args, max(0, 2*p.size-len(p.args))), id, job.Args)
-	}
-	if p.entering == nil {
-		p.entering = map[shelf]*[]any{}
+		p.args = append(p.roomy(p.args), id, job.Args)
 	}
 	entries := p.entering[s]
 	if entries == nil {
 		entries = new([]any)
+		if p.entering == nil {
+			p.entering, *entries = map[shelf]*[]any{}, p.roomy(nil)
+		}
 		p.entering[s] = entries
 	}
 	*entries = append(*entries, int64(job.Changed), id)
@@ -89,19 +94,27 @@ func (p *program) enter(job *store.Job, id any) {
 	if job.Due != 0 {
 		p.due = append(p.due, int64(job.Due), id)
 	}
-	if job.Version == 0 {
+	if version == 0 {
 		for _, label := range job.Labels {
 			p.labels = append(p.labels, "0", labelMember(label, job.ID))
 		}
 	}
 }
 
-func (p *program) encode(job *store.Job, at place) []byte {
+// roomy gives a list, on its first use, room for a pair from each job.
+func (p *program) roomy(list []any) []any {
+	if list == nil {
+		return make([]any, 0, 2*p.size)
+	}
+	return list
+}
+
+func (p *program) encode(job *store.Job, version int64, at place) []byte {
 	usual := headSize + 24 + len(job.Queue) + len(job.Kind) + len(job.Meta)
 	if cap(p.room) < usual {
 		p.room = make([]byte, 0, max(usual, min(usual*p.size, 32<<10)))
 	}
-	encoded := appendJob(p.room, job, at)
+	encoded := appendJob(p.room, job, version, at)
 	p.room = encoded[len(encoded):]
 	return encoded
 }
@@ -167,7 +180,6 @@ func (p *program) commands() []command {
 		add("zset", "ZADD", k.shelf(s), *entries)
 		shelves = append(shelves, "0", s.name())
 	}
-	add("zset", "ZADD", k.shelves, shelves)
 	for lane, entries := range p.ranks {
 		add("zset", "ZADD", k.rank(lane), entries)
 	}
@@ -188,6 +200,8 @@ func (p *program) commands() []command {
 	add("hash", "HDEL", k.recordValues, p.deletedRecords)
 	add("zset", "ZREM", k.recordKeys, p.deletedRecords)
 	add("zset", "ZREM", k.recordsDue, p.deletedRecords)
+
+	add("zset", "ZADD", k.shelves, shelves) // last, for transact
 	return commands
 }
 

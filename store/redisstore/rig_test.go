@@ -144,3 +144,13 @@ func ids(jobs []store.Job) (ids []store.ID) {
 	}
 	return ids
 }
+
+// eventually polls for something of which Redis gives no signal.
+func eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

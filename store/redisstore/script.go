@@ -76,17 +76,43 @@ func (s *Store) read(ctx context.Context, name string, args ...any) (reply, erro
 	return s.run(ctx, readScript, call, func(cmd *redis.Cmd) error { return s.client.Process(ctx, cmd) })
 }
 
-// write runs a script at most once, and tells a refusal from a lost reply.
+// write runs a script at most once. Redis names the script in the error of one
+// that failed midway; its other errors mean that nothing was written.
 func (s *Store) write(ctx context.Context, sc script, call []any) (reply, error) {
 	var end lastArg
 	return s.run(ctx, sc, append(call, &end), func(cmd *redis.Cmd) error {
 		end.sent = false
 		err := s.client.Process(ctx, sentOnce{cmd})
-		if err != nil && end.sent && !isRefusal(err) {
-			return fmt.Errorf("%w: %w", store.ErrUnknown, err)
-		}
-		return err
+		return end.outcome(err, isAnswer(err) && !failedInScript(err))
 	})
+}
+
+// transact runs commands at most once, as a transaction. The last must end in a string.
+func (s *Store) transact(ctx context.Context, commands []command) error {
+	if s.closed.Load() {
+		return errClosed
+	}
+	var end lastArg
+	tx := s.client.TxPipeline()
+	for i, c := range commands {
+		args := append(append(make([]any, 0, 2+len(c.args)), c.name, c.key), c.args...)
+		if last := &args[len(args)-1]; i == len(commands)-1 {
+			end.text, *last = (*last).(string), &end
+		}
+		_ = tx.Process(ctx, sentOnce{redis.NewCmd(ctx, args...)}) // only queues it
+	}
+	cmds, err := tx.Exec(ctx)
+	if err == nil {
+		return nil
+	}
+	refused := redis.IsExecAbortError(err) || redis.IsTryAgainError(err) || redis.IsClusterDownError(err)
+	for _, cmd := range cmds {
+		if cause := cmd.Err(); refused && isAnswer(cause) && !redis.IsExecAbortError(cause) {
+			err = cause
+			break
+		}
+	}
+	return s.explain(end.outcome(err, refused))
 }
 
 // sentOnce keeps go-redis from repeating a command whose reply was lost, as the
@@ -95,20 +121,34 @@ type sentOnce struct{ *redis.Cmd }
 
 func (sentOnce) NoRetry() bool { return true }
 
-// lastArg ends a command, and notes when go-redis comes to send it. Until then
-// Redis cannot have run the command.
-type lastArg struct{ sent bool }
+// lastArg ends a write, and notes when go-redis comes to send it. Until then
+// Redis cannot have run the write.
+type lastArg struct {
+	text string
+	sent bool
+}
 
 func (a *lastArg) MarshalBinary() ([]byte, error) {
 	a.sent = true
-	return nil, nil
+	return []byte(a.text), nil
 }
 
-// isRefusal reports whether Redis answered without writing. It names the script
-// in the error of one that failed midway.
-func isRefusal(err error) bool {
-	answer, ok := errors.AsType[redis.Error](err)
-	return ok && !strings.Contains(answer.Error(), "user_script")
+// outcome marks the error of a write that may have happened.
+func (a *lastArg) outcome(err error, refused bool) error {
+	if err != nil && a.sent && !refused {
+		return fmt.Errorf("%w: %w", store.ErrUnknown, err)
+	}
+	return err
+}
+
+// isAnswer reports whether err came from Redis, rather than from the way there.
+func isAnswer(err error) bool {
+	var answer redis.Error
+	return errors.As(err, &answer)
+}
+
+func failedInScript(err error) bool {
+	return isAnswer(err) && strings.Contains(err.Error(), "user_script")
 }
 
 // explain names the store in err, and says what to do about it.

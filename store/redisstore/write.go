@@ -20,15 +20,12 @@ func (s *Store) execute(ctx context.Context, sc script, p *program, x *store.Exc
 	return s.write(ctx, sc, p.appendTo(s.newCall(0), x))
 }
 
-// Insert implements [store.Store].
+// Insert implements [store.Store]. It has no guards, so it can be a plain
+// transaction, which costs Redis half as much as a script.
 func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 	p := s.newProgram(len(jobs))
-	for _, job := range jobs {
-		job.Version = 0
-		p.enter(&job, string(job.ID[:]))
-	}
-	_, err := s.execute(ctx, addScript, p, nil)
-	return err
+	each(jobs, p.insertJob)
+	return s.transact(ctx, p.commands())
 }
 
 // Commit implements [store.Store].
@@ -119,12 +116,13 @@ func (s *Store) decodeClaims(ctx context.Context, r reply) ([]store.Job, error) 
 		return nil, nil
 	}
 	jobs := make([]store.Job, len(ids))
+	var d decoder
 	var lacking []entry
 	var lackingAt []int
 	for i := range jobs {
 		job := &jobs[i]
 		copy(job.ID[:], ids.text(i))
-		if !decodeJob(job, encoded.text(i)) {
+		if !d.job(job, encoded.text(i)) {
 			*job = store.Job{ID: job.ID}
 		} else if i < len(args) {
 			job.Args = args.bytes(i)

@@ -2,6 +2,36 @@
 -- They are scripts so that a Cluster client sends them to the primary.
 local name = table.remove(ARGV)
 
+-- Orders strings by their bytes, as Redis does. Lua's < follows the locale.
+local function before(a, b)
+  local at, last = 1, math.min(#a, #b)
+  while at + 3 <= last do
+    local x, y = struct.unpack('>I4', a, at), (struct.unpack('>I4', b, at))
+    if x ~= y then return x < y end
+    at = at + 4
+  end
+  for i = at, last do
+    local x, y = string.byte(a, i), string.byte(b, i)
+    if x ~= y then return x < y end
+  end
+  return #a < #b
+end
+
+-- Counts the entries of a sorted set up to and including (score, member),
+-- which need not be one of them.
+local function countThrough(key, score, member)
+  local low, high = call('ZCOUNT', key, '-inf', '(' .. score), call('ZCOUNT', key, '-inf', score)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if before(member, call('ZRANGE', key, digits(middle), digits(middle))[1]) then
+      high = middle
+    else
+      low = middle + 1
+    end
+  end
+  return low
+end
+
 local function records(keys)
   return { keys, fetch(prefix .. 'records:heads', keys, #keys), fetch(prefix .. 'records:values', keys, #keys) }
 end
@@ -28,7 +58,7 @@ elseif name == 'range' then -- key, from, to, limit, and perhaps REV
 
 elseif name == 'sizes' then -- keys
   local sizes = {}
-  for i, key in ipairs(ARGV) do sizes[i] = string.format('%d', call('ZCARD', key)) end
+  for i, key in ipairs(ARGV) do sizes[i] = digits(call('ZCARD', key)) end
   return { sizes }
 
 elseif name == 'scores' then -- pairs of key and member
@@ -48,7 +78,7 @@ elseif name == 'pages' then -- direction, limit, the score and member to start a
       if tonumber(call('ZSCORE', key, member)) == tonumber(score) then last = last - 1 end
       first = math.max(last - limit + 1, call('ZCOUNT', key, '-inf', '(' .. bound))
     end
-    pages[i - 5] = first <= last and call('ZRANGE', key, first, last, 'WITHSCORES') or {}
+    pages[i - 5] = first <= last and call('ZRANGE', key, digits(first), digits(last), 'WITHSCORES') or {}
   end
   return pages
 
@@ -62,7 +92,7 @@ elseif name == 'due' then -- the due time and key to start after, the last due t
   local key = prefix .. 'records:due'
   local first = countThrough(key, ARGV[1], ARGV[2])
   local last = math.min(first + tonumber(ARGV[4]), call('ZCOUNT', key, '-inf', ARGV[3])) - 1
-  return records(first <= last and call('ZRANGE', key, first, last) or {})
+  return records(first <= last and call('ZRANGE', key, digits(first), digits(last)) or {})
 
 elseif name == 'time' then
   return { call('TIME') }
