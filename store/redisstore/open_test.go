@@ -119,19 +119,20 @@ func TestWarnings(t *testing.T) {
 	for _, c := range []struct {
 		name     string
 		settings []string
-		denied   string
+		rules    string
 		want     string
 	}{
 		{name: "durable", settings: []string{"maxmemory-policy=volatile-lru", "rename-command=CONFIG "}},
 		{name: "nothing persisted", settings: []string{"appendonly=no"}, want: "persists nothing"},
 		{name: "snapshots", settings: []string{"appendonly=no", "save=60 1"}, want: "last snapshot"},
 		{name: "no CONFIG", settings: []string{"appendonly=no", "rename-command=CONFIG "}, want: "no append-only file"},
-		{name: "no INFO", denied: "-@dangerous", want: "settings are unchecked"},
+		{name: "least rights", rules: "-@dangerous +info"},
+		{name: "no INFO", rules: "-@dangerous", want: "settings are unchecked"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := testserver.StartRedis(t, c.settings...)
-			if c.denied != "" {
-				rules := []string{"resetkeys", "~{errand}:*", "resetchannels", "&{errand}:*", c.denied}
+			if c.rules != "" {
+				rules := strings.Fields("resetkeys ~{errand}:* resetchannels &{errand}:* " + c.rules)
 				must(t, connect(t, server.RedisEndpoint).ACLSetUser(t.Context(), "default", rules...).Err())
 			}
 			log.Reset()

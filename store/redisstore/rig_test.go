@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -121,7 +122,7 @@ func ended(jobs []store.Job, state store.State) []store.Job {
 	for i := range jobs {
 		j := &jobs[i]
 		j.State, j.Owner, j.Changed, j.Due, j.Args = state, store.ID{}, changed+store.Time(i), 0, nil
-		j.Meta = append(j.ID[:], "and the history of one successful attempt..."...)
+		j.Meta = slices.Concat(j.ID[:], []byte("and the history of one successful attempt..."))
 	}
 	return jobs
 }

@@ -21,7 +21,7 @@ func (s *Store) execute(ctx context.Context, sc script, p *program, x *store.Exc
 }
 
 // Insert implements [store.Store]. It has no guards, so it can be a plain
-// transaction, which costs Redis half as much as a script.
+// transaction, which for one job costs Redis half as much as a script.
 func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 	p := s.newProgram(len(jobs))
 	each(jobs, p.insertJob)
