@@ -2,7 +2,7 @@ package pgstore
 
 import "context"
 
-// checkSQL returns a row for each warning.
+// checkSQL returns a row for each warning. $1 is the age at which a transaction is old.
 const checkSQL = `
 SELECT format('PostgreSQL runs with %s = off, so %s; turn it on', name, harm)
 FROM (VALUES
@@ -36,20 +36,26 @@ FROM (
 	SELECT format('the transaction of process %s', pid), 'end it, or set idle_in_transaction_session_timeout'
 	FROM pg_stat_activity
 	WHERE datname = current_database() AND backend_type = 'client backend'
-		AND (xact_start < now() - interval '5 minutes' AND coalesce(backend_xmin, backend_xid) IS NOT NULL
+		AND pid <> pg_backend_pid() AND (xact_start < now() - $1::interval AND coalesce(backend_xmin, backend_xid) IS NOT NULL
 			OR greatest(age(backend_xmin), age(backend_xid)) > 1000000)
 	UNION ALL
 	SELECT format('the prepared transaction %L', gid), 'commit it or roll it back'
-	FROM pg_prepared_xacts WHERE database = current_database() AND prepared < now() - interval '5 minutes'
+	FROM pg_prepared_xacts WHERE database = current_database() AND prepared < now() - $1::interval
 	UNION ALL
 	SELECT format('the replication slot %I', slot_name), 'let its replica catch up, or drop it'
 	FROM pg_replication_slots WHERE age(xmin) > 1000000
 ) h(holder, remedy)`
 
 // Check implements [store.Store].
-func (s *Store) Check(ctx context.Context) ([]string, error) {
+func (s *Store) Check(ctx context.Context) ([]string, error) { return s.check(ctx, "5 minutes") }
+
+func (s *Store) check(ctx context.Context, oldAfter string) ([]string, error) {
 	var warnings []string
-	err := s.read(ctx, statement{sql: s.schema.expand(checkSQL), each: func(r row) { warnings = append(warnings, r.text(0)) }})
+	err := s.read(ctx, statement{
+		sql:  s.schema.expand(checkSQL),
+		args: []arg{textType.one(oldAfter)},
+		each: func(r row) { warnings = append(warnings, r.text(0)) },
+	})
 	if err != nil {
 		return nil, err
 	}

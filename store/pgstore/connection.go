@@ -14,7 +14,8 @@ import (
 // not leave a write in doubt.
 const pingAfter = time.Second
 
-// The functions rely on this level, whatever the database's default.
+// The functions rely on this level, whatever the database's default. A session
+// of the store's own is set to it once, and there a batch is a transaction by itself.
 var begin, commit = statement{sql: "BEGIN ISOLATION LEVEL READ COMMITTED"}, statement{sql: "COMMIT"}
 
 var binaryFormat = []int16{pgtype.BinaryFormatCode}
@@ -39,6 +40,11 @@ func greet(ctx context.Context, conn *pgconn.PgConn) error {
 		return err
 	}
 	pooled := string(results[0].Rows[0][0]) != strconv.FormatUint(uint64(conn.PID()), 10)
+	if !pooled {
+		if err := conn.Exec(ctx, "SET default_transaction_isolation = 'read committed'").Close(); err != nil {
+			return err
+		}
+	}
 	conn.CustomData()[connectionKey] = &connection{conn, pooled, map[string]*pgconn.StatementDescription{}, time.Now()}
 	return nil
 }
@@ -54,23 +60,26 @@ func (c *connection) ping(ctx context.Context) error {
 }
 
 // transact runs statements as one transaction in one round trip. With an error,
-// started says whether the server may have begun it.
-func (c *connection) transact(ctx context.Context, statements []statement) (started bool, err error) {
+// reached says whether the server may have acted on it.
+func (c *connection) transact(ctx context.Context, statements []statement) (reached bool, err error) {
 	if time.Since(c.lastUsed) > pingAfter {
 		if err := c.ping(ctx); err != nil {
 			return false, err
 		}
+	}
+	if c.pooled {
+		statements = slices.Concat([]statement{begin}, statements, []statement{commit})
 	}
 	batch, err := c.batch(ctx, statements)
 	if err != nil {
 		return false, err
 	}
 	results := c.ExecBatch(ctx, batch)
-	begun := results.NextResult()
-	for i := 0; i < len(statements) && results.NextResult(); i++ {
+	answered := 0
+	for ; results.NextResult(); answered++ {
 		rows := results.ResultReader()
 		for rows.NextRow() {
-			if each := statements[i].each; each != nil {
+			if each := statements[answered].each; each != nil {
 				each(rows.Values())
 			}
 		}
@@ -78,13 +87,13 @@ func (c *connection) transact(ctx context.Context, statements []statement) (star
 	}
 	err = results.Close()
 	c.lastUsed = time.Now()
-	serverHadLeft := !begun && hasCode(err, classShutdown)
+	serverHadLeft := answered == 0 && hasCode(err, classShutdown)
 	return !serverHadLeft && !pgconn.SafeToRetry(err), err
 }
 
 func (c *connection) batch(ctx context.Context, statements []statement) (*pgconn.Batch, error) {
 	batch := &pgconn.Batch{}
-	for _, s := range slices.Concat([]statement{begin}, statements, []statement{commit}) {
+	for _, s := range statements {
 		values, oids := make([][]byte, len(s.args)), make([]uint32, len(s.args))
 		for i, a := range s.args {
 			values[i], oids[i] = a.value, a.oid

@@ -121,7 +121,7 @@ func (o *operations) foldCounts(ctx context.Context) {
 	_ = o.write(ctx, o.schema.call("fold_counts", nil, bigintType.one(known.first), bigintType.array(known.others)))
 }
 
-// Counts are folded when a read finds this many rows more than streams, and by
+// Counts are folded when a read finds this many rows beyond two a stream, and by
 // writers too, since there may be no reader.
 const (
 	foldAtSpareRows = 100

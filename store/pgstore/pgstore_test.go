@@ -208,6 +208,11 @@ func TestCheck(t *testing.T) {
 	execute(t, pg.URL, "ALTER TABLE errand.errand_labels SET UNLOGGED")
 	wantWarning(t, s, "errand_labels is unlogged")
 
+	holdSnapshot(t, pg.URL)
+	if warnings, err := pgstore.CheckWithAge(s, t.Context(), "0"); !strings.Contains(strings.Join(warnings, "\n"), "is old") {
+		t.Errorf("with an old transaction: %q, %v", warnings, err)
+	}
+
 	readOnly := open(t, pg.URL+"&default_transaction_read_only=on")
 	wantWarning(t, readOnly, "read-only")
 	wantError(t, readOnly.Insert(t.Context(), []store.Job{newJob(mail)}), "read-only")

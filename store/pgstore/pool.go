@@ -120,7 +120,7 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 	}
 	defer lent.Release()
 	conn := connectionOf(lent.Conn().PgConn())
-	started, err := conn.transact(ctx, statements)
+	reached, err := conn.transact(ctx, statements)
 	if err == nil {
 		return settled, nil
 	}
@@ -139,7 +139,7 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 	if !errors.Is(err, context.Canceled) {
 		p.reset()
 	}
-	if started {
+	if reached {
 		return unknown, err
 	}
 	return unstarted, err

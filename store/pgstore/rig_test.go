@@ -112,7 +112,7 @@ func finished(jobs []store.Job) []store.Job {
 	for i := range jobs {
 		j := &jobs[i]
 		j.State, j.Owner, j.Changed, j.Args = store.FirstEnded, store.ID{}, now+store.Time(i), nil
-		j.Meta = append(j.ID[:16:16], "and the history of one successful attempt..."...)
+		j.Meta = slices.Concat(j.ID[:], []byte("and the history of one successful attempt..."))
 	}
 	return jobs
 }

@@ -13,12 +13,12 @@ LANGUAGE plpgsql STABLE {{template "pinned"}} AS $$
 BEGIN
 	RETURN QUERY WITH seen AS (SELECT * FROM @counts_since(first_writer, other_writers)),
 	sums AS (
-		SELECT {{template "sums"}}, count(*) - 1 AS spare FROM seen c
+		SELECT {{template "sums"}} FROM seen c
 		WHERE c.stream & 31 = 1 OR NOT only_enqueued GROUP BY c.stream
 	)
 	SELECT s.stream, s.n, s.queue, s.kind, s.head, NULL::bigint, NULL::bigint, NULL FROM sums s WHERE s.n > 0
 	UNION ALL
-	SELECT NULL, NULL, NULL, NULL, NULL, (SELECT sum(spare)::bigint FROM sums), (SELECT min(writer) FROM seen), pg_current_snapshot()::text;
+	SELECT NULL, NULL, NULL, NULL, NULL, count(*) - 2 * count(DISTINCT c.stream), min(c.writer), pg_current_snapshot()::text FROM seen c;
 END $$;
 
 -- Leaves one row for each stream that has jobs, its head moved up to the first of them.

@@ -10,7 +10,7 @@ RETURN CASE state WHEN 1 THEN priority ELSE 0 END;
 
 -- State 1 is enqueued and 2 is running. Times are microseconds since 1970.
 CREATE TABLE @jobs (
-	id       uuid PRIMARY KEY,
+	id       uuid PRIMARY KEY WITH (fillfactor = 30), -- leaves room for a job's three row versions
 	lane     bigint NOT NULL, -- a hash of queue and kind; lane + state names a stream
 	version  bigint NOT NULL,
 	changed  bigint NOT NULL,
