@@ -24,7 +24,8 @@ CREATE TABLE @jobs (
 	labels   text COLLATE "C", -- one a line
 	meta     bytea NOT NULL,
 	args     bytea NOT NULL
-) WITH ({{template "vacuum" 20000}});
+) WITH (fillfactor = 45, -- so that a job's next version fits on its page
+	{{template "vacuum" 20000}});
 -- Most rows are in just one of these.
 CREATE INDEX errand_jobs_stream ON @jobs ((lane + state), @place(@rank(state, priority), changed, id)) WHERE state <> 2;
 CREATE INDEX errand_jobs_running ON @jobs (owner) WHERE state = 2;

@@ -30,7 +30,7 @@ CREATE FUNCTION @put_jobs(
 	{{template "changeable"}},
 	{{template "deltas"}}
 ) RETURNS SETOF uuid
-LANGUAGE plpgsql {{template "pinned"}} AS $$
+LANGUAGE plpgsql SET lock_timeout = '1s' {{template "pinned"}} AS $$
 DECLARE
 	written uuid[];
 BEGIN
@@ -40,7 +40,9 @@ BEGIN
 		FROM (SELECT unnest(ids) AS id, unnest(versions) AS version, unnest(old_streams) AS stream, {{template "unnest changeable"}}) u
 		-- With = the planner might read a table that it takes for small from end to end.
 		WHERE j.id BETWEEN u.id AND u.id AND j.version = coalesce(u.version, versions[1]) AND j.lane + j.state = coalesce(u.stream, old_streams[1])
-			AND EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED)
+			-- A row untouched since its claim is free. Only a lock taken in the
+			-- instant between this test and the write is waited for.
+			AND (j.state = 2 AND j.xmax = j.xmin OR EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED))
 		RETURNING j.id
 	)
 	SELECT array_agg(id) INTO written FROM moved;
