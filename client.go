@@ -1,0 +1,140 @@
+package errand
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Client enqueues, inspects and controls the jobs of one store. It is safe for
+// concurrent use and needs no closing. Share one: calls that overlap share a write.
+type Client struct {
+	engine     *lifecycle.Engine
+	middleware []EnqueueMiddleware
+	enqueue    EnqueueFunc
+	waits      *waits
+	actor      string
+}
+
+// EnqueueFunc stores requests, all or none, and returns an ID for each.
+type EnqueueFunc func(ctx context.Context, requests []Request) ([]ID, error)
+
+// EnqueueMiddleware wraps every enqueue of a client. For a batch it gets the
+// batch and its members. It must pass on as many requests as it got, in a slice
+// of its own if it changes any. The jobs of schedules and alerts, which servers
+// make, do not pass through it.
+type EnqueueMiddleware func(next EnqueueFunc) EnqueueFunc
+
+// NewClient returns a client on a store. The first middleware is the outermost.
+func NewClient(s store.Store, middleware ...EnqueueMiddleware) *Client {
+	e := lifecycle.New(s)
+	return (&Client{middleware: slices.Clone(middleware), waits: newWaits(e)}).on(e)
+}
+
+// on returns a copy of c that works through e.
+func (c *Client) on(e *lifecycle.Engine) *Client {
+	copied := *c
+	copied.engine = e
+	copied.enqueue = copied.store
+	for _, wrap := range slices.Backward(c.middleware) {
+		copied.enqueue = wrap(copied.enqueue)
+	}
+	return &copied
+}
+
+// In returns the same client inside a transaction of the caller's, which a
+// store's Tx function wraps. What it enqueues exists only if the transaction commits.
+//
+// On PostgreSQL an enqueue then only inserts, so that it cannot abort the
+// transaction. Keys and parents are looked at after the commit, and a job that
+// turns out to be a duplicate or to lack a parent ends Skipped.
+func (c *Client) In(tx store.CallerTx) *Client { return c.on(c.engine.In(tx)) }
+
+// As returns the same client, acting for someone. Jobs' histories, schedules and
+// queues record that name with the changes that it makes.
+func (c *Client) As(name string) *Client {
+	copied := *c
+	copied.actor = name
+	return &copied
+}
+
+// Store returns the store that the client works on.
+func (c *Client) Store() store.Store { return c.engine.Store }
+
+// Enqueue stores a job. Once it returns nil the job is durable and will run.
+//
+// If the store's reply is lost and errand cannot find out what happened, the
+// error matches [store.ErrUnknown]; after any other error nothing was stored.
+func (c *Client) Enqueue(ctx context.Context, r Request) (ID, error) {
+	ids, err := c.EnqueueMany(ctx, []Request{r})
+	if err != nil {
+		return ID{}, err
+	}
+	return ids[0], nil
+}
+
+// EnqueueMany stores up to 1,000,000 jobs, all or none, and returns their IDs in order.
+func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]ID, error) {
+	ids, err := c.enqueue(ctx, requests)
+	if err == nil && len(ids) != len(requests) {
+		return nil, fmt.Errorf("errand: enqueue middleware returned %d IDs for %d requests", len(ids), len(requests))
+	}
+	return ids, err
+}
+
+func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
+	if len(requests) > lifecycle.MaxCall {
+		return nil, invalid("%d jobs are in one call; the limit is 1,000,000", len(requests))
+	}
+	drafts := make([]*lifecycle.Job, len(requests))
+	var duplicates map[int]*bool
+	for i := range requests {
+		d, err := requests[i].draft(onJob)
+		if err != nil && len(requests) > 1 {
+			err = fmt.Errorf("%w (request %d of %d)", err, i+1, len(requests))
+		}
+		if err != nil {
+			return nil, err
+		}
+		if d.ID = store.ID(requests[i].id); requests[i].id.IsZero() {
+			d.ID = lifecycle.NewID()
+		}
+		if drafts[i] = d.Job; d.duplicate != nil {
+			if duplicates == nil {
+				duplicates = map[int]*bool{}
+			}
+			duplicates[i] = d.duplicate
+		}
+	}
+	stored, err := c.engine.Enqueue(ctx, drafts)
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]ID, len(stored))
+	for i, id := range stored {
+		ids[i] = ID(id)
+	}
+	for i, duplicate := range duplicates {
+		*duplicate = stored[i] != drafts[i].ID
+	}
+	return ids, nil
+}
+
+// Request returns a request for a kind that is known only by name, with the
+// defaults that a server published for it. The error matches [ErrNotFound] if
+// none ever has. Empty arguments are JSON's null.
+func (c *Client) Request(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
+	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
+		return Request{}, err
+	}
+	spec, err := c.engine.Kind(ctx, kind)
+	if err != nil {
+		return Request{}, err
+	}
+	r := Request{kind: &spec}.WithArgs(args).With(opts...)
+	return r, r.err
+}

@@ -1,0 +1,98 @@
+package errand
+
+import (
+	"context"
+	"slices"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Cancel ends an unfinished job, or a batch with all its members. A running job
+// has its context cancelled, on whichever server it runs, and is Cancelled once
+// its handler returns an error. For a job that has ended in another way, the
+// error matches [ErrState].
+func (c *Client) Cancel(ctx context.Context, id ID) error {
+	_, err := c.engine.Act(ctx, lifecycle.Cancel, store.ID(id), c.actor)
+	return err
+}
+
+// Requeue sends a Failed or Cancelled job through its stages again, with a fresh
+// count of retries, and brings back the children that it skipped. For a batch it
+// does so for the failed and cancelled members. Of a Succeeded job it makes a
+// linked copy. It returns the ID of the job that will run.
+func (c *Client) Requeue(ctx context.Context, id ID) (ID, error) {
+	run, err := c.engine.Act(ctx, lifecycle.Requeue, store.ID(id), c.actor)
+	if err != nil {
+		return ID{}, err
+	}
+	return ID(run), nil
+}
+
+// RunNow ends the wait of a Scheduled or Retrying job.
+func (c *Client) RunNow(ctx context.Context, id ID) error {
+	_, err := c.engine.Act(ctx, lifecycle.RunNow, store.ID(id), c.actor)
+	return err
+}
+
+// Delete cancels a job and erases it with its log, steps, result and keys; a
+// batch goes with its members. A running job is hidden at once and erased when
+// its handler returns.
+func (c *Client) Delete(ctx context.Context, id ID) error {
+	_, err := c.engine.Act(ctx, lifecycle.Delete, store.ID(id), c.actor)
+	return err
+}
+
+// CancelWhere cancels the jobs that match f, and returns how many, also with an
+// error. It refuses a filter that selects nothing in particular.
+func (c *Client) CancelWhere(ctx context.Context, f Filter) (int, error) {
+	return c.actWhere(ctx, lifecycle.Cancel, f, Awaiting, Scheduled, Throttled, Enqueued, Running, Retrying)
+}
+
+// RequeueWhere is [Client.CancelWhere] for [Client.Requeue]. It copies Succeeded
+// jobs only if f names that state, or their IDs.
+func (c *Client) RequeueWhere(ctx context.Context, f Filter) (int, error) {
+	if len(f.IDs) > 0 || slices.Contains(f.States, Succeeded) {
+		return c.actWhere(ctx, lifecycle.Requeue, f, Failed, Cancelled, Succeeded)
+	}
+	return c.actWhere(ctx, lifecycle.Requeue, f, Failed, Cancelled)
+}
+
+// RunNowWhere is [Client.CancelWhere] for [Client.RunNow].
+func (c *Client) RunNowWhere(ctx context.Context, f Filter) (int, error) {
+	return c.actWhere(ctx, lifecycle.RunNow, f, Scheduled, Retrying)
+}
+
+// DeleteWhere is [Client.CancelWhere] for [Client.Delete].
+func (c *Client) DeleteWhere(ctx context.Context, f Filter) (int, error) {
+	return c.actWhere(ctx, lifecycle.Delete, f, States()...)
+}
+
+func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter, states ...State) (int, error) {
+	s, err := f.search()
+	if err != nil {
+		return 0, err
+	}
+	if len(s.IDs)+len(s.States)+len(s.Kinds)+len(s.Queues)+len(s.Labels)+len(s.Text) == 0 && s.Since+s.Until == 0 && f.ChildOf.IsZero() {
+		return 0, invalid("the filter is empty and would select every job; name their states to mean that")
+	}
+	if len(f.States) > 0 {
+		states = slices.DeleteFunc(states, func(state State) bool { return !slices.Contains(f.States, state) })
+	}
+	if f.States = states; len(states) == 0 {
+		return 0, nil
+	}
+	s, _ = f.search() // checked above
+	return c.engine.ActWhere(ctx, action, s, c.actor)
+}
+
+// PauseQueue stops all servers from starting the queue's jobs, within a fifth of
+// a second. Running jobs go on, and new ones are still taken in.
+func (c *Client) PauseQueue(ctx context.Context, queue string) error {
+	return c.engine.PauseQueue(ctx, queue, true, c.actor)
+}
+
+// ResumeQueue undoes [Client.PauseQueue].
+func (c *Client) ResumeQueue(ctx context.Context, queue string) error {
+	return c.engine.PauseQueue(ctx, queue, false, c.actor)
+}

@@ -1,0 +1,72 @@
+package errand
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/worker"
+)
+
+// A call that errand refuses changes nothing, and its error matches one of these
+// under [errors.Is]. Any other error comes from the store or the context.
+var (
+	// ErrInvalid means that the input is wrong in itself, or past a limit.
+	ErrInvalid = lifecycle.ErrInvalid
+	// ErrNotFound means that a job, parent, batch, schedule or kind does not exist.
+	ErrNotFound = lifecycle.ErrNotFound
+	// ErrState means that the job's state, or another job's hold on its key, rules the call out.
+	ErrState = lifecycle.ErrState
+)
+
+// When a handler's context ends, [context.Cause] returns one of these.
+var (
+	// ErrCancelled means that someone cancelled or deleted the job.
+	ErrCancelled = worker.ErrCancelled
+	// ErrTimeout means that the attempt outlasted its [Timeout].
+	ErrTimeout = worker.ErrTimeout
+	// ErrShutdown means that the server is stopping. If the handler returns an
+	// error now, the job goes back to its queue at no cost in attempts.
+	ErrShutdown = worker.ErrShutdown
+	// ErrLeaseLost means that another server may start the job, or already has.
+	ErrLeaseLost = lifecycle.ErrLeaseLost
+)
+
+// JobError is the error of [Client.Wait] for a job that ended without success.
+type JobError struct {
+	ID     ID
+	Kind   string
+	State  State
+	Reason string
+}
+
+func (e *JobError) Error() string {
+	return fmt.Sprintf("job %s (%s) %s: %s", e.ID, e.Kind, e.State, e.Reason)
+}
+
+// Permanent wraps a handler's error so that the job fails without a retry.
+// Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &worker.Directive{Err: err, Verdict: lifecycle.Fatal}
+}
+
+// RetryAfter wraps a handler's error so that the next attempt comes after d
+// instead of the usual back-off. RetryAfter(nil, d) is nil.
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return &worker.Directive{Err: err, Verdict: lifecycle.Failure, Wait: max(d, 1)}
+}
+
+// Snooze returns the error with which a handler asks to run again after d, at no
+// cost in attempts.
+func Snooze(d time.Duration) error {
+	return &worker.Directive{Err: errors.New("snoozed for " + d.String()), Verdict: lifecycle.Snoozed, Wait: d}
+}
+
+func invalid(format string, args ...any) error { return lifecycle.Refuse(ErrInvalid, format, args...) }

@@ -1,0 +1,163 @@
+package errand
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Filter selects jobs. A job must match every field that is set.
+type Filter struct {
+	IDs           []ID
+	States        []State
+	Kinds, Queues []string
+	Tag           string    // exactly
+	Schedule      string    // the runs of this schedule
+	Batch         ID        // the direct members of this batch
+	ChildOf       ID        // the jobs that have this one as a parent
+	Since, Until  time.Time // on the job's last change, inclusive
+	// Text must be in the arguments or the error, in any case. It has no index,
+	// so the search reads every job that the other fields select.
+	Text string
+
+	// Limit is the most jobs to return, 50 by default and 10,000 at most. For
+	// CancelWhere and its like it is the most to act on, and by default all.
+	Limit int
+	// Cursor goes on from an earlier Page with the same filter.
+	Cursor string
+	// MaxScan makes Find return after looking at about this many jobs, with a
+	// page that may be short or empty and a Cursor. By default it fills the page.
+	MaxScan int
+}
+
+// Page is a part of the jobs that match a filter.
+type Page struct {
+	Jobs   []*Job
+	Cursor string // for the next page; empty if there is none
+}
+
+const (
+	defaultPage = 50
+	maxPage     = 10_000
+)
+
+func (f *Filter) search() (s lifecycle.Search, err error) {
+	s = lifecycle.Search{
+		Query:   store.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Cursor: f.Cursor, Limit: f.Limit},
+		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), MaxScan: f.MaxScan,
+	}
+	bound := func(t time.Time) store.Time {
+		if t.IsZero() {
+			return 0
+		}
+		return min(max(store.TimeOf(t), 1), store.EndOfTime)
+	}
+	s.Since, s.Until = bound(f.Since), bound(f.Until)
+	for _, state := range f.States {
+		stored := lifecycle.StoredStates(string(state))
+		if stored == nil {
+			return s, invalid("%.60q is not a state; the states are %v", state, States())
+		}
+		s.States = append(s.States, stored...)
+	}
+	names := slices.Concat(f.Kinds, f.Queues)
+	if !f.Batch.IsZero() {
+		s.Labels = append(s.Labels, lifecycle.BatchLabel(store.ID(f.Batch)))
+	}
+	if f.Schedule != "" {
+		s.Labels, names = append(s.Labels, lifecycle.ScheduleLabel+f.Schedule), append(names, f.Schedule)
+	}
+	if f.Tag != "" {
+		s.Labels, names = append(s.Labels, lifecycle.TagLabel+f.Tag), append(names, f.Tag)
+	}
+	for _, name := range names {
+		err = cmp.Or(err, lifecycle.CheckName("a name in the filter", name))
+	}
+	if f.Limit < 0 {
+		return s, invalid("the filter's Limit is %d", f.Limit)
+	}
+	return s, err
+}
+
+// Find returns the jobs that match a filter, latest change first. With a Tag, a
+// Schedule or a Batch the order is newest job first, and with IDs or ChildOf
+// oldest job first.
+func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
+	s, err := f.search()
+	if err != nil {
+		return Page{}, err
+	}
+	if s.Limit, s.WithArgs = cmp.Or(s.Limit, defaultPage), true; s.Limit > maxPage {
+		return Page{}, invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
+	}
+	found, cursor, err := c.engine.Find(ctx, s)
+	page := Page{Jobs: make([]*Job, len(found)), Cursor: cursor}
+	for i, j := range found {
+		page.Jobs[i] = newJob(j)
+	}
+	return page, err
+}
+
+// Job returns a job as it is now.
+func (c *Client) Job(ctx context.Context, id ID) (*Job, error) {
+	j, err := c.engine.Get(ctx, store.ID(id), true)
+	if err != nil {
+		return nil, err
+	}
+	job := newJob(j)
+	if job.State != Enqueued || c.engine.InTx() {
+		return job, nil
+	}
+	paused, err := c.engine.PausedQueues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := c.Servers(ctx)
+	if _, ok := paused[job.Queue]; ok {
+		job.WaitingFor = fmt.Sprintf("the queue %q to be resumed", job.Queue)
+	} else if !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(job.Queue, job.Kind) }) {
+		job.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", job.Kind, job.Queue)
+	}
+	return job, err
+}
+
+// LogLine is an entry of a job's log.
+type LogLine struct {
+	Time  time.Time
+	Level slog.Level
+	Text  string
+}
+
+// LogPage is a part of a job's log.
+type LogPage struct {
+	Lines []LogLine
+	// Next is where to go on from, also once the job has logged more.
+	Next int64
+	// Size is where the log ends for now. Next is less while there is more to read.
+	Size int64
+	// Done says that the job has ended and nothing is left to read.
+	Done bool
+}
+
+// Log reads a job's log, of all its attempts, from 0 or from an earlier page's
+// Next. Any other position, such as Size less some bytes, reads from the next
+// line on. A running job's lines arrive within about a third of a second.
+func (c *Client) Log(ctx context.Context, id ID, from int64) (LogPage, error) {
+	j, err := c.engine.Get(ctx, store.ID(id), false)
+	if err != nil {
+		return LogPage{}, err
+	}
+	lines, next, err := c.engine.ReadLog(ctx, j, max(from, 0))
+	page := LogPage{Lines: make([]LogLine, len(lines)), Next: next, Size: j.LogEnd(), Done: j.State.Ended() && next >= j.LogEnd()}
+	for i, l := range lines {
+		page.Lines[i] = LogLine{l.Time.Std(), l.Level, l.Text}
+	}
+	return page, err
+}

@@ -1,0 +1,173 @@
+package errand
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/store"
+)
+
+// Attempt describes one run of a job's handler.
+type Attempt struct {
+	ID    ID // of the job
+	Kind  string
+	Queue string
+	// Attempt counts from 1 up to MaxAttempts. A snooze, a shutdown or a lost
+	// server does not advance it.
+	Attempt, MaxAttempts int
+	Args                 json.RawMessage // must not be changed in place
+	Tags                 []string
+	Headers              map[string]string
+	Batch                ID // the batch that the job is a member of
+	Schedule             string
+	// Tick is the time for which a schedule made the job, the same on every retry.
+	Tick    time.Time
+	Created time.Time
+}
+
+func newAttempt(j *lifecycle.Job) Attempt {
+	return Attempt{
+		ID: ID(j.ID), Kind: j.Kind, Queue: j.Queue, Attempt: j.Failures + 1, MaxAttempts: j.MaxAttempts(),
+		Args: j.Args, Tags: tagsOf(j), Headers: headersOf(j),
+		Batch: ID(j.Batch), Schedule: j.Schedule, Tick: j.Tick.Std(), Created: j.Created.Std(),
+	}
+}
+
+// Current returns the attempt that ctx belongs to. Outside a handler it is zero.
+func Current(ctx context.Context) Attempt {
+	if a := worker.From(ctx); a != nil {
+		return newAttempt(&a.Job)
+	}
+	return Attempt{}
+}
+
+// Logger returns a logger whose lines, of every level, are kept with the job;
+// see [Client.Log]. A log holds 10 MiB: its first MiB and its newest lines.
+// Outside a handler it returns slog's default.
+func Logger(ctx context.Context) *slog.Logger {
+	if a := worker.From(ctx); a != nil {
+		return a.Logger()
+	}
+	return slog.Default()
+}
+
+// SetProgress reports that done of total units are done, with an optional note.
+// It is cheap: only the latest is stored, a few times a second.
+func SetProgress(ctx context.Context, done, total int64, note string) {
+	if a := worker.From(ctx); a != nil {
+		a.SetProgress(lifecycle.Progress{Done: done, Total: total, Note: lifecycle.Clip(note, 1<<10)})
+	}
+}
+
+// SetResult sets the value that is stored, as JSON, with the attempt's outcome.
+// It refuses one that cannot be encoded or is over 1 MiB.
+func SetResult[T any](ctx context.Context, v T) error {
+	result, err := encode("the result", v, payload.Encode)
+	if a := worker.From(ctx); a != nil && err == nil {
+		a.SetResult(result)
+	}
+	return err
+}
+
+func encode[T any](what string, v T, as func(T) ([]byte, error)) ([]byte, error) {
+	encoded, err := as(v)
+	if err != nil {
+		return nil, invalid("%s cannot be encoded: %w", what, err)
+	}
+	return encoded, lifecycle.CheckPayload(what, encoded)
+}
+
+// Parents returns the jobs that this one waited for, in the order named, with
+// their results and errors. One that has been deleted is left out.
+func Parents(ctx context.Context) ([]*Job, error) {
+	a := worker.From(ctx)
+	if a == nil {
+		return nil, nil
+	}
+	var ids []store.ID
+	for _, p := range a.Job.Parents {
+		if p.Declared() {
+			ids = append(ids, p.ID)
+		}
+	}
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	found, _, err := a.Engine().Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, WithArgs: true, Limit: len(ids)}})
+	byID := make(map[store.ID]*lifecycle.Job, len(found))
+	for _, j := range found {
+		byID[j.ID] = j
+	}
+	var parents []*Job
+	for _, id := range ids {
+		if j := byID[id]; j != nil {
+			parents = append(parents, newJob(j))
+		}
+	}
+	return parents, err
+}
+
+// Step runs fn unless an earlier attempt of this job finished the step of this
+// name, and returns the step's result. A retry, a rescue or a requeue thus goes on
+// after the last finished step. A step that is cut short runs again.
+//
+// The result is stored as JSON, up to 1 MiB. Each name is one step, so in a loop
+// put the item into it. Outside a handler, Step just calls fn.
+func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (result T, err error) {
+	if err := lifecycle.CheckKey("the step's name", name); err != nil {
+		return result, err
+	}
+	a := worker.From(ctx)
+	if a == nil {
+		return fn(ctx)
+	}
+	stored, err := a.BeginStep(ctx, name)
+	if err != nil {
+		return result, err
+	}
+	if stored == nil {
+		var fresh T
+		if fresh, err = fn(ctx); err == nil {
+			stored, err = encode(fmt.Sprintf("step %q", name), fresh, payload.EncodeExactly)
+		}
+		if err = a.EndStep(ctx, name, stored, err); err != nil {
+			return fresh, err
+		}
+	}
+	// The first run also gets what was stored, so that it cannot rely on more.
+	if err := payload.Decode(stored, &result); err != nil {
+		return result, fmt.Errorf("errand: the result of step %q does not decode: %w", name, err)
+	}
+	return result, nil
+}
+
+// Do is [Step] for a function with no result.
+func Do(ctx context.Context, name string, fn func(context.Context) error) error {
+	_, err := Step(ctx, name, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) })
+	return err
+}
+
+// Complete marks the job of a handler's ctx as Succeeded inside the handler's own
+// transaction, so that the handler's writes and the job's success commit together:
+//
+//	err = client.In(pgstore.Tx(tx)).Complete(ctx)
+//
+// After an error, roll back; it matches [ErrLeaseLost] if the attempt is no longer
+// the job's current one. Once the transaction has committed, what the handler
+// returns or logs is ignored.
+func (c *Client) Complete(ctx context.Context) error {
+	a := worker.From(ctx)
+	switch {
+	case a == nil:
+		return invalid("Complete needs a handler's context")
+	case !c.engine.InTx():
+		return invalid("Complete needs a client inside a transaction; see Client.In")
+	}
+	return a.Complete(ctx, c.engine)
+}

@@ -1,0 +1,150 @@
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// standbyPoll is how often a candidate looks whether a name is free.
+const standbyPoll = 250 * time.Millisecond
+
+// Lease is a name that one process at a time holds.
+type Lease struct {
+	Store  store.Store
+	Name   string
+	Holder string // for people
+	Term   time.Duration
+	// Lost is the cause with which the holder's work is cancelled.
+	Lost error
+	// Report hears the result of each call to the store.
+	Report func(error)
+}
+
+type claim struct {
+	Token  string
+	Holder string
+	Term   time.Duration
+}
+
+func key(name string) string { return "lease/" + name }
+
+func read(ctx context.Context, s store.Store, name string) (r store.Record, c claim, err error) {
+	found, err := s.Records(ctx, []string{key(name)})
+	if err != nil {
+		return r, c, err
+	}
+	_ = json.Unmarshal(found[0].Value, &c) // an absent or damaged claim is nobody's
+	return found[0], c, nil
+}
+
+// HolderOf returns who last held a name and has not given it up, if anyone.
+func HolderOf(ctx context.Context, s store.Store, name string) (string, error) {
+	_, c, err := read(ctx, s, name)
+	return c.Holder, err
+}
+
+// Hold waits for the name, runs work while it has it, and gives it up when work
+// returns. If the lease may have run out, work is cancelled and Hold waits for
+// the name again. It returns work's error, or nil if ctx ends while it waits.
+func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) error {
+	for {
+		mine := claim{rand.Text(), l.Holder, l.Term}
+		sent, ok := l.acquire(ctx, mine)
+		if !ok {
+			l.release(ctx, mine)
+			return nil
+		}
+		if lost, err := l.run(ctx, mine, sent, work); !lost {
+			return err
+		}
+	}
+}
+
+func (l *Lease) acquire(ctx context.Context, mine claim) (sent time.Time, ok bool) {
+	judge := Judge{Term: l.Term}
+	for ctx.Err() == nil {
+		sent = time.Now()
+		if l.write(ctx, mine, func(r store.Record, c claim) bool {
+			term := func(store.Record) time.Duration { return c.Term }
+			return r.Version == 0 || c.Token == mine.Token || len(judge.Look([]store.Record{r}, term)) > 0
+		}) {
+			return sent, true
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(standbyPoll, Renewal(l.Term))):
+		}
+	}
+	return sent, false
+}
+
+// write stores a claim if may allows it, and reports whether it did.
+func (l *Lease) write(ctx context.Context, mine claim, may func(store.Record, claim) bool) bool {
+	limited, cancel := context.WithTimeout(ctx, Patience(l.Term))
+	defer cancel()
+	r, current, err := read(limited, l.Store, l.Name)
+	written := err == nil && may(r, current)
+	if written {
+		r.Value, _ = json.Marshal(mine) // it has only strings and a number
+		err = l.Store.Commit(limited, store.Change{PutRecords: []store.Record{r}})
+	}
+	if ctx.Err() == nil && !errors.Is(err, store.ErrConflict) {
+		l.Report(err)
+	}
+	return written && err == nil
+}
+
+func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(context.Context) error) (lost bool, err error) {
+	held, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	expiry := time.AfterFunc(time.Until(sent.Add(Trust(l.Term))), func() { cancel(l.Lost) })
+	defer expiry.Stop()
+
+	// Renewal outlasts ctx, since the name stays taken until work returns.
+	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for tick := time.Tick(Renewal(l.Term)); ; {
+			select {
+			case <-renewing.Done():
+				return
+			case <-tick:
+			}
+			sent := time.Now()
+			if l.write(renewing, mine, func(_ store.Record, c claim) bool {
+				if c.Token != mine.Token {
+					cancel(l.Lost)
+				}
+				return c.Token == mine.Token
+			}) {
+				expiry.Reset(time.Until(sent.Add(Trust(l.Term))))
+			}
+		}
+	}()
+	defer func() {
+		stop()
+		<-stopped
+		l.release(ctx, mine)
+	}()
+	err = work(held)
+	return errors.Is(context.Cause(held), l.Lost), err
+}
+
+// release frees the name if it is ours. If that fails, the lease runs out.
+func (l *Lease) release(ctx context.Context, mine claim) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Patience(l.Term))
+	defer cancel()
+	for err := store.ErrConflict; errors.Is(err, store.ErrConflict); {
+		var r store.Record
+		var c claim
+		if r, c, err = read(ctx, l.Store, l.Name); err == nil && c.Token == mine.Token {
+			err = l.Store.Commit(ctx, store.Change{DeleteRecords: []store.Record{r}})
+		}
+	}
+}

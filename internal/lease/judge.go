@@ -1,0 +1,58 @@
+// Package lease decides who holds a name, without comparing two clocks.
+//
+// A holder rewrites a record again and again, and trusts its lease for part of
+// a term from when it sent its last successful write. Others judge it gone once
+// they have watched the record's version stand still for a whole term.
+package lease
+
+import (
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// Renewal returns how often a holder renews a lease.
+func Renewal(term time.Duration) time.Duration { return term / 10 }
+
+// Patience returns how long one renewal may take.
+func Patience(term time.Duration) time.Duration { return term / 4 }
+
+// Trust returns how long a holder relies on a renewal. The rest of the term is
+// its time to stop.
+func Trust(term time.Duration) time.Duration { return term * 7 / 10 }
+
+// Judge watches leases. It is not safe for concurrent use.
+type Judge struct {
+	// Term is the judge's own. After a third of it without a look, the store
+	// may have been away for the holders too, and watching starts afresh.
+	Term time.Duration
+
+	lastLook time.Time
+	seen     map[string]sighting
+}
+
+type sighting struct {
+	version int64
+	since   time.Time
+}
+
+// Look takes the records as just read, and returns those that have stood still
+// for the term that each names.
+func (j *Judge) Look(records []store.Record, term func(store.Record) time.Duration) (expired []store.Record) {
+	now := time.Now()
+	if now.Sub(j.lastLook) > j.Term/3 {
+		j.seen = nil
+	}
+	seen := make(map[string]sighting, len(records))
+	for _, r := range records {
+		s := j.seen[r.Key]
+		if s.version != r.Version {
+			s = sighting{r.Version, now}
+		}
+		if seen[r.Key] = s; now.Sub(s.since) >= term(r) {
+			expired = append(expired, r)
+		}
+	}
+	j.lastLook, j.seen = now, seen
+	return expired
+}

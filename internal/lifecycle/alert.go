@@ -1,0 +1,81 @@
+package lifecycle
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// An alert is a job about another job, stored by the commit that gives cause for it.
+
+// alertsKey holds the kinds that hear of every failure in the store.
+const alertsKey = "alerts"
+
+// alert is the arguments of an alert. errand.Alert decodes it.
+type alert struct {
+	Job      string    `json:"job"`
+	Kind     string    `json:"kind"`
+	Queue    string    `json:"queue"`
+	State    string    `json:"state"`
+	Reason   string    `json:"reason,omitzero"`
+	Schedule string    `json:"schedule,omitzero"`
+	Skips    int       `json:"skips,omitzero"`
+	Time     time.Time `json:"time"`
+}
+
+func (tx *txn) alertAbout(j *Job, reason string) alert {
+	return alert{
+		Job: Show(j.ID), Kind: j.Kind, Queue: j.Queue, State: StateName(j.State),
+		Reason: reason, Schedule: j.Schedule, Time: tx.now.Std(),
+	}
+}
+
+func (tx *txn) alertEnd(j *Job) {
+	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none {
+		return
+	}
+	kinds := []string{j.OnEnd}
+	if j.State == Failed {
+		everywhere, _ := readJSON[[]string](tx, alertsKey)
+		// A failed alert raises none, or a broken hook would feed itself.
+		if kinds = append(kinds, j.OnFailure); !slices.Contains(everywhere, j.Kind) {
+			kinds = append(kinds, everywhere...)
+		}
+	}
+	tx.raise(slices.DeleteFunc(kinds, func(kind string) bool { return kind == "" || kind == j.Kind }), tx.alertAbout(j, j.lastReason()))
+}
+
+func (tx *txn) alertSkips(s *Schedule, run *Job, reason string) {
+	kinds, _ := readJSON[[]string](tx, alertsKey)
+	a := tx.alertAbout(run, reason)
+	a.Skips = s.SkipsInARow
+	tx.raise(kinds, a)
+}
+
+func (tx *txn) raise(kinds []string, a alert) {
+	slices.Sort(kinds)
+	for _, name := range slices.Compact(kinds) {
+		kind, _ := readJSON[Kind](tx, kindPrefix+name)
+		kind.Name = name
+		j := kind.NewDraft()
+		args, err := json.Marshal(a)
+		tx.fail(err)
+		j.ID, j.Args = NewID(), args
+		tx.admit(j, false)
+	}
+}
+
+// SetAlert adds or removes a kind among those that hear of every failure.
+func (e *Engine) SetAlert(ctx context.Context, kind string, on bool) error {
+	return e.update(ctx, func(tx *txn) error {
+		kinds, _ := readJSON[[]string](tx, alertsKey)
+		switch i := slices.Index(kinds, kind); {
+		case on && i < 0:
+			writeJSON(tx, alertsKey, append(kinds, kind), 0)
+		case !on && i >= 0:
+			writeJSON(tx, alertsKey, slices.Delete(kinds, i, i+1), 0)
+		}
+		return nil
+	})
+}

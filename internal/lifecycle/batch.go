@@ -1,0 +1,205 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"github.com/errand/errand/store"
+)
+
+// Members is what a batch knows of its members.
+type Members struct {
+	Open bool // its own parents and time are behind it, so they may start
+
+	Total, Succeeded, Failed, Cancelled, Skipped int
+
+	spreading int         // members whose change may yet bring others back
+	order     memberOrder // still on its way to the members
+}
+
+// Unfinished returns how many members have not ended.
+func (m Members) Unfinished() int { return m.Total - m.Succeeded - m.Failed - m.Cancelled - m.Skipped }
+
+type memberOrder uint8
+
+const (
+	cancelMembers memberOrder = iota + 1
+	requeueMembers
+)
+
+func (tx *txn) openBatch(batch *Job, reason string) {
+	batch.Members.Open = true
+	tx.enter(batch, Awaiting, 0, reason)
+	tx.tell(batch)
+	if tx.online() {
+		tx.batches = append(tx.batches, batch)
+	}
+}
+
+// countMember adds j's final state to its batch's counts, or with -1 takes it back.
+func (tx *txn) countMember(j *Job, n int) {
+	batch := tx.job(j.Batch)
+	if batch == nil {
+		return
+	}
+	switch m := &batch.Members; j.State {
+	case Succeeded:
+		m.Succeeded += n
+	case Failed:
+		m.Failed += n
+	case Cancelled:
+		m.Cancelled += n
+	case Skipped:
+		m.Skipped += n
+	}
+	tx.touchBatch(batch)
+}
+
+// countSpreading tells j's batch that j.Spreading has flipped.
+func (tx *txn) countSpreading(j *Job) {
+	batch := tx.job(j.Batch)
+	if batch == nil {
+		return
+	}
+	if j.Spreading {
+		batch.Members.spreading++
+	} else {
+		batch.Members.spreading--
+	}
+	tx.touchBatch(batch)
+}
+
+func (tx *txn) touchBatch(batch *Job) {
+	batch.changed = true
+	if batch.Members.Unfinished() <= 0 {
+		tx.batches = append(tx.batches, batch)
+	}
+}
+
+// endBatch ends a batch if its last member has.
+func (tx *txn) endBatch(batch *Job) {
+	m := batch.Members
+	decided := m.Open || batch.Cancelling != "" || batch.SkippedBy != none || batch.DuplicateOf != none
+	if batch.State.Ended() || !decided || m.Unfinished() > 0 || m.spreading > 0 || batch.Spreading {
+		return
+	}
+	switch {
+	case batch.Cancelling != "":
+		tx.end(batch, Event{State: Cancelled, Reason: batch.Cancelling})
+	case !m.Open:
+		tx.end(batch, Event{State: Skipped, Reason: batch.lastReason()})
+	case m.Failed > 0:
+		tx.failJob(batch, fmt.Sprintf("%d of its %d members failed", m.Failed, m.Total), "")
+	case m.Cancelled > 0:
+		tx.end(batch, Event{State: Cancelled, Reason: fmt.Sprintf("%d of its %d members were cancelled", m.Cancelled, m.Total)})
+	case m.Total > 0 && m.Skipped == m.Total:
+		tx.end(batch, Event{State: Skipped, Reason: "all its members were skipped"})
+	default:
+		tx.end(batch, Event{State: Succeeded})
+	}
+}
+
+func (j *Job) lastReason() string {
+	events := j.history.decode()
+	if len(events) == 0 {
+		return ""
+	}
+	return events[len(events)-1].Reason
+}
+
+func (tx *txn) orderMembers(batch *Job, order memberOrder) {
+	batch.Members.order, batch.changed = order, true
+	tx.tell(batch)
+}
+
+// members returns a page of a batch's stored members, oldest first.
+func (tx *txn) members(batch *Job, cursor string, limit int) ([]*Job, string) {
+	found, cursor := tx.query(store.Query{Label: BatchLabel(batch.ID), Order: store.Oldest, Cursor: cursor, Limit: limit})
+	for _, stored := range found {
+		tx.adopt(stored)
+	}
+	tx.spent += len(found) + scanCost
+	return tx.jobsOf(ids(found)), cursor
+}
+
+func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
+	if batch.Members.order == 0 {
+		return true
+	}
+	if tx.spent >= page {
+		return false
+	}
+	var members []*Job
+	members, at.Members = tx.members(batch, at.Members, page-tx.spent)
+	for _, j := range members {
+		if batch.Members.order == cancelMembers {
+			tx.cancel(j, "its batch was cancelled")
+		} else if j.State == Failed || j.State == Cancelled || j.IsBatch && !j.State.Ended() {
+			_ = tx.requeue(j, "its batch was requeued") // one with something in its way stays as it is
+		}
+	}
+	if at.Members != "" {
+		return false
+	}
+	batch.Members.order, batch.changed = 0, true
+	return true
+}
+
+// checkJoin refuses new members for a stored batch that has ended, or that they
+// would wait for. parents are the stored jobs that the call waits for.
+func (tx *txn) checkJoin(id store.ID, parents map[store.ID]bool) error {
+	batch := tx.job(id)
+	switch {
+	case batch == nil || batch.Erasing:
+		return Refuse(ErrNotFound, "there is no batch %s", Show(id))
+	case !batch.IsBatch:
+		return Refuse(ErrInvalid, "job %s is not a batch", Show(id))
+	case batch.State.Ended():
+		return Refuse(ErrState, "batch %s has ended and takes no more members", Show(id))
+	}
+	outside := false
+	for parent := range parents {
+		j := tx.peek(parent)
+		outside = outside || j != nil && j.Batch != id
+	}
+	if !outside {
+		return nil
+	}
+	for blocked := range tx.blockedBy(batch) {
+		if parents[blocked] {
+			return Refuse(ErrInvalid, "a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", Show(id), Show(blocked))
+		}
+	}
+	return nil
+}
+
+// blockedBy returns the jobs that cannot end before batch has, itself included.
+func (tx *txn) blockedBy(batch *Job) map[store.ID]bool {
+	type blocked struct {
+		job   *Job
+		start bool // it cannot even start, so neither can its members
+	}
+	seen := map[store.ID]bool{}
+	for queue := []blocked{{job: batch}}; len(queue) > 0; queue = queue[1:] {
+		b := queue[0]
+		if start, ok := seen[b.job.ID]; ok && (start || !b.start) {
+			continue
+		}
+		seen[b.job.ID] = b.start
+		if outer := tx.job(b.job.Batch); outer != nil {
+			queue = append(queue, blocked{job: outer})
+		}
+		if !b.job.HasChildren {
+			continue
+		}
+		var children []store.ID
+		for _, edge := range tx.scanAll(edgePrefix(b.job.ID)) {
+			children = append(children, idAtEnd(edge.Key))
+		}
+		for _, child := range tx.jobsOf(children) {
+			if b.start || child.Batch != b.job.ID {
+				queue = append(queue, blocked{child, true})
+			}
+		}
+	}
+	return seen
+}

@@ -1,0 +1,52 @@
+package lifecycle
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// clockLife is how long a reading of the store's clock is carried forward.
+const clockLife = 5 * time.Second
+
+// clock follows the store's clock with this process's monotonic one.
+type clock struct {
+	last       atomic.Pointer[reading]
+	refreshing atomic.Bool
+}
+
+type reading struct {
+	store store.Time
+	local time.Time
+}
+
+func (r *reading) at(local time.Time) store.Time { return r.store.Add(local.Sub(r.local)) }
+
+// Now returns the store's time. It fails only if that has never been read.
+func (e *Engine) Now(ctx context.Context) (store.Time, error) {
+	c := e.clock
+	last, sent := c.last.Load(), time.Now()
+	if last != nil {
+		if sent.Sub(last.local) < clockLife || !c.refreshing.CompareAndSwap(false, true) {
+			return last.at(sent), nil
+		}
+		defer c.refreshing.Store(false)
+	}
+	told, err := e.Store.Now(ctx)
+	if err != nil && last == nil {
+		return 0, err
+	}
+	heard := time.Now()
+	// An estimate that the reply does not contradict stands, so that network
+	// jitter cannot step time back and reorder a producer's jobs.
+	if last != nil && (err != nil || last.at(sent) <= told+1 && told <= last.at(heard)+1) {
+		told = last.at(heard)
+	}
+	c.last.Store(&reading{told, heard})
+	return told, nil
+}
+
+// Estimate is Now without a call to the store, for an engine that has read its clock.
+func (e *Engine) Estimate() store.Time { return e.clock.last.Load().at(time.Now()) }

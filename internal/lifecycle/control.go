@@ -1,0 +1,190 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/errand/errand/store"
+)
+
+// Action is something that a person does to a job.
+type Action uint8
+
+// The actions.
+const (
+	Cancel Action = iota
+	Requeue
+	RunNow
+	Delete
+)
+
+// Act applies an action to one job. It returns the job's ID, or that of the copy
+// that requeueing a success makes. by says who asked, if known.
+func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string) (result store.ID, err error) {
+	copyID := NewID()
+	err = e.update(ctx, func(tx *txn) error {
+		j := tx.job(id)
+		switch {
+		case tx.unsure && tx.job(copyID) != nil:
+			return nil
+		case j == nil || j.Erasing:
+			if tx.unsure && action == Delete {
+				return nil
+			}
+			return NoJob(id)
+		}
+		result, err = tx.act(action, j, by, copyID)
+		return err
+	})
+	if err == nil && action == Delete {
+		err = e.finishErasing(ctx, id)
+	}
+	return result, err
+}
+
+// NoJob is the refusal for an ID that names nothing.
+func NoJob(id store.ID) error {
+	return Refuse(ErrNotFound, "there is no job %s; it may have been deleted or have expired", Show(id))
+}
+
+// ActWhere applies an action to the jobs that match s and allow it, at most
+// s.Limit of them unless that is 0, and counts them.
+func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by string) (n int, err error) {
+	most := cmp.Or(s.Limit, math.MaxInt)
+	for s.MaxScan = 0; n < most; {
+		var found []*Job
+		s.Limit = min(most-n, page)
+		if found, s.Cursor, err = e.Find(ctx, s); err != nil {
+			return n, err
+		}
+		for len(found) > 0 && err == nil {
+			acted := make(map[store.ID]bool, len(found))
+			found, err = inRuns(ctx, e, found, (*Job).size, func(tx *txn, found []*Job) {
+				tx.actOnAll(action, found, s.States, by, acted)
+			})
+			for _, j := range found {
+				delete(acted, j.ID)
+			}
+			n += len(acted)
+		}
+		if err != nil || s.Cursor == "" {
+			break
+		}
+	}
+	return n, err
+}
+
+// actOnAll passes over jobs that have left the states asked for since they were found.
+func (tx *txn) actOnAll(action Action, found []*Job, states []store.State, by string, acted map[store.ID]bool) {
+	all := make([]store.ID, len(found))
+	for i, j := range found {
+		all[i] = j.ID
+		delete(acted, j.ID)
+	}
+	for _, j := range tx.jobsOf(all) {
+		if !j.Erasing && slices.Contains(states, j.State) {
+			if _, err := tx.act(action, j, by, NewID()); err == nil {
+				acted[j.ID] = true
+			}
+		}
+	}
+}
+
+func (tx *txn) act(action Action, j *Job, by string, copyID store.ID) (store.ID, error) {
+	if by != "" {
+		by = " by " + Clip(by, MaxName)
+	}
+	switch action {
+	case Cancel:
+		if j.State.Ended() && j.State != Cancelled {
+			return j.ID, Refuse(ErrState, "job %s has already ended as %s", Show(j.ID), StateName(j.State))
+		}
+		tx.cancel(j, "cancelled"+by)
+	case Requeue:
+		if j.State == Succeeded && !j.IsBatch {
+			return tx.copyJob(j, copyID)
+		}
+		return j.ID, tx.requeue(j, "requeued"+by)
+	case RunNow:
+		if j.State != Scheduled && j.State != Retrying {
+			return j.ID, Refuse(ErrState, "job %s is %s; only a scheduled or retrying job waits for a time", Show(j.ID), StateName(j.State))
+		}
+		j.NotBefore = 0
+		tx.ready(j, "run now"+by)
+	case Delete:
+		j.Erasing, j.changed = true, true
+		tx.forgetKeys(j)
+		if j.State.Ended() {
+			j.kept, j.Due = true, tx.now
+			tx.expire([]*Job{j})
+		} else {
+			tx.cancel(j, "deleted"+by)
+		}
+	}
+	return j.ID, nil
+}
+
+func (tx *txn) requeue(j *Job, reason string) error {
+	var err error
+	switch {
+	case j.Damaged || j.Error == damagedReason:
+		return Refuse(ErrState, "job %s is damaged; enqueue it again", Show(j.ID))
+	case j.State == Failed || j.State == Cancelled:
+		err = tx.revive(j, reason)
+	case j.IsBatch && !j.State.Ended():
+		err = tx.mayRevive(j)
+	case j.State == Skipped:
+		return Refuse(ErrState, "job %s was skipped; requeue the parent that skipped it", Show(j.ID))
+	case j.IsBatch:
+		return Refuse(ErrState, "batch %s succeeded and has no member to requeue", Show(j.ID))
+	default:
+		return Refuse(ErrState, "job %s is %s and has not ended", Show(j.ID), StateName(j.State))
+	}
+	if err == nil && j.IsBatch {
+		tx.orderMembers(j, requeueMembers)
+	}
+	return err
+}
+
+// copyJob enqueues a job like j. Its parents come along, since its handler may
+// read their results, but its batch and its schedule are done with it.
+func (tx *txn) copyJob(j *Job, id store.ID) (store.ID, error) {
+	if holder := tx.keyHolder(j); holder != none && holder != j.ID {
+		return j.ID, Refuse(ErrState, "job %s holds the key of job %s", Show(holder), Show(j.ID))
+	}
+	c := &Job{Job: store.Job{ID: id, Lane: j.Lane, Priority: j.Priority, Args: tx.args(j)}}
+	c.Labels = slices.DeleteFunc(slices.Clone(j.Labels), func(label string) bool {
+		return label == BatchLabel(j.Batch) || label == ScheduleLabel+j.Schedule
+	})
+	c.Policy, c.CopyOf, c.Tick = j.Policy, j.ID, j.Tick
+	c.UniqueKey, c.UniqueFor, c.DebounceKey = j.UniqueKey, j.UniqueFor, j.DebounceKey
+	c.Parents = slices.DeleteFunc(slices.Clone(j.Parents), func(p Parent) bool { return !p.Declared() })
+	tx.retakeKeys(c)
+	tx.add(c)
+	tx.place(c, none)
+	return id, nil
+}
+
+// finishErasing removes a deleted job now, where that needs no server. It stops
+// at one whose handler has yet to return.
+func (e *Engine) finishErasing(ctx context.Context, id store.ID) error {
+	for more := true; more; {
+		err := e.update(ctx, func(tx *txn) error {
+			j := tx.job(id)
+			switch more = j != nil && (j.Spreading || j.State.Ended()); {
+			case more && j.Spreading:
+				tx.resumeFollowUp(followUpKey(id))
+			case more:
+				tx.expire([]*Job{j})
+				more = !j.deleted && j.Due <= tx.now
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

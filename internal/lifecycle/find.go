@@ -1,0 +1,129 @@
+package lifecycle
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/store"
+)
+
+// Search selects jobs. The store does what it has an index for, and the rest is
+// done here. Deleted jobs that are not yet erased never match.
+type Search struct {
+	store.Query
+	Labels  []string // all of them
+	ChildOf store.ID
+	Text    string // in lower case
+	MaxScan int    // jobs to look at before giving a cursor back; 0 is any number
+}
+
+// scanPage is how many jobs are read at a time to be filtered here.
+const scanPage = 250
+
+// Find returns up to s.Limit jobs, and the cursor of the next ones if there may be any.
+func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string, err error) {
+	cursor = s.Cursor
+	for scanned := 0; ; {
+		room := s.Limit - len(jobs)
+		n := min(room, page)
+		if s.Text != "" {
+			n = scanPage
+		} else if scanned > 0 {
+			n = max(n, scanPage)
+		}
+		found, next, err := e.candidates(ctx, &s, cursor, n)
+		matches := s.filter(found)
+		// A page with too many matches is read again, up to the last that fits,
+		// so that the cursor stands right after it.
+		for err == nil && len(matches) > room {
+			n = 1 + slices.IndexFunc(found, func(j store.Job) bool { return j.ID == matches[room-1].ID })
+			found, next, err = e.candidates(ctx, &s, cursor, n)
+			matches = s.filter(found)
+		}
+		if err != nil {
+			return nil, "", err
+		}
+		jobs, cursor, scanned = append(jobs, matches...), next, scanned+n
+		if cursor == "" || len(jobs) == s.Limit || s.MaxScan > 0 && scanned >= s.MaxScan {
+			return jobs, cursor, nil
+		}
+	}
+}
+
+// candidates returns the next n jobs that may match.
+func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int) ([]store.Job, string, error) {
+	q := s.Query
+	q.WithArgs = q.WithArgs || s.Text != ""
+	var some []store.ID
+	switch {
+	case len(s.IDs) > 0:
+		some = slices.SortedFunc(slices.Values(s.IDs), compareIDs)
+		from, _ := slices.BinarySearchFunc(some, cursor+"\x00", func(id store.ID, after string) int { return strings.Compare(hexID(id), after) })
+		some = slices.Compact(some[from:])
+		some = some[:min(n+1, len(some))]
+	case s.ChildOf != none:
+		tx := &txn{e: e, ctx: ctx}
+		for _, edge := range tx.scan(edgePrefix(s.ChildOf), edgePrefix(s.ChildOf)+cursor, n+1) {
+			some = append(some, idAtEnd(edge.Key))
+		}
+		if tx.err != nil {
+			return nil, "", tx.err
+		}
+	default:
+		if q.Cursor, q.Limit = cursor, n; len(s.Labels) > 0 {
+			q.Label = s.Labels[0]
+		}
+		return e.Store.Jobs(ctx, q)
+	}
+	if cursor = ""; len(some) > n {
+		some, cursor = some[:n], hexID(some[n-1])
+	}
+	if len(some) == 0 {
+		return nil, "", nil
+	}
+	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: q.WithArgs})
+	slices.SortFunc(found, func(a, b store.Job) int { return compareIDs(a.ID, b.ID) })
+	return found, cursor, err
+}
+
+func compareIDs(a, b store.ID) int { return bytes.Compare(a[:], b[:]) }
+
+func (s *Search) filter(found []store.Job) (matches []*Job) {
+	j := new(Job)
+	for _, stored := range found {
+		if j.Load(stored); allows(s.States, stored.State) && s.matches(j) {
+			matches, j = append(matches, j), new(Job)
+		}
+	}
+	return matches
+}
+
+func allows[T comparable](set []T, v T) bool { return len(set) == 0 || slices.Contains(set, v) }
+
+func (s *Search) matches(j *Job) bool {
+	isChild := func(p Parent) bool { return p.ID == s.ChildOf && p.Declared() }
+	return !j.Erasing && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
+		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) &&
+		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
+		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
+		// Secrets are left out, or a search could guess them letter by letter.
+		(s.Text == "" || strings.Contains(strings.ToLower(j.Error), s.Text) ||
+			payload.Contains(j.Args, s.Text) && payload.Contains(payload.Mask(j.Args, j.Secrets), s.Text))
+}
+
+// Get returns one job.
+func (e *Engine) Get(ctx context.Context, id store.ID, withArgs bool) (*Job, error) {
+	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: []store.ID{id}, WithArgs: withArgs})
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 1 {
+		if j := Load(found[0]); !j.Erasing {
+			return j, nil
+		}
+	}
+	return nil, NoJob(id)
+}

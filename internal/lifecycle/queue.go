@@ -1,0 +1,50 @@
+package lifecycle
+
+import (
+	"context"
+
+	"github.com/errand/errand/store"
+)
+
+// pausedQueuesKey holds one record for all paused queues, so that a server
+// learns of them in one read.
+const pausedQueuesKey = "paused-queues"
+
+// Pause says since when a queue is paused, and by whom if known.
+type Pause struct {
+	Since store.Time
+	By    string `json:",omitzero"`
+}
+
+// PauseQueue stops or resumes claims from a queue.
+func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by string) error {
+	if err := CheckName("the queue's name", queue); err != nil {
+		return err
+	}
+	return e.update(ctx, func(tx *txn) error {
+		all, _ := readJSON[map[string]Pause](tx, pausedQueuesKey)
+		if _, was := all[queue]; was == paused {
+			return nil
+		}
+		if all == nil {
+			all = map[string]Pause{}
+		}
+		if delete(all, queue); paused {
+			all[queue] = Pause{tx.now, Clip(by, MaxName)}
+		}
+		if writeJSON(tx, pausedQueuesKey, all, 0); len(all) == 0 {
+			tx.record(pausedQueuesKey).delete()
+		}
+		tx.control = true
+		return nil
+	})
+}
+
+// PausedQueues returns the paused queues.
+func (e *Engine) PausedQueues(ctx context.Context) (all map[string]Pause, err error) {
+	err = e.update(ctx, func(tx *txn) error {
+		all, _ = readJSON[map[string]Pause](tx, pausedQueuesKey)
+		return nil
+	})
+	return all, err
+}

@@ -1,0 +1,186 @@
+package lifecycle
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// What servers tell the rest of the cluster: that they are there, what they
+// handle, and their kinds' defaults.
+const (
+	kindPrefix   = "kind/"
+	serverPrefix = "server/"
+	// serversKey is rewritten whenever a server comes or goes, and so guards
+	// decisions that rest on the list.
+	serversKey = "servers"
+	// PulsePrefix starts the keys of heartbeats, which are small and apart from
+	// the servers' descriptions.
+	PulsePrefix = "pulse/"
+)
+
+// Kind is a kind's name and defaults.
+type Kind struct {
+	Name     string
+	Aliases  []string `json:",omitzero"`
+	Queue    string   `json:",omitzero"`
+	Priority int32    `json:",omitzero"`
+	Labels   []string `json:",omitzero"`
+	Policy
+}
+
+// NewDraft returns a draft with the kind's defaults, and no ID or arguments.
+func (k *Kind) NewDraft() *Job {
+	j := &Job{Job: store.Job{Lane: store.Lane{Queue: k.Queue, Kind: k.Name}, Priority: k.Priority, Labels: slices.Clip(k.Labels)}}
+	if j.Policy = k.Policy; j.Queue == "" {
+		j.Queue = DefaultQueue
+	}
+	return j
+}
+
+// Publish stores kinds' defaults, under their names and their aliases.
+func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
+	for some := range slices.Chunk(kinds, page/2) {
+		err := e.update(ctx, func(tx *txn) error {
+			values := map[string][]byte{}
+			var keys []string
+			for _, k := range some {
+				value, err := json.Marshal(k)
+				tx.fail(err)
+				for _, name := range append([]string{k.Name}, k.Aliases...) {
+					keys, values[kindPrefix+name] = append(keys, kindPrefix+name), value
+				}
+			}
+			tx.loadRecords(keys...)
+			for key, value := range values {
+				if r := tx.records[key]; tx.err == nil && !bytes.Equal(r.Value, value) {
+					r.put(value, 0)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Kind returns the published kind of a name or alias.
+func (e *Engine) Kind(ctx context.Context, name string) (k Kind, err error) {
+	err = e.update(ctx, func(tx *txn) error {
+		var exists bool
+		if k, exists = readJSON[Kind](tx, kindPrefix+name); !exists {
+			return Refuse(ErrNotFound, "no server has published the kind %q", name)
+		}
+		return nil
+	})
+	return k, err
+}
+
+// Kinds returns the published kinds, by name.
+func (e *Engine) Kinds(ctx context.Context) ([]Kind, error) {
+	kinds, err := readAll[Kind](ctx, e, kindPrefix)
+	slices.SortFunc(kinds, func(a, b Kind) int { return bytes.Compare([]byte(a.Name), []byte(b.Name)) })
+	return slices.CompactFunc(kinds, func(a, b Kind) bool { return a.Name == b.Name }), err
+}
+
+// Server describes a server.
+type Server struct {
+	ID        RunID
+	Name      string
+	Program   string
+	PID       int
+	Started   store.Time
+	Workers   int
+	Queues    []string `json:",omitzero"` // none is all
+	Kinds     []string `json:",omitzero"`
+	Schedules []string `json:",omitzero"` // sorted
+}
+
+func (s *Server) declares(schedule string) bool {
+	_, found := slices.BinarySearch(s.Schedules, schedule)
+	return found
+}
+
+// Pulse is a server's heartbeat.
+type Pulse struct {
+	ID       RunID
+	At       store.Time
+	Lease    time.Duration
+	Running  int
+	Stopping bool `json:",omitzero"`
+	Tally
+}
+
+// PulseKey returns the key of a server's heartbeat.
+func PulseKey(server store.ID) string { return PulsePrefix + hexID(server) }
+
+func (tx *txn) servers() []Server {
+	tx.record(serversKey)
+	var servers []Server
+	for _, r := range tx.scanAll(serverPrefix) {
+		if s, ok := decodeJSON[Server](tx, r); ok {
+			servers = append(servers, s)
+		}
+	}
+	return servers
+}
+
+// Register stores a server's description, and its first pulse if given one.
+// Without one it refuses a server that has been judged dead.
+func (e *Engine) Register(ctx context.Context, s *Server, first *Pulse) error {
+	id := store.ID(s.ID)
+	return e.update(ctx, func(tx *txn) error {
+		if first != nil {
+			writeJSON(tx, PulseKey(id), first, 0)
+		} else if !tx.record(serverPrefix + hexID(id)).exists {
+			return Refuse(ErrLeaseLost, "the server is no longer registered")
+		}
+		writeJSON(tx, serverPrefix+hexID(id), s, 0)
+		tx.record(serversKey).put(nil, 0)
+		return nil
+	})
+}
+
+// Unregister removes a server, unless its pulse is no longer at version; 0 is
+// any. Its Running jobs are then orphans.
+func (e *Engine) Unregister(ctx context.Context, id store.ID, version int64) error {
+	return e.update(ctx, func(tx *txn) error {
+		if pulse := tx.record(PulseKey(id)); version == 0 || pulse.Version == version {
+			pulse.delete()
+			tx.record(serverPrefix + hexID(id)).delete()
+			tx.record(serversKey).put(nil, 0)
+			tx.control = true
+		}
+		return nil
+	})
+}
+
+// ServerOf returns the server whose heartbeat has the given key.
+func ServerOf(pulseKey string) store.ID { return idAtEnd(pulseKey) }
+
+// Servers returns the registered servers, oldest first, and their pulses.
+func (e *Engine) Servers(ctx context.Context) ([]Server, map[RunID]Pulse, error) {
+	servers, err := readAll[Server](ctx, e, serverPrefix)
+	if err != nil {
+		return nil, nil, err
+	}
+	pulses, err := readAll[Pulse](ctx, e, PulsePrefix)
+	byID := make(map[RunID]Pulse, len(pulses))
+	for _, p := range pulses {
+		byID[p.ID] = p
+	}
+	return servers, byID, err
+}
+
+// ScanAll returns the records under a prefix.
+func (e *Engine) ScanAll(ctx context.Context, prefix string) ([]store.Record, error) {
+	tx := &txn{e: e, ctx: ctx}
+	records := tx.scanAll(prefix)
+	return records, tx.err
+}

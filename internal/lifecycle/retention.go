@@ -1,0 +1,214 @@
+package lifecycle
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// Retention is how much of the past a store holds on to.
+type Retention struct {
+	Age      time.Duration
+	Count    int
+	LogBytes int64
+}
+
+const (
+	// shortestKeep is the age below which no job is removed to make room.
+	shortestKeep = time.Minute
+	// scheduleRuns is how many runs of a schedule are kept whatever their age.
+	scheduleRuns = 50
+)
+
+var sweptStates = []store.State{Succeeded, Cancelled, Skipped}
+
+// Sweep removes the ended jobs and the logs that r no longer covers.
+func (e *Engine) Sweep(ctx context.Context, r Retention) error {
+	now, err := e.Now(ctx)
+	if err != nil {
+		return err
+	}
+	if err := e.sweepUntil(ctx, now.Add(-r.Age), -1); err != nil {
+		return err
+	}
+	counts, err := e.Store.Counts(ctx)
+	if err != nil {
+		return err
+	}
+	excess := -r.Count
+	for _, c := range counts {
+		if slices.Contains(sweptStates, c.State) {
+			excess += c.N
+		}
+	}
+	if err := e.sweepUntil(ctx, now.Add(-shortestKeep), max(0, excess)); err != nil {
+		return err
+	}
+	for more := true; more && err == nil; {
+		more, err = e.trimLogs(ctx, r.LogBytes)
+	}
+	return err
+}
+
+// sweepUntil expires the oldest n jobs, or with -1 all, that ended by a time.
+func (e *Engine) sweepUntil(ctx context.Context, until store.Time, n int) error {
+	q := store.Query{States: sweptStates, Until: max(until, 1), Order: store.Oldest, Limit: page}
+	for n != 0 {
+		if n > 0 {
+			q.Limit = min(page, n)
+		}
+		found, cursor, err := e.Store.Jobs(ctx, q)
+		if err != nil {
+			return err
+		}
+		err = e.try(ctx, 1, nil, func(tx *txn) error {
+			for _, stored := range found {
+				tx.adopt(stored)
+			}
+			tx.expire(tx.jobsOf(ids(found)))
+			return nil
+		})
+		if isConflict(err) {
+			return nil // another server is sweeping, and its count is the fresher one
+		}
+		if q.Cursor, n = cursor, n-len(found); err != nil || cursor == "" {
+			return err
+		}
+	}
+	return nil
+}
+
+// expire erases ended jobs whose time is up, and sets a later look for those
+// that are still needed.
+func (tx *txn) expire(jobs []*Job) {
+	needs := needs{tx: tx, known: map[store.ID]bool{}, newest: map[series][]store.ID{}}
+	for _, j := range jobs {
+		switch {
+		case j.Spreading || slices.Contains(tx.moved, j):
+			j.kept, j.Due, j.changed = true, tx.now.Add(time.Second), true
+		case !j.Erasing && needs.needed(j):
+			// The longer it has been needed, the longer it is likely to be.
+			wait := min(max(tx.now.Sub(j.Changed)/4, time.Second), 24*time.Hour)
+			j.kept, j.Due, j.changed = true, tx.now.Add(wait), true
+		case !tx.erase(j):
+			j.kept, j.Due, j.changed = true, tx.now, true
+		}
+	}
+}
+
+// erase deletes j and all that is its own, or as much as fits in this txn.
+func (tx *txn) erase(j *Job) (done bool) {
+	if j.IsBatch && j.Erasing && !tx.eraseMembers(j) {
+		return false
+	}
+	if j.HasChildren {
+		if tx.spent >= maxWrite {
+			return false
+		}
+		edges := tx.scan(edgePrefix(j.ID), "", page)
+		if tx.spent += len(edges) + 1; len(edges) == page {
+			for _, edge := range edges {
+				tx.deletePrefix(edge.Key, false)
+			}
+			return false
+		}
+	}
+	if j.HasChildren || j.HasSteps {
+		tx.deletePrefix(jobPrefix(j.ID), false)
+	}
+	tx.dropLog(j)
+	for _, p := range j.Parents {
+		tx.deletePrefix(edgeKey(p.ID, j.ID), false)
+	}
+	j.deleted = true
+	return true
+}
+
+func (tx *txn) eraseMembers(batch *Job) (done bool) {
+	if tx.spent >= page {
+		return false
+	}
+	members, cursor := tx.members(batch, "", page-tx.spent)
+	for _, j := range members {
+		j.Erasing = true
+		tx.forgetKeys(j)
+	}
+	tx.expire(members)
+	return cursor == "" && !slices.ContainsFunc(members, func(j *Job) bool { return !j.deleted })
+}
+
+// needs answers whether ended jobs are still needed, and remembers what many share.
+// Its reads guard nothing: a job that gains a child is rewritten, and so is safe.
+type needs struct {
+	tx     *txn
+	known  map[store.ID]bool
+	newest map[series][]store.ID
+}
+
+// series is the newest n jobs with a label.
+type series struct {
+	label string
+	n     int
+}
+
+// mayRun reports whether a job is unfinished, or failed and may be requeued.
+func mayRun(j *Job) bool { return j != nil && (!j.State.Ended() || j.State == Failed) }
+
+func (n *needs) needed(j *Job) bool {
+	skipper := n.tx.peek(j.SkippedBy)
+	return skipper != nil && skipper.State != Succeeded ||
+		(j.HasChildren || j.Batch != none) && n.neededByOthers(j) ||
+		j.KeepLast > 0 && n.among(j, series{kindLabel + j.Kind, j.KeepLast}) ||
+		j.Schedule != "" && n.among(j, series{ScheduleLabel + j.Schedule, scheduleRuns}) && n.tx.hasSchedule(j.Schedule)
+}
+
+// neededByOthers reports whether a job that may run has j as a parent or a
+// member, or the same holds for a batch around j.
+func (n *needs) neededByOthers(j *Job) bool {
+	needed, ok := n.known[j.ID]
+	if ok {
+		return needed
+	}
+	for after := ""; j.HasChildren && !needed; {
+		edges := n.tx.scan(edgePrefix(j.ID), after, page)
+		children := make([]store.ID, len(edges))
+		for i, edge := range edges {
+			children[i], after = idAtEnd(edge.Key), edge.Key
+		}
+		var found []store.Job
+		if len(children) > 0 {
+			found, _ = n.tx.query(store.Query{IDs: children})
+		}
+		needed = slices.ContainsFunc(found, func(stored store.Job) bool {
+			child := Load(stored)
+			return mayRun(child) && slices.ContainsFunc(child.Parents, func(p Parent) bool {
+				return p.ID == j.ID && p.When != OnTurn
+			})
+		})
+		if len(edges) < page {
+			break
+		}
+	}
+	if outer := n.tx.peek(j.Batch); !needed && outer != nil {
+		needed = mayRun(outer) || n.neededByOthers(outer)
+	}
+	n.known[j.ID] = needed
+	return needed
+}
+
+func (n *needs) among(j *Job, s series) bool {
+	newest, ok := n.newest[s]
+	if !ok {
+		for q := (store.Query{Label: s.label, Limit: s.n}); q.Limit > 0; q.Limit = s.n - len(newest) {
+			var found []store.Job
+			found, q.Cursor = n.tx.query(q)
+			if newest = append(newest, ids(found)...); q.Cursor == "" {
+				break
+			}
+		}
+		n.newest[s] = newest
+	}
+	return slices.Contains(newest, j.ID)
+}

@@ -1,0 +1,149 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Attempt is one run of a job's handler. Its methods are safe for concurrent
+// use, and do nothing once the handler has returned.
+type Attempt struct {
+	Job lifecycle.Job // as claimed; read only
+
+	server  *Server
+	handler Handler
+	queue   *queue
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	outcome lifecycle.Outcome
+
+	mu         sync.Mutex
+	closed     bool
+	queued     bool // a reporter will look at it
+	stale      bool // the stored job has been rewritten
+	completing bool // a transaction of the handler's may end the job
+	log        []lifecycle.LogPart
+	logBytes   int
+	logEnd     int64
+	progress   *lifecycle.Progress
+	result     []byte
+	steps      map[string]bool
+}
+
+type contextKey struct{}
+
+// From returns the attempt that ctx belongs to, or nil.
+func From(ctx context.Context) *Attempt {
+	a, _ := ctx.Value(contextKey{}).(*Attempt)
+	return a
+}
+
+func (s *Server) newAttempt(claimed store.Job) *Attempt {
+	a := &Attempt{server: s, handler: s.catalog.Load().Handlers[claimed.Kind]}
+	a.Job.Load(claimed)
+	a.logEnd = a.Job.LogEnd()
+	a.outcome.Claimed, a.outcome.Server = claimed, s.Name
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(s.base, contextKey{}, a))
+	return a
+}
+
+func (a *Attempt) key() attemptKey { return attemptKey{a.Job.ID, a.Job.Claims} }
+
+// Engine returns the engine of the attempt's server.
+func (a *Attempt) Engine() *lifecycle.Engine { return a.server.engine }
+
+// Log adds a line to the job's log.
+func (a *Attempt) Log(level slog.Level, text string) {
+	line := lifecycle.LogLine{Time: a.server.engine.Estimate(), Level: level, Text: lifecycle.Clip(text, lifecycle.MaxLogLine)}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.closed {
+		return
+	}
+	if len(a.log) == 0 || len(a.log[len(a.log)-1].Data) >= lifecycle.LogPartSize {
+		a.log = append(a.log, lifecycle.LogPart{Offset: a.logEnd})
+	}
+	last := &a.log[len(a.log)-1]
+	last.Data = line.Append(last.Data)
+	a.logBytes += int(last.End() - a.logEnd)
+	a.logEnd = last.End()
+	// Lines that the store would drop from the middle need not wait for it.
+	for a.logBytes > lifecycle.MaxLog {
+		i := slices.IndexFunc(a.log, func(p lifecycle.LogPart) bool { return p.Offset >= lifecycle.LogHead })
+		a.logBytes -= len(a.log[i].Data)
+		a.log = slices.Delete(a.log, i, i+1)
+	}
+	a.queueReport()
+}
+
+// SetProgress replaces the job's progress.
+func (a *Attempt) SetProgress(p lifecycle.Progress) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.closed {
+		a.progress = &p
+		a.queueReport()
+	}
+}
+
+// SetResult replaces what is stored with the outcome.
+func (a *Attempt) SetResult(result []byte) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.result = result
+}
+
+// Complete records the job's success through an engine in a caller's
+// transaction. If that is rolled back, the handler's return decides as usual.
+func (a *Attempt) Complete(ctx context.Context, in *lifecycle.Engine) error {
+	a.mu.Lock()
+	a.completing, a.stale = true, true
+	o := lifecycle.Outcome{Report: a.report(), Result: a.result, Server: a.server.Name}
+	a.mu.Unlock()
+	return in.Complete(ctx, &o)
+}
+
+func (a *Attempt) queueReport() {
+	if !a.queued {
+		a.queued = true
+		a.server.reports.add(a)
+	}
+}
+
+// report returns what the store has not confirmed. The caller holds a.mu.
+func (a *Attempt) report() lifecycle.Report {
+	return lifecycle.Report{Claimed: a.Job.Job, Stale: a.stale, Log: slices.Clone(a.log), Progress: a.progress}
+}
+
+// confirm forgets what the store now has.
+func (a *Attempt) confirm(r *lifecycle.Report) {
+	if a.progress == r.Progress {
+		a.progress = nil
+	}
+	if len(r.Log) == 0 {
+		return
+	}
+	end := r.Log[len(r.Log)-1].End()
+	for len(a.log) > 0 && a.log[0].Offset < end {
+		first := &a.log[0]
+		n := min(end, first.End()) - first.Offset
+		first.Offset, first.Data, a.logBytes = first.Offset+n, first.Data[n:], a.logBytes-int(n)
+		if len(first.Data) == 0 {
+			a.log = slices.Delete(a.log, 0, 1)
+		}
+	}
+}
+
+// close moves the attempt's last news into its outcome.
+func (a *Attempt) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed = true
+	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
+	a.log = nil
+}

@@ -1,0 +1,101 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+const concludeTask = "recording outcomes"
+
+// retryLocked is the wait before another try at an outcome whose job is locked.
+const retryLocked = 50 * time.Millisecond
+
+// takeOutcomes takes finished attempts: those that one write each records, with
+// those writes, and those that need more.
+func (s *Server) takeOutcomes(now store.Time, scratch *lifecycle.Job) (plain []*Attempt, puts []store.Job, related []*Attempt) {
+	s.mu.Lock()
+	n, bytes := 0, 0
+	for n < min(len(s.finished), s.batchSize()) && bytes < maxExchangeBytes {
+		bytes += len(s.finished[n].outcome.Result) + len(s.finished[n].Job.Meta)
+		n++
+	}
+	taken := s.finished[:n:n]
+	if s.finished = s.finished[n:]; len(s.finished) > 0 {
+		s.wakeClaim.send()
+	} else if n > 0 {
+		s.finished = make([]*Attempt, 0, n)
+	}
+	s.mu.Unlock()
+
+	plain, puts = taken[:0], make([]store.Job, 0, n)
+	for _, a := range taken {
+		if put, ok := lifecycle.PlainOutcome(&a.outcome, now, scratch); ok {
+			plain, puts = append(plain, a), append(puts, put)
+		} else {
+			related = append(related, a)
+		}
+	}
+	return plain, puts, related
+}
+
+// settleOutcomes forgets the attempts whose puts an exchange took, and queues
+// the others again. The caller holds s.mu.
+func (s *Server) settleOutcomes(done []*Attempt, refused []store.ID, answered bool) {
+	stale := make(map[store.ID]bool, len(refused))
+	for _, id := range refused {
+		stale[id] = true
+	}
+	for _, a := range done {
+		if answered && !stale[a.Job.ID] {
+			delete(s.attempts, a.key())
+			continue
+		}
+		a.outcome.Stale = a.outcome.Stale || answered
+		s.finished = append(s.finished, a)
+	}
+}
+
+// conclude records outcomes on the guarded path, and reports whether the store answered.
+func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
+	if len(attempts) == 0 {
+		return true
+	}
+	outcomes := make([]*lifecycle.Outcome, len(attempts))
+	for i, a := range attempts {
+		outcomes[i] = &a.outcome
+	}
+	// Two loops at once would only conflict over the same batches and gates.
+	s.concluding.Lock()
+	ok := s.call(ctx, concludeTask, s.storePatience(), func(ctx context.Context) (err error) {
+		outcomes, err = s.engine.Conclude(ctx, outcomes)
+		return err
+	})
+	s.concluding.Unlock()
+
+	left := make(map[*lifecycle.Outcome]bool, len(outcomes))
+	for _, o := range outcomes {
+		left[o], o.Stale = true, true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	attempts = slices.DeleteFunc(attempts, func(a *Attempt) bool {
+		if !left[&a.outcome] {
+			delete(s.attempts, a.key())
+		}
+		return !left[&a.outcome]
+	})
+	s.tellWaiters()
+	if len(attempts) > 0 {
+		time.AfterFunc(retryLocked, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.finished = append(s.finished, attempts...)
+			s.wakeClaim.send()
+		})
+	}
+	return ok
+}

@@ -1,0 +1,28 @@
+package worker
+
+import "context"
+
+// declareLoop keeps the store in step with the catalog, when that changes and
+// when servers come and go.
+func (s *Server) declareLoop(ctx context.Context) {
+	for s.wakeDeclare.wait(ctx) {
+		if !s.call(ctx, "declaring kinds and schedules", 6*s.storePatience(), s.declare) && sleep(ctx, pollEvery) {
+			s.wakeDeclare.send()
+		}
+	}
+}
+
+func (s *Server) declare(ctx context.Context) error {
+	m, catalog := s.member.Load(), s.catalog.Load()
+	self := s.describe(m, catalog)
+	if m.published != catalog {
+		if err := s.engine.Publish(ctx, catalog.Kinds); err != nil {
+			return err
+		}
+		if err := s.engine.Register(ctx, self, nil); err != nil {
+			return err
+		}
+		m.published = catalog
+	}
+	return s.engine.Declare(ctx, self, catalog.Schedules)
+}

@@ -1,0 +1,171 @@
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/errand/errand/internal/lease"
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+const heartbeatTask = "sending the heartbeat"
+
+// membership is a server's identity in the store. A server that was judged dead
+// takes a new one, so that nothing it once claimed is its own again.
+type membership struct {
+	id      store.ID
+	started store.Time
+	until   atomic.Pointer[time.Time]
+	// published is the catalog that the store has. Only declare uses it.
+	published *Catalog
+}
+
+func (m *membership) trusted() bool { return time.Now().Before(*m.until.Load()) }
+
+func (m *membership) renew(sent time.Time, term time.Duration) {
+	m.until.Store(new(sent.Add(lease.Trust(term))))
+}
+
+func (s *Server) describe(m *membership, c *Catalog) *lifecycle.Server {
+	d := &lifecycle.Server{
+		ID: lifecycle.RunID(m.id), Name: s.Name, Program: s.Program, PID: os.Getpid(),
+		Started: m.started, Workers: s.Workers, Kinds: slices.Sorted(maps.Keys(c.Handlers)),
+	}
+	for _, q := range s.Queues {
+		d.Queues = append(d.Queues, q.Name)
+	}
+	for _, schedule := range c.Schedules {
+		d.Schedules = append(d.Schedules, schedule.Name)
+	}
+	slices.Sort(d.Schedules)
+	return d
+}
+
+func (s *Server) pulse(m *membership) *lifecycle.Pulse {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &lifecycle.Pulse{
+		ID: lifecycle.RunID(m.id), At: s.engine.Estimate(), Lease: s.Lease,
+		Running: s.running, Stopping: s.stopping, Tally: s.tally(),
+	}
+}
+
+func (s *Server) tally() lifecycle.Tally {
+	return lifecycle.Tally{Succeeded: s.succeeded.Load(), Failed: s.failed.Load()}
+}
+
+// join registers the server under a new ID.
+func (s *Server) join(ctx context.Context) (err error) {
+	m := &membership{id: lifecycle.NewID()}
+	if m.started, err = s.engine.Now(ctx); err != nil {
+		return err
+	}
+	if old := s.member.Load(); old != nil {
+		m.started = old.started // its code is no newer than it was
+	}
+	m.renew(time.Now(), s.Lease)
+	if err := s.engine.Register(ctx, s.describe(m, s.catalog.Load()), s.pulse(m)); err != nil {
+		return err
+	}
+	s.member.Store(m)
+	return nil
+}
+
+// Leave undoes Start, and hands back what the server claimed without hearing of it.
+func (s *Server) Leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWrites)
+	defer cancel()
+	m := s.member.Load()
+	strays, err := s.runningJobs(ctx, m.id)
+	if err == nil {
+		err = errors.Join(s.handBack(ctx, strays), s.flushTally(ctx))
+	}
+	if err == nil {
+		err = s.engine.Unregister(ctx, m.id, 0)
+	}
+	// With nothing at stake, a store that is away is no reason to fail the stop.
+	if err != nil {
+		s.Logger.Warn("errand: the server could not sign off; others will notice within its lease", "error", err)
+	}
+}
+
+func (s *Server) heartbeatLoop(ctx context.Context) {
+	// Work that must be alone stops before another server may start it again.
+	expiry := time.AfterFunc(time.Until(*s.member.Load().until.Load()), func() {
+		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.HoldsSlot })
+	})
+	defer expiry.Stop()
+	ticker := time.NewTicker(lease.Renewal(s.Lease))
+	defer ticker.Stop()
+	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}}
+	for {
+		wasTrusted := s.member.Load().trusted()
+		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
+			expiry.Reset(time.Until(*s.member.Load().until.Load()))
+			s.wakeInspect.send()
+			if !wasTrusted {
+				s.wakeClaim.send()
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+type beater struct {
+	*Server
+	judge lease.Judge
+	peers []string
+}
+
+// beat renews the server's lease and, only if that succeeds, judges the others'.
+func (b *beater) beat(ctx context.Context) error {
+	m, sent := b.member.Load(), time.Now()
+	pulses, err := b.engine.ScanAll(ctx, lifecycle.PulsePrefix)
+	if err != nil {
+		return err
+	}
+	peers := make([]string, len(pulses))
+	for i, r := range pulses {
+		peers[i] = r.Key
+	}
+	own := slices.Index(peers, lifecycle.PulseKey(m.id))
+	if own < 0 {
+		b.Logger.Warn("errand: this server was judged dead; it drops its jobs and joins again")
+		b.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.Owner == m.id })
+		return b.join(ctx)
+	}
+	if pulses[own].Value, err = json.Marshal(b.pulse(m)); err != nil {
+		return err
+	}
+	if err := b.store.Commit(ctx, store.Change{PutRecords: pulses[own : own+1]}); err != nil {
+		return err
+	}
+	m.renew(sent, b.Lease)
+
+	if !slices.Equal(peers, b.peers) {
+		b.peers = peers
+		b.wakeRescue.send()
+		b.wakeDeclare.send()
+	}
+	dead := b.judge.Look(slices.Delete(pulses, own, own+1), func(r store.Record) time.Duration {
+		p := lifecycle.Pulse{Lease: b.Lease}
+		_ = json.Unmarshal(r.Value, &p) // a damaged pulse is judged by our own term
+		return p.Lease
+	})
+	if len(dead) > 0 {
+		b.dead.Store(&dead)
+		b.wakeRescue.send()
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// AwaitIdle returns once the running server has nothing to do for the moment.
+func (s *Server) AwaitIdle(ctx context.Context) error {
+	for {
+		if idle, err := s.idle(ctx); idle || err != nil {
+			return err
+		}
+		// Under testing/synctest any wait moves the clock, so it is the last resort.
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.quiet:
+		case <-time.After(pollEvery):
+		}
+	}
+}
+
+// idle looks at the store while the server's own loops stand still.
+func (s *Server) idle(ctx context.Context) (bool, error) {
+	busy := func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return len(s.attempts) > 0
+	}
+	if busy() {
+		return false, nil
+	}
+	s.firing.Lock()
+	defer s.firing.Unlock()
+	s.exchanging.Lock()
+	defer s.exchanging.Unlock()
+	if busy() {
+		return false, nil
+	}
+
+	now := s.engine.Estimate()
+	if due, err := s.store.Due(ctx, now, 1); err != nil || len(due) > 0 {
+		s.recordTimer.wake.send()
+		return false, err
+	}
+	if due, _, err := s.store.Jobs(ctx, store.Query{Order: store.Soonest, Until: now, Limit: 1}); err != nil || len(due) > 0 {
+		s.jobTimer.wake.send()
+		return false, err
+	}
+	found, err := s.store.Lanes(ctx)
+	if err != nil {
+		return false, err
+	}
+	paused, err := s.engine.PausedQueues(ctx)
+	handlers := s.catalog.Load().Handlers
+	if slices.ContainsFunc(found, func(lane store.Lane) bool {
+		_, isPaused := paused[lane.Queue]
+		return !isPaused && handlers[lane.Kind] != nil && s.lanes.rank(lane.Queue) >= 0
+	}) {
+		s.wakeLanes.send()
+		return false, err
+	}
+	return err == nil, err
+}

@@ -1,0 +1,112 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+// Directive is a handler's error that also says what should happen next.
+type Directive struct {
+	Err     error
+	Verdict lifecycle.Verdict
+	Wait    time.Duration
+}
+
+func (d *Directive) Error() string { return d.Err.Error() }
+func (d *Directive) Unwrap() error { return d.Err }
+
+// run calls a's handler and hands in the outcome, however the handler ends.
+func (s *Server) run(a *Attempt, begun *sync.WaitGroup) {
+	ctx := a.ctx
+	if a.Job.Timeout > 0 {
+		var stop context.CancelFunc
+		ctx, stop = context.WithTimeoutCause(ctx, a.Job.Timeout, ErrTimeout)
+		defer stop()
+	}
+	if a.Job.HoldsToken {
+		s.starts.add(a)
+	}
+	o, returned := &a.outcome, false
+	defer func() {
+		if !returned {
+			o.Verdict, o.Reason = lifecycle.Failure, "the handler called runtime.Goexit"
+			if p := recover(); p != nil {
+				o.Reason = fmt.Sprint("panic: ", p)
+			}
+			o.Stack = string(debug.Stack())
+		}
+		s.finish(a)
+	}()
+	begun.Done()
+	if err := a.handler(ctx, a); err != nil {
+		// A nil pointer in an error can panic too, so this is still guarded.
+		o.Verdict, o.Reason, o.Wait = judge(err, context.Cause(ctx), a.Job.Timeout)
+	}
+	returned = true
+}
+
+// judge says what a handler's error means, given why its context ended, if it did.
+func judge(err, cause error, timeout time.Duration) (lifecycle.Verdict, string, time.Duration) {
+	d, directed := errors.AsType[*Directive](err)
+	switch {
+	case directed && (d.Verdict == lifecycle.Snoozed || cause == nil):
+		return d.Verdict, err.Error(), d.Wait
+	case errors.Is(cause, ErrShutdown):
+		return lifecycle.Interrupted, "its server shut down", 0
+	case errors.Is(cause, lifecycle.ErrLeaseLost):
+		return lifecycle.Interrupted, "its server lost touch with the store", 0
+	case errors.Is(cause, ErrTimeout):
+		verdict := lifecycle.Failure
+		if directed {
+			verdict = d.Verdict
+		}
+		return verdict, fmt.Sprintf("timed out after %s: %s", timeout, err), 0
+	}
+	return lifecycle.Failure, err.Error(), 0
+}
+
+func (s *Server) finish(a *Attempt) {
+	cancelled := errors.Is(context.Cause(a.ctx), ErrCancelled)
+	a.cancel(nil)
+	a.close()
+	switch o := &a.outcome; {
+	case o.Verdict == lifecycle.Success:
+		s.succeeded.Add(1)
+	case (o.Verdict == lifecycle.Failure || o.Verdict == lifecycle.Fatal) && !cancelled:
+		s.failed.Add(1)
+		s.logFailure(a)
+	}
+	s.mu.Lock()
+	s.running--
+	s.lanes.release(a.queue, 1)
+	s.finished = append(s.finished, a)
+	s.tellWaiters()
+	s.mu.Unlock()
+	s.wakeClaim.send()
+}
+
+func (s *Server) logFailure(a *Attempt) {
+	o, j := &a.outcome, &a.Job
+	level, message := slog.LevelWarn, "errand: an attempt failed"
+	if o.Verdict == lifecycle.Fatal || j.Failures+1 >= j.MaxAttempts() {
+		level, message = slog.LevelError, "errand: a job failed"
+	}
+	if !s.Logger.Enabled(s.base, level) {
+		return
+	}
+	attrs := []slog.Attr{
+		slog.String("job", lifecycle.Show(j.ID)), slog.String("kind", j.Kind),
+		slog.Int("attempt", j.Failures+1), slog.String("error", lifecycle.Clip(o.Reason, 1000)),
+	}
+	if o.Stack != "" {
+		attrs = append(attrs, slog.String("stack", o.Stack))
+	}
+	s.Logger.LogAttrs(s.base, level, message, attrs...)
+}

@@ -1,0 +1,39 @@
+package worker
+
+import (
+	"context"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+const (
+	sweepEvery = 5 * time.Second
+	// sweepLimit only guards against a silent connection; a sweep cut short goes on next time.
+	sweepLimit = time.Minute
+)
+
+// sweepLoop removes what retention no longer covers, and stores statistics.
+func (s *Server) sweepLoop(ctx context.Context) {
+	for sleep(ctx, min(sweepEvery, max(s.Retention.Age, pollEvery))) {
+		s.call(ctx, "storing statistics", s.storePatience(), s.flushTally)
+		s.call(ctx, "removing old jobs", sweepLimit, func(ctx context.Context) error {
+			return s.engine.Sweep(ctx, s.Retention)
+		})
+	}
+}
+
+func (s *Server) flushTally(ctx context.Context) error {
+	total := s.tally()
+	if total == s.flushed {
+		return nil
+	}
+	err := s.engine.AddTally(ctx, lifecycle.Tally{
+		Succeeded: total.Succeeded - s.flushed.Succeeded,
+		Failed:    total.Failed - s.flushed.Failed,
+	})
+	if err == nil {
+		s.flushed = total
+	}
+	return err
+}

@@ -1,0 +1,105 @@
+package errand
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
+)
+
+// Kind is a type of job: a stable name, an argument type and default options.
+// It holds no handler, so a producer needs none. It is safe for concurrent use.
+//
+// Arguments are stored as JSON. If T has a method JobOptions() []Option, each
+// job gets the options that its arguments return, such as a tenant's [Limit]. A
+// field tagged `errand:"secret"` is hidden by [Job.MaskedArgs], and so wherever
+// errand shows arguments.
+type Kind[T any] struct {
+	spec   lifecycle.Kind
+	decode func([]byte, *T) error
+}
+
+// Define returns a kind, for a package-level variable. The name is stored with
+// each job; to change it, keep the old one as an [Alias]. Define panics if
+// [NewKind] would return an error.
+func Define[T any](name string, defaults ...Option) *Kind[T] {
+	k, err := NewKind[T](name, defaults...)
+	if err != nil {
+		panic(err)
+	}
+	return k
+}
+
+// NewKind is [Define] for names and options that are known only at run time. It
+// refuses a bad name, an option that belongs on one job, and a struct whose
+// fields are all unexported.
+func NewKind[T any](name string, defaults ...Option) (*Kind[T], error) {
+	if err := lifecycle.CheckName("the kind's name", name); err != nil {
+		return nil, err
+	}
+	if payload.Opaque[T]() {
+		return nil, invalid("kind %q: %s has no exported field, so its jobs would lose their arguments", name, reflect.TypeFor[T]())
+	}
+	d := draft{Job: (&lifecycle.Kind{Name: name}).NewDraft()}
+	d.Secrets = payload.Secrets[T]()
+	if err := d.apply(defaults, onKind); err != nil {
+		return nil, err
+	}
+	return &Kind[T]{
+		spec:   lifecycle.Kind{Name: name, Aliases: d.aliases, Queue: d.Queue, Priority: d.Priority, Labels: d.Labels, Policy: d.Policy},
+		decode: payload.Decoder[T](),
+	}, nil
+}
+
+// Name returns the kind's name.
+func (k *Kind[T]) Name() string { return k.spec.Name }
+
+type optioned interface{ JobOptions() []Option }
+
+// With returns a request for one job. Its options win over those of the
+// arguments, and those over the kind's. Any error comes from the call that is
+// given the request.
+func (k *Kind[T]) With(args T, opts ...Option) Request {
+	r := Request{kind: &k.spec}
+	if r.args, r.err = payload.EncodeExactly(args); r.err != nil {
+		r.err = invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
+	}
+	own, ok := any(&args).(optioned)
+	if !ok && string(r.args) != "null" {
+		own, ok = any(args).(optioned)
+	}
+	if ok {
+		r = r.With(own.JobOptions()...)
+	}
+	return r.With(opts...)
+}
+
+// Handle has server run this kind's jobs with handler, also if it is already
+// running. It panics if the server has a handler for the kind or an alias of it.
+//
+// A nil return is a success. An error, a panic or runtime.Goexit is a failed
+// attempt, which is retried; see also [Permanent], [RetryAfter] and [Snooze].
+func (k *Kind[T]) Handle(server *Server, handler func(context.Context, T) error) {
+	if handler == nil {
+		panic(fmt.Sprintf("errand: nil handler for kind %q", k.spec.Name))
+	}
+	server.add(k.spec, func(ctx context.Context, a Attempt) error {
+		var args T
+		if err := k.decode(a.Args, &args); err != nil {
+			// Not permanent, since a newer server may read them.
+			return fmt.Errorf("the arguments do not decode into %s: %w", reflect.TypeFor[T](), err)
+		}
+		return handler(ctx, args)
+	})
+}
+
+// Unhandle has server claim no more of this kind's jobs. Those running go on.
+func (k *Kind[T]) Unhandle(server *Server) { server.remove(k.spec.Name) }
+
+// Publish stores the kind's defaults for [Client.Request]. A server does that
+// for each kind that it handles.
+func (k *Kind[T]) Publish(ctx context.Context, client *Client) error {
+	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec})
+}

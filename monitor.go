@@ -1,0 +1,168 @@
+package errand
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Count is how many jobs of a kind on a queue are in a state.
+type Count struct {
+	Queue, Kind string
+	State       State
+	N           int
+}
+
+// Counts is the counts of a store, by queue, kind and state. None is zero.
+type Counts []Count
+
+// Total returns the number of jobs in the given states, or with none in all.
+func (cs Counts) Total(states ...State) (n int) {
+	for _, c := range cs {
+		if len(states) == 0 || slices.Contains(states, c.State) {
+			n += c.N
+		}
+	}
+	return n
+}
+
+// Counts returns how many jobs the store holds. Its cost does not grow with their number.
+func (c *Client) Counts(ctx context.Context) (Counts, error) {
+	stored, err := c.engine.Store.Counts(ctx)
+	sums := make(map[Count]int, len(stored))
+	for _, s := range stored {
+		sums[Count{Queue: s.Queue, Kind: s.Kind, State: stateOf(s.State)}] += s.N
+	}
+	counts := make(Counts, 0, len(sums))
+	for count, n := range sums {
+		count.N = n
+		counts = append(counts, count)
+	}
+	slices.SortFunc(counts, func(a, b Count) int {
+		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.State, b.State))
+	})
+	return counts, err
+}
+
+// QueueInfo is the state of a queue.
+type QueueInfo struct {
+	Name   string
+	Counts Counts
+	// Oldest is since when its longest-waiting Enqueued job has waited, if it has one.
+	Oldest   time.Time
+	Paused   bool
+	PausedAt time.Time
+	PausedBy string // see [Client.As]
+}
+
+// Queues returns the queues that have jobs or are paused, by name.
+func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
+	counts, err := c.Counts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	paused, err := c.engine.PausedQueues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byName := map[string]Counts{}
+	for name := range paused {
+		byName[name] = nil
+	}
+	for _, count := range counts {
+		byName[count.Queue] = append(byName[count.Queue], count)
+	}
+	var queues []QueueInfo
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		pause, isPaused := paused[name]
+		q := QueueInfo{Name: name, Counts: byName[name], Paused: isPaused, PausedAt: pause.Since.Std(), PausedBy: pause.By}
+		if q.Counts.Total(Enqueued) > 0 {
+			oldest, _, err := c.engine.Find(ctx, lifecycle.Search{Query: store.Query{
+				States: []store.State{store.Enqueued}, Queues: []string{name}, Order: store.Oldest, Limit: 1,
+			}})
+			if err != nil {
+				return nil, err
+			}
+			if len(oldest) > 0 {
+				q.Oldest = oldest[0].Changed.Std()
+			}
+		}
+		queues = append(queues, q)
+	}
+	return queues, nil
+}
+
+// ServerInfo is a live server, as of its last heartbeat.
+type ServerInfo struct {
+	ID            ID // new at each start
+	Name, Program string
+	PID           int
+	Kinds         []string // with their aliases, sorted
+	Queues        []string // empty, or with "*", for all
+	Workers       int
+	Running       int
+	Stopping      bool
+	// Succeeded and Failed count its attempts since it started.
+	Succeeded, Failed  int64
+	Started, Heartbeat time.Time
+}
+
+// Handles reports whether the server runs jobs of a kind on a queue.
+func (s ServerInfo) Handles(queue, kind string) bool {
+	_, handled := slices.BinarySearch(s.Kinds, kind)
+	return handled && (len(s.Queues) == 0 || slices.Contains(s.Queues, queue) || slices.Contains(s.Queues, "*"))
+}
+
+// Servers returns the servers whose lease has not run out, oldest first.
+func (c *Client) Servers(ctx context.Context) ([]ServerInfo, error) {
+	now, err := c.engine.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, pulses, err := c.engine.Servers(ctx)
+	var live []ServerInfo
+	for _, s := range servers {
+		if p := pulses[s.ID]; now.Sub(p.At) < p.Lease {
+			live = append(live, ServerInfo{
+				ID: ID(s.ID), Name: s.Name, Program: s.Program, PID: s.PID, Kinds: s.Kinds, Queues: s.Queues,
+				Workers: s.Workers, Running: p.Running, Stopping: p.Stopping, Succeeded: p.Succeeded, Failed: p.Failed,
+				Started: s.Started.Std(), Heartbeat: p.At.Std(),
+			})
+		}
+	}
+	return live, err
+}
+
+// Kinds returns the names of the kinds that have ever been published, sorted.
+func (c *Client) Kinds(ctx context.Context) ([]string, error) {
+	kinds, err := c.engine.Kinds(ctx)
+	names := make([]string, len(kinds))
+	for i, k := range kinds {
+		names[i] = k.Name
+	}
+	return names, err
+}
+
+// Sample counts the attempts that ended in one minute.
+type Sample struct {
+	Minute            time.Time
+	Succeeded, Failed int64
+}
+
+// Throughput returns the minutes from since on in which attempts ended, oldest
+// first. They go back 35 days, and lag by up to 5 s.
+func (c *Client) Throughput(ctx context.Context, since time.Time) ([]Sample, error) {
+	var samples []Sample
+	from := max(0, store.TimeOf(since.Truncate(time.Minute)))
+	err := c.engine.Tallies(ctx, from, func(minute store.Time, t lifecycle.Tally) {
+		if minute >= from {
+			samples = append(samples, Sample{minute.Std(), t.Succeeded, t.Failed})
+		}
+	})
+	return samples, err
+}

@@ -1,0 +1,146 @@
+package errand
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/store"
+)
+
+// Request is a job that has not been enqueued. [Kind.With] and [Client.Request]
+// make one. It never changes, and each time it is enqueued makes a new job.
+type Request struct {
+	kind *lifecycle.Kind
+	args []byte
+	opts []Option
+	err  error
+
+	// A batch gives its members their IDs ahead, and is a request itself.
+	id, batch ID
+	isBatch   bool
+}
+
+// Kind returns the name of the request's kind.
+func (r Request) Kind() string {
+	if r.kind == nil {
+		return ""
+	}
+	return r.kind.Name
+}
+
+// Args returns the request's arguments.
+func (r Request) Args() json.RawMessage { return slices.Clone(r.args) }
+
+// With returns r with more options, which win over those that it has.
+func (r Request) With(opts ...Option) Request {
+	if len(opts) > 0 {
+		r.opts = slices.Concat(r.opts, opts)
+	}
+	return r
+}
+
+// WithArgs returns r with other arguments, for middleware that wraps them.
+func (r Request) WithArgs(args json.RawMessage) Request {
+	var err error
+	if r.args, err = payload.Encode(args); err != nil && r.err == nil {
+		r.err = invalid("the arguments of %s are not JSON: %w", r.Kind(), err)
+	}
+	return r
+}
+
+// A draft is a job under construction, with what options set beside it.
+type draft struct {
+	*lifecycle.Job
+	aliases   []string
+	duplicate *bool
+}
+
+func (d *draft) apply(opts []Option, use scope) error {
+	for _, o := range opts {
+		switch {
+		case o.set == nil:
+		case o.scope&use == 0:
+			return invalid("%s: the option %s is not for %s", d.Kind, o.name, use)
+		case o.err != nil:
+			return invalid("%s: the option %s: %s", d.Kind, o.name, lifecycle.Message(o.err))
+		default:
+			o.set(d)
+		}
+	}
+	headers := 0
+	for _, h := range d.Headers {
+		headers += len(h.Name) + len(h.Value)
+	}
+	switch {
+	case len(d.Labels) > lifecycle.MaxTags:
+		return invalid("%s has %d tags; the limit is %d", d.Kind, len(d.Labels), lifecycle.MaxTags)
+	case headers > lifecycle.MaxHeaders:
+		return invalid("%s has %d bytes of headers; the limit is 64 KiB", d.Kind, headers)
+	}
+	return nil
+}
+
+// draft checks the request and builds its job, which has no ID yet.
+func (r *Request) draft(use scope) (d draft, err error) {
+	if r.err != nil {
+		return d, r.err
+	}
+	if r.kind == nil {
+		return d, invalid("the request is empty; make one with a kind's With")
+	}
+	if err := lifecycle.CheckPayload("the arguments", r.args); err != nil {
+		return d, err
+	}
+	d.Job = r.kind.NewDraft()
+	d.Args, d.IsBatch = r.args, r.isBatch
+	if len(r.opts) > 0 {
+		if d, err = d.with(r.opts, use); err != nil {
+			return d, err
+		}
+	}
+	if !r.batch.IsZero() {
+		if d.Joins {
+			return d, invalid("%s has the option InBatch and was added to a batch too", d.Kind)
+		}
+		d.Batch = store.ID(r.batch)
+	}
+	if d.Batch != (store.ID{}) && (d.UniqueKey != "" || d.DebounceKey != "") {
+		return d, invalid("%s: a member of a batch cannot be Unique or Debounce, since another job could stand in for it", d.Kind)
+	}
+	return d, nil
+}
+
+func (d draft) with(opts []Option, use scope) (draft, error) {
+	if d.IsBatch {
+		use = onBatch
+	}
+	if err := d.apply(opts, use); err != nil {
+		return d, err
+	}
+	if d.DebounceKey != "" && (d.UniqueKey != "" || d.NotBefore != 0 || len(d.Parents) > 0) {
+		return d, invalid("%s: Debounce does not go with Unique, At or a parent", d.Kind)
+	}
+	return d, d.checkParents()
+}
+
+// checkParents drops parents that are named twice.
+func (d *draft) checkParents() error {
+	if len(d.Parents) < 2 {
+		return nil
+	}
+	var conflict error
+	seen := make(map[store.ID]lifecycle.Condition, len(d.Parents))
+	d.Parents = slices.DeleteFunc(d.Parents, func(p lifecycle.Parent) bool {
+		when, twice := seen[p.ID]
+		if seen[p.ID] = p.When; twice && when != p.When {
+			conflict = invalid("%s names its parent %s under two conditions", d.Kind, ID(p.ID))
+		}
+		return twice
+	})
+	if len(d.Parents) > lifecycle.MaxParents {
+		return invalid("%s has %d parents; the limit is 10,000, so put them in a batch and wait for that", d.Kind, len(d.Parents))
+	}
+	return conflict
+}

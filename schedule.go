@@ -1,0 +1,198 @@
+package errand
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
+)
+
+// Schedule is a recurring job. It fires once per tick, however many servers run.
+type Schedule struct {
+	Name string
+	// Spec is cron text, such as "0 8 * * MON", or an interval, such as
+	// "@every 90s". Package cron has the syntax.
+	Spec string
+	// Zone is the IANA zone in which Spec is read. The default is UTC.
+	Zone string
+	// Request is the job of each tick.
+	Request Request
+	// Start and End, where set, bound the ticks, inclusively. An interval counts
+	// from Start, or else from when the schedule was set.
+	Start, End time.Time
+	// Missed says what becomes of ticks that passed while no server ran. By
+	// default the latest of them runs.
+	Missed Missed
+	// Overlap says what a tick does while the last run is unfinished. By default
+	// it is skipped. If that run only waits to retry, it fails and the tick runs.
+	Overlap Overlap
+}
+
+// Missed is a policy for missed ticks: one of the constants or, if positive, how
+// many of the latest ones run, in order, up to 1,000.
+type Missed int
+
+// The policies for missed ticks.
+const (
+	MissedRunOnce Missed = 0
+	MissedSkip    Missed = -1 // a tick that is over 30 s late does not run
+)
+
+// Overlap is a policy for a tick that comes while the last run is unfinished.
+type Overlap uint8
+
+// The policies for overlap.
+const (
+	OverlapSkip    Overlap = iota // record the tick as skipped
+	OverlapQueue                  // run it afterwards; skip ticks while one waits
+	OverlapReplace                // cancel the last run, and start once it has ended
+	OverlapAllow                  // run both
+)
+
+// ScheduleInfo is a stored schedule and its state.
+type ScheduleInfo struct {
+	Schedule
+	// Programs are those that declare it in a [ServerConfig].
+	Programs []string
+	Paused   bool
+	// Next is the next five ticks, in the schedule's zone. It is empty if the
+	// schedule is paused or has ended.
+	Next     []time.Time
+	LastTick time.Time // that made a job
+	LastRun  ID
+	// Skipped is the last 20 ticks that made no job, oldest first.
+	Skipped []SkippedTick
+	// SkippedInARow counts the ticks skipped for overlap since one ran. Three
+	// need attention, and raise the alerts of [Client.AddAlert].
+	SkippedInARow int
+	ChangedBy     string // see [Client.As]
+}
+
+// SkippedTick is a tick that made no job.
+type SkippedTick struct {
+	Tick   time.Time
+	Reason string
+}
+
+// MaskedArgs returns the arguments of the schedule's job as [Job.MaskedArgs] does.
+func (s *ScheduleInfo) MaskedArgs() json.RawMessage {
+	if s.Request.kind == nil {
+		return nil
+	}
+	return payload.Mask(s.Request.Args(), s.Request.kind.Secrets)
+}
+
+func (s *Schedule) definition() (d lifecycle.Definition, err error) {
+	if err := lifecycle.CheckName("the schedule's name", s.Name); err != nil {
+		return d, err
+	}
+	d = lifecycle.Definition{
+		Name: s.Name, Timing: lifecycle.Timing{Spec: s.Spec, Zone: s.Zone},
+		CatchUp: max(0, int(cmp.Or(s.Missed, 1))), Overlap: lifecycle.Overlap(s.Overlap),
+	}
+	var badStart, badEnd error
+	d.Start, badStart = storeTime(s.Start)
+	if d.End, badEnd = storeTime(s.End); !s.End.IsZero() {
+		d.End = max(d.End, 1)
+	}
+	_, badTiming := lifecycle.ParseTiming(d.Timing)
+	job, badJob := s.Request.draft(onSchedule)
+	err = cmp.Or(badStart, badEnd, badTiming, badJob,
+		checkRange("Missed", int(s.Missed), int(MissedSkip), lifecycle.MaxCatchUp),
+		checkRange("Overlap", int(s.Overlap), 0, int(OverlapAllow)))
+	if err != nil {
+		return d, invalid("schedule %q: %s", s.Name, lifecycle.Message(err))
+	}
+	d.SetDraft(job.Job)
+	return d, nil
+}
+
+func newScheduleInfo(s *lifecycle.Schedule) ScheduleInfo {
+	info := ScheduleInfo{
+		Schedule: Schedule{
+			Name: s.Name, Spec: s.Spec, Zone: s.Zone, Start: s.Start.Std(), End: s.End.Std(),
+			Missed: Missed(s.CatchUp), Overlap: Overlap(s.Overlap),
+		},
+		Programs: s.Programs, Paused: s.Paused, LastTick: s.LastTick.Std(), LastRun: ID(s.LastRun),
+		SkippedInARow: s.SkipsInARow, ChangedBy: s.ChangedBy,
+	}
+	if s.CatchUp <= 1 {
+		info.Missed--
+	}
+	if j, err := s.NewDraft(); err == nil {
+		kind := &lifecycle.Kind{Name: j.Kind, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy}
+		if info.Request = (Request{kind: kind, args: j.Args}); j.UniqueKey != "" {
+			info.Request.opts = []Option{{"Unique", onJob | onSchedule, nil, func(d *draft) { d.UniqueKey, d.UniqueFor = j.UniqueKey, j.UniqueFor }}}
+		}
+	}
+	if ticks, err := lifecycle.ParseTiming(s.Timing); err == nil {
+		for next := s.Next; next != 0 && len(info.Next) < 5; next = ticks.After(next) {
+			info.Next = append(info.Next, next.Std().In(ticks.Location()))
+		}
+	}
+	for _, skip := range s.Skips {
+		info.Skipped = append(info.Skipped, SkippedTick{skip.Tick.Std(), skip.Reason})
+	}
+	return info
+}
+
+// SetSchedule stores a schedule, or changes the one of that name. Setting it
+// again unchanged changes nothing, a change never runs past ticks, and a pause
+// stays. The schedule stays until it is deleted; for schedules that follow a
+// program's code, see [ServerConfig].
+func (c *Client) SetSchedule(ctx context.Context, s Schedule) error {
+	d, err := s.definition()
+	if err != nil {
+		return err
+	}
+	return c.engine.SetSchedule(ctx, d, c.actor)
+}
+
+// Schedule returns the schedule of a name.
+func (c *Client) Schedule(ctx context.Context, name string) (ScheduleInfo, error) {
+	s, err := c.engine.Schedule(ctx, name)
+	if err != nil {
+		return ScheduleInfo{}, err
+	}
+	return newScheduleInfo(&s), nil
+}
+
+// Schedules returns all schedules, by name.
+func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
+	stored, err := c.engine.Schedules(ctx)
+	infos := slices.Grow([]ScheduleInfo(nil), len(stored))
+	for i := range stored {
+		infos = append(infos, newScheduleInfo(&stored[i]))
+	}
+	return infos, err
+}
+
+// DeleteSchedule removes a schedule. Its runs stay.
+func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
+	return c.engine.DeleteSchedule(ctx, name)
+}
+
+// PauseSchedule stops a schedule's ticks until it is resumed, across restarts and deploys.
+func (c *Client) PauseSchedule(ctx context.Context, name string) error {
+	return c.engine.PauseSchedule(ctx, name, true, c.actor)
+}
+
+// ResumeSchedule goes on with the next tick from now.
+func (c *Client) ResumeSchedule(ctx context.Context, name string) error {
+	return c.engine.PauseSchedule(ctx, name, false, c.actor)
+}
+
+// Trigger runs a schedule's job now, even if it is paused, and leaves its ticks
+// alone. Unless the overlap policy says otherwise, the run starts after an
+// unfinished one; if one already waits like that, Trigger returns its ID.
+func (c *Client) Trigger(ctx context.Context, name string) (ID, error) {
+	id, err := c.engine.Trigger(ctx, name, c.actor)
+	if err != nil {
+		return ID{}, err
+	}
+	return ID(id), nil
+}

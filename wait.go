@@ -1,0 +1,157 @@
+package errand
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Wait returns a job once it has ended, whichever process runs it. Unless the
+// job succeeded, it comes with a [*JobError]. Wait rides out a store outage
+// until ctx ends.
+func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
+	j, err := c.engine.Get(ctx, store.ID(id), true)
+	if err == nil && !j.State.Ended() {
+		if c.engine.InTx() {
+			return nil, lifecycle.Refuse(ErrState, "job %s cannot end while this transaction waits for it; commit first", id)
+		}
+		j, err = c.waits.wait(ctx, j)
+	}
+	if err != nil {
+		return nil, err
+	}
+	job := newJob(j)
+	return job, job.failure()
+}
+
+const (
+	// waitPoll is how often waiting looks without a hint.
+	waitPoll = 50 * time.Millisecond
+	// waitPatience is how long one look may take.
+	waitPatience = 10 * time.Second
+)
+
+// waits looks after all of a client's waiting calls with one query at a time.
+// Its goroutine lives only while someone waits.
+type waits struct {
+	engine *lifecycle.Engine
+
+	mu      sync.Mutex
+	waiting map[chan *lifecycle.Job]store.ID // nil is sent for a job that is gone
+	wake    chan struct{}                    // nil without the goroutine
+	stop    func()
+	err     error
+}
+
+func newWaits(e *lifecycle.Engine) *waits {
+	return &waits{engine: e, waiting: map[chan *lifecycle.Job]store.ID{}}
+}
+
+func poke(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
+	ended := make(chan *lifecycle.Job, 1)
+	w.mu.Lock()
+	if w.waiting[ended] = j.ID; w.wake == nil {
+		var watching context.Context
+		watching, w.stop = context.WithCancel(context.Background())
+		w.wake = make(chan struct{}, 1)
+		go w.watch(watching, w.wake)
+	}
+	poke(w.wake)
+	w.mu.Unlock()
+
+	var final *lifecycle.Job
+	select {
+	case final = <-ended:
+	case <-ctx.Done():
+	}
+	w.mu.Lock()
+	if delete(w.waiting, ended); len(w.waiting) == 0 && w.wake != nil {
+		w.stop()
+		w.wake = nil
+	}
+	trouble := w.err
+	w.mu.Unlock()
+	switch {
+	case final != nil:
+		return final, nil
+	case ctx.Err() == nil:
+		return nil, lifecycle.NoJob(j.ID)
+	case trouble != nil:
+		return nil, errors.Join(ctx.Err(), trouble)
+	}
+	return nil, ctx.Err()
+}
+
+func (w *waits) watch(ctx context.Context, wake chan struct{}) {
+	defer w.engine.Store.Watch(func(h store.Hint) {
+		if h.Topic&store.Ended != 0 {
+			poke(wake)
+		}
+	})()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-wake:
+		case <-time.After(waitPoll):
+		}
+		began := time.Now()
+		w.look(ctx)
+		// However many jobs end, waiting takes a small share of the store's time.
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(4*time.Since(began), waitPoll)):
+		}
+	}
+}
+
+func (w *waits) look(parent context.Context) {
+	ctx, cancel := context.WithTimeout(parent, waitPatience)
+	defer cancel()
+	w.mu.Lock()
+	asked := maps.Clone(w.waiting)
+	w.mu.Unlock()
+	if len(asked) == 0 {
+		return
+	}
+	ids := slices.Collect(maps.Values(asked))
+	jobs, _, err := w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, Limit: len(ids)}})
+	byID := make(map[store.ID]*lifecycle.Job, len(jobs))
+	var ended []store.ID
+	for _, j := range jobs {
+		if byID[j.ID] = j; j.State.Ended() {
+			ended = append(ended, j.ID)
+			delete(byID, j.ID)
+		}
+	}
+	if len(ended) > 0 {
+		jobs, _, err = w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ended, Limit: len(ended), WithArgs: true}})
+		for _, j := range jobs {
+			byID[j.ID] = j
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if parent.Err() == nil {
+		w.err = err
+	}
+	for reply, id := range asked {
+		if _, still := w.waiting[reply]; still && err == nil && (byID[id] == nil || byID[id].State.Ended()) {
+			reply <- byID[id]
+			delete(w.waiting, reply)
+		}
+	}
+}
