@@ -97,9 +97,10 @@ func (s *Server) Leave(ctx context.Context) {
 }
 
 func (s *Server) heartbeatLoop(ctx context.Context) {
-	// Work that must be alone stops before another server may start it again.
+	// Work that must be alone stops before another server may start it again,
+	// which never happens to a job that runs at most once.
 	expiry := time.AfterFunc(time.Until(*s.member.Load().until.Load()), func() {
-		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.HoldsSlot })
+		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.HoldsSlot && !a.Job.AtMostOnce })
 	})
 	defer expiry.Stop()
 	ticker := time.NewTicker(lease.Renewal(s.Lease))
