@@ -121,6 +121,7 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	for i, duplicate := range duplicates {
 		*duplicate = stored[i] != drafts[i].ID
 	}
+	lifecycle.Recycle(drafts...)
 	return ids, nil
 }
 

@@ -148,7 +148,9 @@ func tagsOf(j *lifecycle.Job) (tags []string) {
 			tags = append(tags, tag)
 		}
 	}
-	slices.Sort(tags)
+	if len(tags) > 1 {
+		slices.Sort(tags)
+	}
 	return tags
 }
 

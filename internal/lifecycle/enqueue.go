@@ -72,7 +72,8 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 // appendPlain admits drafts offline. It reports false if any needs the store.
 func appendPlain(jobs []store.Job, drafts []*Job, now store.Time) ([]store.Job, bool) {
 	tx := &txn{now: now}
-	j := new(Job)
+	j := spareJob()
+	defer Recycle(j)
 	for i, draft := range drafts {
 		if len(draft.Parents) > 0 {
 			return jobs[:len(jobs)-i], false

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"encoding/hex"
 	"slices"
+	"sync"
 
 	"github.com/errand/errand/store"
 )
@@ -69,6 +70,19 @@ type Job struct {
 
 	// What a txn has done with it.
 	used, changed, deleted, newArgs bool
+}
+
+// spareJobs saves most of what an enqueue would allocate: a Job is large.
+var spareJobs = sync.Pool{New: func() any { return new(Job) }}
+
+func spareJob() *Job { return spareJobs.Get().(*Job) }
+
+// Recycle gives up drafts that nothing refers to any more.
+func Recycle(drafts ...*Job) {
+	for _, j := range drafts {
+		*j = Job{}
+		spareJobs.Put(j)
+	}
 }
 
 // Load decodes a stored job.

@@ -35,7 +35,8 @@ type Kind struct {
 
 // NewDraft returns a draft with the kind's defaults, and no ID or arguments.
 func (k *Kind) NewDraft() *Job {
-	j := &Job{Job: store.Job{Lane: store.Lane{Queue: k.Queue, Kind: k.Name}, Priority: k.Priority, Labels: slices.Clip(k.Labels)}}
+	j := spareJob()
+	j.Queue, j.Kind, j.Priority, j.Labels = k.Queue, k.Name, k.Priority, slices.Clip(k.Labels)
 	if j.Policy = k.Policy; j.Queue == "" {
 		j.Queue = DefaultQueue
 	}

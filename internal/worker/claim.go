@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"sync"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
@@ -95,12 +94,7 @@ func (s *Server) round(ctx context.Context, scratch *lifecycle.Job) bool {
 
 	// Quick handlers have returned by the time that the last has begun, so
 	// waiting for that makes the next exchange a full one.
-	var begun sync.WaitGroup
-	begun.Add(len(start))
-	for _, a := range start {
-		go s.run(a, &begun)
-	}
-	begun.Wait()
+	s.crew.start(start, s.run)
 	return ok && answered
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
@@ -23,7 +22,7 @@ func (d *Directive) Error() string { return d.Err.Error() }
 func (d *Directive) Unwrap() error { return d.Err }
 
 // run calls a's handler and hands in the outcome, however the handler ends.
-func (s *Server) run(a *Attempt, begun *sync.WaitGroup) {
+func (s *Server) run(a *Attempt) {
 	ctx := a.ctx
 	if a.Job.Timeout > 0 {
 		var stop context.CancelFunc
@@ -44,7 +43,6 @@ func (s *Server) run(a *Attempt, begun *sync.WaitGroup) {
 		}
 		s.finish(a)
 	}()
-	begun.Done()
 	if err := a.handler(ctx, a); err != nil {
 		// A nil pointer in an error can panic too, so this is still guarded.
 		o.Verdict, o.Reason, o.Wait = judge(err, context.Cause(ctx), a.Job.Timeout)

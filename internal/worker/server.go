@@ -100,6 +100,7 @@ type Server struct {
 	reports, starts       reporter
 	dead                  atomic.Pointer[[]store.Record] // pulses that have stood still
 	health                Health
+	crew                  crew
 }
 
 // attemptKey has the claim in it, since a server may claim a job again while a
@@ -177,6 +178,7 @@ func (s *Server) Run(ctx context.Context) error {
 	unrecorded := s.drain()
 	stopServing()
 	loops.Wait()
+	s.crew.dismiss()
 	if unrecorded > 0 {
 		return fmt.Errorf("errand: the store did not take the outcomes of %d jobs, which will run again: %w", unrecorded, s.health.Err())
 	}
