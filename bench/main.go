@@ -1,0 +1,76 @@
+// Command bench measures errand beside River and Asynq, prints the figures as
+// Markdown, and exits non-zero if a required target is missed.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+)
+
+type options struct {
+	stores, only           []string
+	runs                   int
+	scale, peerScale       float64
+	peers                  bool
+	cpuProfile, memProfile string
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	opts, err := parseFlags(args, stderr)
+	if err != nil {
+		return err
+	}
+	chosen, err := choose(opts.stores, opts.only)
+	if err != nil {
+		return err
+	}
+	r := newRunner(opts, stderr)
+	results := r.measureAll(ctx, chosen)
+	r.report(stdout, results)
+	return errors.Join(context.Cause(ctx), r.profiles.write(), shortfall(results))
+}
+
+func parseFlags(args []string, stderr io.Writer) (options, error) {
+	var o options
+	list := func(into *[]string) func(string) error {
+		return func(text string) error {
+			*into = append(*into, strings.Split(text, ",")...)
+			return nil
+		}
+	}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	flags.Func("store", "comma-separated `stores`, by default all: "+storeNames(), list(&o.stores))
+	flags.Func("only", "comma-separated groups or `workloads`, by default all:"+workloadNames(), list(&o.only))
+	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
+	flags.Float64Var(&o.scale, "scale", 1, "factor on job counts and durations")
+	flags.Float64Var(&o.peerScale, "peerscale", 1, "further factor on the job count of the peers' drains")
+	flags.BoolVar(&o.peers, "peers", true, "run River and Asynq")
+	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of errand's timed parts to `file`")
+	flags.StringVar(&o.memProfile, "memprofile", "", "write the allocations of errand's timed parts to `file`")
+	switch err := flags.Parse(args); {
+	case err != nil:
+		return o, err
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q; choose workloads with -only", flags.Arg(0))
+	case !(o.runs > 0 && o.scale > 0 && o.peerScale > 0):
+		return o, errors.New("-runs, -scale and -peerscale must be above 0")
+	}
+	return o, nil
+}

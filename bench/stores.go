@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/errand/errand/internal/testserver"
+)
+
+// A backend is a type of store.
+type backend string
+
+const (
+	onSQLite   backend = "sqlite"
+	onPostgres backend = "postgres"
+	onRedis    backend = "redis"
+	inMemory   backend = "memory"
+)
+
+var (
+	durableStores = []backend{onSQLite, onPostgres, onRedis}
+	allStores     = []backend{onSQLite, onPostgres, onRedis, inMemory}
+)
+
+func storeNames() string { return strings.Trim(fmt.Sprint(allStores), "[]") }
+
+// freshURL returns the URL of an empty store that is gone after the trial, so
+// that no run leaves upkeep for the next.
+func (t *trial) freshURL() string {
+	switch t.store {
+	case onSQLite:
+		return filepath.Join(t.tempDir(), "jobs.db")
+	case onPostgres:
+		return t.freshDatabase()
+	case onRedis:
+		return t.freshRedis()
+	}
+	return "memory:"
+}
+
+func (t *trial) tempDir() string {
+	dir, err := os.MkdirTemp("", "errand-bench-")
+	t.must(err)
+	t.Cleanup(func() { t.must(os.RemoveAll(dir)) })
+	return dir
+}
+
+func (t *trial) freshDatabase() string {
+	r := t.runner
+	if r.postgres == nil {
+		r.postgres = testserver.StartPostgres(&r.servers, "fsync=on", "synchronous_commit=on")
+	}
+	admin := t.connect(r.postgres.URL)
+	var settings string
+	t.must(admin.QueryRow(t.ctx, `SELECT 'PostgreSQL ' || current_setting('server_version') || ': ' ||
+		string_agg(name || '=' || current_setting(name), ', ' ORDER BY name) FROM pg_settings
+		WHERE name IN ('fsync', 'synchronous_commit', 'full_page_writes', 'autovacuum', 'shared_buffers')`).Scan(&settings))
+	r.settings[onPostgres] = settings
+
+	name := testserver.NewSchema()
+	// A copy of the files ends with a checkpoint, so every run starts just after one.
+	_, err := admin.Exec(t.ctx, "CREATE DATABASE "+name+" STRATEGY FILE_COPY")
+	t.must(err)
+	t.Cleanup(func() {
+		_, err := admin.Exec(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)")
+		t.must(err)
+	})
+	return strings.Replace(r.postgres.URL, "/postgres?", "/"+name+"?", 1)
+}
+
+func (t *trial) connect(url string) *pgx.Conn {
+	conn, err := pgx.Connect(t.ctx, url)
+	t.must(err)
+	t.Cleanup(func() { _ = conn.Close(context.Background()) })
+	return conn
+}
+
+func (t *trial) freshRedis() string {
+	url := testserver.StartRedis(t).URL
+	client := t.redisClient(url)
+	info, err := client.InfoMap(t.ctx, "server").Result()
+	t.must(err)
+	config, err := client.ConfigGet(t.ctx, "append*").Result()
+	t.must(err)
+	t.runner.settings[onRedis] = fmt.Sprintf("Redis %s: appendonly=%s, appendfsync=%s",
+		info["Server"]["redis_version"], config["appendonly"], config["appendfsync"])
+	return url
+}
+
+func (t *trial) redisClient(url string) *redis.Client {
+	opts, err := redis.ParseURL(url)
+	t.must(err)
+	client := redis.NewClient(opts)
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
