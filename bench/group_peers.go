@@ -47,6 +47,7 @@ func init() {
 - bulk: 100,000 jobs, 1,000 a call.
 - drain100, drain2000: 100,000 waiting jobs and 100 or 2,000 workers, from the server's start until the store shows none unfinished.
 - pickup: one job every 10 to 20 ms to an idle server, from before the enqueue to the handler; p50 of 200.
+- pickup-poll: the same, with River's FetchPollInterval also at its least, 1 ms, where it queries the store all the time.
 
 River has a FetchCooldown of 1 ms and uses InsertManyFast, with one connection to SQLite or a pool of 16 to PostgreSQL.
 Asynq has a TaskCheckInterval of 1 ms and 24 h of retention, and does bulk with 20 goroutines.
@@ -55,14 +56,18 @@ Hangfire is not run: its figures are those of version 1.8.24 in memory on .NET 1
 		for _, c := range contests {
 			against := reference{name: "Hangfire", stated: c.hangfire}
 			switch store {
-			case onSQLite:
-				against = c.run.byPeer("River", openRiverSQLite)
-			case onPostgres:
-				against = c.run.byPeer("River", openRiverPostgres)
+			case onSQLite, onPostgres:
+				against = c.run.byPeer("River", riverPolling(0))
 			case onRedis:
 				against = c.run.byPeer("Asynq", openAsynq)
 			}
 			g.workloads = append(g.workloads, workload{c.name, store, c.unit, c.run.byErrand, against, c.targets[store]})
+		}
+		if store == onSQLite || store == onPostgres {
+			g.workloads = append(g.workloads, workload{
+				name: "pickup-poll", store: store, unit: milliseconds, errand: contest(pickup).byErrand,
+				against: contest(pickup).byPeer("River", riverPolling(time.Millisecond)),
+			})
 		}
 	}
 	register(g)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
@@ -29,12 +30,23 @@ var riverLogger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{L
 func (args) Kind() string { return kindName }
 
 type riverLibrary[Tx any] struct {
-	t      *trial
-	driver riverdriver.Driver[Tx]
-	client *river.Client[Tx] // the server's, once there is one
+	t            *trial
+	driver       riverdriver.Driver[Tx]
+	pollInterval time.Duration     // 0 for River's default
+	client       *river.Client[Tx] // the server's, once there is one
 }
 
-func openRiverSQLite(t *trial) library {
+// riverPolling opens River with a FetchPollInterval; 0 is its default.
+func riverPolling(interval time.Duration) opener {
+	return func(t *trial) library {
+		if t.store == onSQLite {
+			return openRiver(t, riverOnSQLite(t), interval)
+		}
+		return openRiver(t, riverOnPostgres(t), interval)
+	}
+}
+
+func riverOnSQLite(t *trial) riverdriver.Driver[*sql.Tx] {
 	db, err := sql.Open("sqlite", "file:"+t.freshURL()+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
 	t.must(err)
 	t.Cleanup(func() { t.must(db.Close()) })
@@ -47,10 +59,10 @@ func openRiverSQLite(t *trial) library {
 		t.Fatalf("SQLite has journal_mode=%s and synchronous=%d, want wal and 2", journal, synchronous)
 	}
 	t.runner.settings[onSQLite] = "SQLite " + version + ": WAL, synchronous=FULL"
-	return openRiver(t, riversqlite.New(db))
+	return riversqlite.New(db)
 }
 
-func openRiverPostgres(t *trial) library {
+func riverOnPostgres(t *trial) riverdriver.Driver[pgx.Tx] {
 	config, err := pgxpool.ParseConfig(t.freshURL())
 	t.must(err)
 	config.MinConns, config.MaxConns = riverPoolSize, riverPoolSize
@@ -58,22 +70,23 @@ func openRiverPostgres(t *trial) library {
 	t.must(err)
 	t.Cleanup(pool.Close)
 	t.until(func() bool { return pool.Stat().IdleConns() == riverPoolSize }) // signing in is not timed
-	return openRiver(t, riverpgxv5.New(pool))
+	return riverpgxv5.New(pool)
 }
 
-func openRiver[Tx any](t *trial, driver riverdriver.Driver[Tx]) library {
+func openRiver[Tx any](t *trial, driver riverdriver.Driver[Tx], pollInterval time.Duration) library {
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: riverLogger})
 	t.must(err)
 	_, err = migrator.Migrate(t.ctx, rivermigrate.DirectionUp, nil)
 	t.must(err)
-	r := &riverLibrary[Tx]{t: t, driver: driver}
+	r := &riverLibrary[Tx]{t: t, driver: driver, pollInterval: pollInterval}
 	r.configure(nil, nil)
 	return r
 }
 
 func (r *riverLibrary[Tx]) configure(queues map[string]river.QueueConfig, workers *river.Workers) {
 	client, err := river.NewClient(r.driver, &river.Config{
-		FetchCooldown: time.Millisecond, Logger: riverLogger, Queues: queues, Workers: workers,
+		FetchCooldown: time.Millisecond, FetchPollInterval: r.pollInterval,
+		Logger: riverLogger, Queues: queues, Workers: workers,
 	})
 	r.t.must(err)
 	r.client = client

@@ -14,12 +14,15 @@ import (
 // methods are for the goroutine that runs the measure.
 type scope struct{ cleanups []func() }
 
-type failure struct{ error }
+type failure struct{ cause error }
+
+// A missingProgramError says what to install.
+type missingProgramError struct{ error }
 
 func (*scope) Helper()                          {}
 func (s *scope) Cleanup(f func())               { s.cleanups = append(s.cleanups, f) }
 func (s *scope) Fatalf(format string, a ...any) { s.must(fmt.Errorf(format, a...)) }
-func (s *scope) Skipf(format string, a ...any)  { s.Fatalf(format, a...) }
+func (s *scope) Skipf(format string, a ...any)  { s.must(missingProgramError{fmt.Errorf(format, a...)}) }
 
 func (*scope) must(err error) {
 	if err != nil {
@@ -37,12 +40,12 @@ func (s *scope) close() (err error) {
 // catch returns the failure that ended f, if one did.
 func catch(f func()) (err error) {
 	defer func() {
-		switch cause := recover().(type) {
+		switch thrown := recover().(type) {
 		case nil:
 		case failure:
-			err = cause.error
+			err = thrown.cause
 		default:
-			panic(cause)
+			panic(thrown)
 		}
 	}()
 	f()

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/pprof/profile"
+)
+
+// At this size the figures mean nothing, so only failures count.
+func TestEveryWorkloadRuns(t *testing.T) {
+	r := newRunner(options{runs: 1, scale: 0.002, peerScale: 1, peers: true}, t.Output())
+	results := r.measureAll(t.Context(), groups)
+	var report strings.Builder
+	r.report(&report, results)
+	for _, res := range results {
+		t.Run(res.name+"/"+string(res.store), func(t *testing.T) {
+			if _, ok := errors.AsType[missingProgramError](res.err); ok {
+				t.Skip(res.err)
+			}
+			if res.err != nil {
+				t.Fatal(res.err)
+			}
+			if !(res.ours >= 0) || math.IsInf(res.ours, 0) || (res.against.measure != nil && res.theirs <= 0) {
+				t.Errorf("figures are %v and %v", res.ours, res.theirs)
+			}
+			if row := "| " + string(res.store) + " | " + res.name + " | "; !strings.Contains(report.String(), row) {
+				t.Errorf("the report has no row %q", row)
+			}
+		})
+	}
+}
+
+func TestVerdict(t *testing.T) {
+	either := target{ratio: 0.7, bound: 200}
+	for name, c := range map[string]struct {
+		unit         unit
+		target       target
+		ours, theirs float64
+		err          error
+		want         verdict
+	}{
+		"faster":           {perSecond, times(2, 3), 200, 100, nil, met},
+		"not fast enough":  {perSecond, times(2, 3), 199, 100, nil, missed},
+		"sooner":           {milliseconds, times(2, 3), 1, 2, nil, met},
+		"later":            {milliseconds, times(2, 3), 2, 1, nil, missed},
+		"under the bound":  {milliseconds, target{bound: 20}, 19, 0, nil, met},
+		"at the bound":     {milliseconds, target{bound: 20}, 20, 0, nil, missed},
+		"only the bound":   {perSecond, either, 201, 1000, nil, met},
+		"only the ratio":   {perSecond, either, 80, 100, nil, met},
+		"neither":          {perSecond, either, 60, 100, nil, missed},
+		"without its peer": {perSecond, times(2, 3), 200, 0, nil, unjudged},
+		"no figure":        {milliseconds, target{bound: 20}, 0, 0, io.EOF, failed},
+	} {
+		res := result{workload: workload{unit: c.unit, target: c.target}, ours: c.ours, theirs: c.theirs, err: c.err}
+		if got := res.verdict(); got != c.want {
+			t.Errorf("%s: verdict is %q, want %q", name, got, c.want)
+		}
+		if err := shortfall([]result{res}); (err != nil) != (c.want == missed || c.want == failed) {
+			t.Errorf("%s: shortfall is %v", name, err)
+		}
+	}
+}
+
+func TestStatistics(t *testing.T) {
+	if odd, even := median([]float64{9, 1, 2}), median([]float64{9, 1, 2, 4}); odd != 2 || even != 3 {
+		t.Errorf("medians are %v and %v, want 2 and 3", odd, even)
+	}
+	var waits []time.Duration
+	for i := range 200 {
+		waits = append(waits, time.Duration(200-i)*time.Second)
+	}
+	for p, want := range map[float64]float64{50: 100_000, 99: 198_000, 100: 200_000} {
+		if got := percentile(waits, p); got != want {
+			t.Errorf("p%v is %v, want %v", p, got, want)
+		}
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for flags, want := range map[string]string{
+		"-store mysql":                 `no store is called "mysql"`,
+		"-only bulk,drain":             `no group or workload is called "drain"`,
+		"-store sqlite -only snapshot": "none of those workloads",
+		"-runs 0":                      "must be above 0",
+		"bulk":                         `unexpected argument "bulk"`,
+	} {
+		err := run(t.Context(), strings.Fields(flags), io.Discard, io.Discard)
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", flags, err, want)
+		}
+	}
+}
+
+func TestProfilesWithoutPeers(t *testing.T) {
+	cpu, mem := filepath.Join(t.TempDir(), "cpu"), filepath.Join(t.TempDir(), "mem")
+	flags := append(strings.Fields("-store sqlite -only bulk -peers=false -runs 2 -scale 0.01"), "-cpuprofile", cpu, "-memprofile", mem)
+	var progress strings.Builder
+	if err := run(t.Context(), flags, io.Discard, &progress); err != nil {
+		t.Fatal(err)
+	}
+	if runs := strings.Count(progress.String(), "\n"); runs != 2 {
+		t.Errorf("want errand's two runs alone, got:\n%s", &progress)
+	}
+	for _, path := range []string{cpu, mem} {
+		data, err := os.ReadFile(path)
+		if err == nil {
+			_, err = profile.ParseData(data)
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
