@@ -23,7 +23,8 @@ type Alert struct {
 
 // AddAlert has a job of the given kind enqueued whenever any job in the store
 // fails for good, or a schedule skips three ticks in a row. It holds until
-// [Client.RemoveAlert]. The failure of such an alert raises no other.
+// [Client.RemoveAlert]. The failure of such an alert raises only those of its
+// own [OnFailure] and [OnEnd]. An alert about an alert never raises another.
 func (c *Client) AddAlert(ctx context.Context, kind *Kind[Alert]) error {
 	return c.engine.SetAlert(ctx, kind.Name(), true)
 }

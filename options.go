@@ -171,12 +171,19 @@ func Rate(key string, n int, per time.Duration) Option {
 // OnFailure enqueues a job of the given kind when this one fails for good, in
 // the same commit. See also [Client.AddAlert].
 func OnFailure(alert *Kind[Alert]) Option {
-	return Option{"OnFailure", anywhere, nil, func(d *draft) { d.OnFailure = alert.Name() }}
+	return Option{"OnFailure", anywhere, checkAlert(alert), func(d *draft) { d.OnFailure = alert.Name() }}
 }
 
 // OnEnd is [OnFailure] for an end of any sort.
 func OnEnd(alert *Kind[Alert]) Option {
-	return Option{"OnEnd", anywhere, nil, func(d *draft) { d.OnEnd = alert.Name() }}
+	return Option{"OnEnd", anywhere, checkAlert(alert), func(d *draft) { d.OnEnd = alert.Name() }}
+}
+
+func checkAlert(alert *Kind[Alert]) error {
+	if alert == nil {
+		return errors.New("the alert's kind is nil")
+	}
+	return nil
 }
 
 // Delay starts a job no sooner than d from now, by the store's clock. For a job

@@ -123,6 +123,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 // Drain is Run until nothing is due and nothing that this server could start is
 // left, children and retries without a wait included. Jobs for later stay.
+// It applies the config's Retention once.
 func (s *Server) Drain(ctx context.Context) error {
 	return s.run(ctx, func(w *worker.Server) error {
 		working, stop := context.WithCancel(ctx)

@@ -13,8 +13,8 @@ import (
 )
 
 // Wait returns a job once it has ended, whichever process runs it. Unless the
-// job succeeded, it comes with a [*JobError]. Wait rides out a store outage
-// until ctx ends.
+// job succeeded, it comes with a [*JobError]. Once it has found the job, Wait rides
+// out a store outage until ctx ends.
 func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
 	j, err := c.engine.Get(ctx, store.ID(id), true)
 	if err == nil && !j.State.Ended() {

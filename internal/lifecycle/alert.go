@@ -12,6 +12,13 @@ import (
 // alertsKey holds the kinds that hear of every failure in the store.
 const alertsKey = "alerts"
 
+// The labels of an alert and of an alert about one. The second raises none, or
+// two broken hooks would feed each other.
+const (
+	alertLabel     = "alert"
+	lastAlertLabel = "alert:last"
+)
+
 // alert is the arguments of an alert. errand.Alert decodes it.
 type alert struct {
 	Job      string    `json:"job"`
@@ -32,32 +39,36 @@ func (tx *txn) alertAbout(j *Job, reason string) alert {
 }
 
 func (tx *txn) alertEnd(j *Job) {
-	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none {
+	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none || slices.Contains(j.Labels, lastAlertLabel) {
 		return
 	}
 	kinds := []string{j.OnEnd}
 	if j.State == Failed {
 		everywhere, _ := readJSON[[]string](tx, alertsKey)
-		// A failed alert raises none, or a broken hook would feed itself.
 		if kinds = append(kinds, j.OnFailure); !slices.Contains(everywhere, j.Kind) {
 			kinds = append(kinds, everywhere...)
 		}
 	}
-	tx.raise(slices.DeleteFunc(kinds, func(kind string) bool { return kind == "" || kind == j.Kind }), tx.alertAbout(j, j.lastReason()))
+	label := alertLabel
+	if slices.Contains(j.Labels, alertLabel) {
+		label = lastAlertLabel
+	}
+	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return kind == "" || kind == j.Kind })
+	tx.raise(kinds, label, tx.alertAbout(j, j.lastReason()))
 }
 
 func (tx *txn) alertSkips(s *Schedule, run *Job, reason string) {
 	kinds, _ := readJSON[[]string](tx, alertsKey)
 	a := tx.alertAbout(run, reason)
 	a.Skips = s.SkipsInARow
-	tx.raise(kinds, a)
+	tx.raise(kinds, alertLabel, a)
 }
 
-func (tx *txn) raise(kinds []string, a alert) {
+func (tx *txn) raise(kinds []string, label string, a alert) {
 	slices.Sort(kinds)
 	for _, name := range slices.Compact(kinds) {
 		kind, _ := readJSON[Kind](tx, kindPrefix+name)
-		kind.Name = name
+		kind.Name, kind.Labels = name, append(kind.Labels, label)
 		j := kind.NewDraft()
 		args, err := json.Marshal(a)
 		tx.fail(err)

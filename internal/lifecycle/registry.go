@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -108,6 +109,10 @@ func (s *Server) declares(schedule string) bool {
 	return found
 }
 
+func (s *Server) startedAfter(other *Server) bool {
+	return cmp.Or(cmp.Compare(s.Started, other.Started), bytes.Compare(s.ID[:], other.ID[:])) > 0
+}
+
 // Pulse is a server's heartbeat.
 type Pulse struct {
 	ID       RunID
@@ -130,6 +135,13 @@ func (tx *txn) servers() []Server {
 		}
 	}
 	return servers
+}
+
+// ServersVersion returns a number that changes whenever a server comes or goes.
+func (e *Engine) ServersVersion(ctx context.Context) (int64, error) {
+	tx := &txn{e: e, ctx: ctx, records: map[string]*record{}}
+	version := tx.record(serversKey).Version
+	return version, tx.err
 }
 
 // Register stores a server's description, and its first pulse if given one.

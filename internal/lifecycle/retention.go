@@ -30,21 +30,12 @@ func (e *Engine) Sweep(ctx context.Context, r Retention) error {
 	if err != nil {
 		return err
 	}
-	if err := e.sweepUntil(ctx, now.Add(-r.Age), -1); err != nil {
+	if err := e.sweepUntil(ctx, now.Add(-r.Age), 0); err != nil {
 		return err
 	}
-	counts, err := e.Store.Counts(ctx)
-	if err != nil {
-		return err
-	}
-	excess := -r.Count
-	for _, c := range counts {
-		if slices.Contains(sweptStates, c.State) {
-			excess += c.N
-		}
-	}
-	if err := e.sweepUntil(ctx, now.Add(-shortestKeep), max(0, excess)); err != nil {
-		return err
+	excess, err := e.excess(ctx, r.Count)
+	if err == nil && excess > 0 {
+		err = e.sweepUntil(ctx, now.Add(-shortestKeep), r.Count)
 	}
 	for more := true; more && err == nil; {
 		more, err = e.trimLogs(ctx, r.LogBytes)
@@ -52,14 +43,30 @@ func (e *Engine) Sweep(ctx context.Context, r Retention) error {
 	return err
 }
 
-// sweepUntil expires the oldest n jobs, or with -1 all, that ended by a time.
-func (e *Engine) sweepUntil(ctx context.Context, until store.Time, n int) error {
-	q := store.Query{States: sweptStates, Until: max(until, 1), Order: store.Oldest, Limit: page}
-	for n != 0 {
-		if n > 0 {
-			q.Limit = min(page, n)
+// excess returns how many jobs a sweep may take and still leave keep.
+func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
+	counts, err := e.Store.Counts(ctx)
+	n := -keep
+	for _, c := range counts {
+		if slices.Contains(sweptStates, c.State) {
+			n += c.N
 		}
+	}
+	return max(0, n), err
+}
+
+// sweepUntil expires the jobs that ended by a time, oldest first, down to keep jobs.
+func (e *Engine) sweepUntil(ctx context.Context, until store.Time, keep int) error {
+	q := store.Query{States: sweptStates, Until: max(until, 1), Order: store.Oldest, Limit: page}
+	for {
 		found, cursor, err := e.Store.Jobs(ctx, q)
+		// The count follows the read, so that what another server sweeps meanwhile
+		// is either out of the count or spoils the commit.
+		if excess := 0; err == nil && keep > 0 && len(found) > 0 {
+			if excess, err = e.excess(ctx, keep); excess <= len(found) {
+				found, cursor = found[:excess], ""
+			}
+		}
 		if err != nil {
 			return err
 		}
@@ -71,13 +78,12 @@ func (e *Engine) sweepUntil(ctx context.Context, until store.Time, n int) error 
 			return nil
 		})
 		if isConflict(err) {
-			return nil // another server is sweeping, and its count is the fresher one
+			return nil // another server is sweeping
 		}
-		if q.Cursor, n = cursor, n-len(found); err != nil || cursor == "" {
+		if q.Cursor = cursor; err != nil || cursor == "" {
 			return err
 		}
 	}
-	return nil
 }
 
 // expire erases ended jobs whose time is up, and sets a later look for those

@@ -232,7 +232,7 @@ func (e *Engine) Declare(ctx context.Context, self *Server, declared []Definitio
 					if !slices.ContainsFunc(servers, func(s Server) bool { return s.Program == self.Program && s.declares(it.name) }) {
 						tx.withdraw(it.name, self.Program)
 					}
-				} else if !slices.ContainsFunc(servers, func(s Server) bool { return s.Started > self.Started && s.declares(it.name) }) {
+				} else if !slices.ContainsFunc(servers, func(s Server) bool { return s.startedAfter(self) && s.declares(it.name) }) {
 					tx.fail(tx.setSchedule(*it.own, self.Program, ""))
 				}
 			}

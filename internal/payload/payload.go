@@ -4,16 +4,22 @@ package payload
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
-// Encode returns v as JSON. A json.RawMessage is kept byte for byte.
+// Encode returns v as JSON. A json.RawMessage is kept byte for byte, and an
+// empty one is null.
 func Encode[T any](v T) ([]byte, error) {
-	if raw, ok := any(&v).(*json.RawMessage); ok && len(*raw) > 0 {
+	if raw, ok := any(&v).(*json.RawMessage); ok {
+		if len(*raw) == 0 {
+			return []byte("null"), nil
+		}
 		if !utf8.Valid(*raw) {
 			return nil, errors.New("the JSON is not UTF-8")
 		}
@@ -89,19 +95,41 @@ func walk(t reflect.Type, seen map[reflect.Type]bool, visit func(reflect.Type)) 
 	}
 }
 
-// Opaque reports whether T is a struct with fields of which JSON would keep none.
+// Opaque reports whether T is, or is a collection of, a struct with fields of
+// which JSON would keep none.
 func Opaque[T any]() bool {
 	t := reflect.TypeFor[T]()
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if t.Kind() != reflect.Struct || t.NumField() == 0 {
-		return false
-	}
-	for _, method := range []string{"MarshalJSON", "MarshalText"} {
-		if _, ok := reflect.PointerTo(t).MethodByName(method); ok {
+	for seen := map[reflect.Type]bool{}; !seen[t] && !encodesItself(t); t = t.Elem() {
+		switch seen[t] = true; t.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		case reflect.Struct:
+			fields := slices.DeleteFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool { return inlined(f) != nil })
+			return len(fields) > 0 && !slices.ContainsFunc(fields, reflect.StructField.IsExported)
+		default:
 			return false
 		}
 	}
-	return !slices.ContainsFunc(reflect.VisibleFields(t), reflect.StructField.IsExported)
+	return false
+}
+
+func encodesItself(t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+func jsonName(f reflect.StructField) string {
+	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return name
+}
+
+// inlined returns the struct whose fields JSON writes in place of f, or nil.
+func inlined(f reflect.StructField) reflect.Type {
+	t := f.Type
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if !f.Anonymous || t.Kind() != reflect.Struct || jsonName(f) != "" {
+		return nil
+	}
+	return t
 }

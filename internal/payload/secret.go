@@ -17,9 +17,15 @@ func Secrets[T any]() []string {
 			return
 		}
 		for f := range t.Fields() {
-			if f.Tag.Get("errand") == "secret" {
-				name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-				names = append(names, cmp.Or(name, f.Name))
+			if f.Tag.Get("errand") != "secret" {
+				continue
+			}
+			hidden := []reflect.StructField{f}
+			if inner := inlined(f); inner != nil {
+				hidden = reflect.VisibleFields(inner)
+			}
+			for _, f := range hidden {
+				names = append(names, cmp.Or(jsonName(f), f.Name))
 			}
 		}
 	})

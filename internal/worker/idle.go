@@ -9,7 +9,11 @@ import (
 )
 
 // AwaitIdle returns once the running server has nothing to do for the moment.
+// It sweeps too, as a server that only ever drains may not live to its first sweep.
 func (s *Server) AwaitIdle(ctx context.Context) error {
+	if err := s.engine.Sweep(ctx, s.Retention); err != nil {
+		return err
+	}
 	for {
 		if idle, err := s.idle(ctx); idle || err != nil {
 			return err
@@ -31,10 +35,11 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 		defer s.mu.Unlock()
 		return len(s.attempts) > 0
 	}
-	if busy() {
+	// A timer may sleep with its lock held, and under testing/synctest a wait for
+	// a lock would stop the clock.
+	if busy() || !s.firing.TryLock() {
 		return false, nil
 	}
-	s.firing.Lock()
 	defer s.firing.Unlock()
 	s.exchanging.Lock()
 	defer s.exchanging.Unlock()

@@ -14,8 +14,19 @@ const (
 )
 
 // sweepLoop removes what retention no longer covers, and stores statistics.
+// It also notices a server that came and went between two heartbeats, and may
+// have changed the declared schedules.
 func (s *Server) sweepLoop(ctx context.Context) {
+	var servers int64
 	for sleep(ctx, min(sweepEvery, max(s.Retention.Age, pollEvery))) {
+		s.call(ctx, "looking for other servers", s.storePatience(), func(ctx context.Context) error {
+			version, err := s.engine.ServersVersion(ctx)
+			if err == nil && version != servers {
+				servers = version
+				s.wakeDeclare.send()
+			}
+			return err
+		})
 		s.call(ctx, "storing statistics", s.storePatience(), s.flushTally)
 		s.call(ctx, "removing old jobs", sweepLimit, func(ctx context.Context) error {
 			return s.engine.Sweep(ctx, s.Retention)
