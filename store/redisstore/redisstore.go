@@ -24,6 +24,7 @@ type Store struct {
 	keys       keys
 	hints      *hints
 	closed     atomic.Bool
+	probing    atomic.Bool
 }
 
 var _ store.Store = (*Store)(nil)

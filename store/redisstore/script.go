@@ -65,6 +65,7 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 		err = send(cmd)
 	}
 	if err != nil {
+		s.probeAfter(err)
 		return nil, s.explain(err)
 	}
 	return cmd.Slice()
@@ -105,6 +106,7 @@ func (s *Store) transact(ctx context.Context, commands []command) error {
 	if err == nil {
 		return nil
 	}
+	s.probeAfter(err)
 	refused := redis.IsExecAbortError(err) || redis.IsTryAgainError(err) || redis.IsClusterDownError(err)
 	for _, cmd := range cmds {
 		if cause := cmd.Err(); refused && isAnswer(cause) && !redis.IsExecAbortError(cause) {
