@@ -8,8 +8,13 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// clockLife is how long a reading of the store's clock is carried forward.
-const clockLife = 5 * time.Second
+const (
+	// clockLife is how long a reading of the store's clock is carried forward.
+	clockLife = 5 * time.Second
+	// clockPatience is how long a caller waits for a new reading before it
+	// makes do with the old one.
+	clockPatience = 2 * time.Second
+)
 
 // clock follows the store's clock with this process's monotonic one.
 type clock struct {
@@ -24,15 +29,25 @@ type reading struct {
 
 func (r *reading) at(local time.Time) store.Time { return r.store.Add(local.Sub(r.local)) }
 
+// fresh asks the wall clock too, since the monotonic one stops while a machine sleeps.
+func (r *reading) fresh(local time.Time) bool {
+	return max(local.Sub(r.local), local.Round(0).Sub(r.local.Round(0))) < clockLife
+}
+
 // Now returns the store's time. It fails only if that has never been read.
 func (e *Engine) Now(ctx context.Context) (store.Time, error) {
 	c := e.clock
 	last, sent := c.last.Load(), time.Now()
 	if last != nil {
-		if sent.Sub(last.local) < clockLife || !c.refreshing.CompareAndSwap(false, true) {
+		if last.fresh(sent) || !c.refreshing.CompareAndSwap(false, true) {
 			return last.at(sent), nil
 		}
 		defer c.refreshing.Store(false)
+		if !e.inTx { // a time-out would end the caller's transaction
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, clockPatience)
+			defer cancel()
+		}
 	}
 	told, err := e.Store.Now(ctx)
 	if err != nil && last == nil {

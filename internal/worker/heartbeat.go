@@ -111,6 +111,7 @@ func (s *Server) heartbeatLoop(ctx context.Context) {
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
 			expiry.Reset(time.Until(*s.member.Load().until.Load()))
 			s.wakeInspect.send()
+			s.forgetFailedClaims()
 			if !wasTrusted {
 				s.wakeClaim.send()
 			}
@@ -120,6 +121,17 @@ func (s *Server) heartbeatLoop(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
+	}
+}
+
+// forgetFailedClaims clears the error of a claim that will not be tried again,
+// because the work has gone elsewhere.
+func (s *Server) forgetFailedClaims() {
+	s.mu.Lock()
+	idle := len(s.lanes.active) == 0 && len(s.attempts) == s.running
+	s.mu.Unlock()
+	if idle {
+		s.health.Report(exchangeTask, nil)
 	}
 }
 
