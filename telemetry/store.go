@@ -1,0 +1,90 @@
+package telemetry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/errand/errand"
+)
+
+var (
+	upDesc = prometheus.NewDesc("errand_store_up",
+		"Whether the store answered this scrape.", nil, nil)
+	jobsDesc = prometheus.NewDesc("errand_jobs",
+		"Jobs in the store.", []string{"queue", "kind", "state"}, nil)
+	depthDesc = prometheus.NewDesc("errand_queue_depth",
+		"Jobs that wait for a worker.", []string{"queue"}, nil)
+	waitDesc = prometheus.NewDesc("errand_queue_oldest_wait_seconds",
+		"How long the oldest job has waited for a worker.", []string{"queue"}, nil)
+	unhandledDesc = prometheus.NewDesc("errand_queue_unhandled",
+		"Jobs that wait for a worker and that no live server handles.", []string{"queue"}, nil)
+	pausedDesc = prometheus.NewDesc("errand_queue_paused",
+		"Whether the queue is paused.", []string{"queue"}, nil)
+	serversDesc = prometheus.NewDesc("errand_servers",
+		"Live servers.", nil, nil)
+
+	storeDescs = []*prometheus.Desc{upDesc, jobsDesc, depthDesc, waitDesc, unhandledDesc, pausedDesc, serversDesc}
+)
+
+// storePatience is half of Prometheus's usual time-out for a scrape.
+const storePatience = 5 * time.Second
+
+type snapshot struct {
+	queues  []errand.QueueInfo
+	servers []errand.ServerInfo
+	now     time.Time
+}
+
+func readStore(client *errand.Client) (s snapshot, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
+	defer cancel()
+	if s.queues, err = client.Queues(ctx); err != nil {
+		return s, err
+	}
+	if s.servers, err = client.Servers(ctx); err != nil {
+		return s, err
+	}
+	now, err := client.Store().Now(ctx)
+	s.now = now.Std()
+	return s, err
+}
+
+func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(desc, err)
+		}
+		metrics <- metric
+	}
+	s, err := readStore(client)
+	if err != nil {
+		gauge(upDesc, 0)
+		return
+	}
+	gauge(upDesc, 1)
+	gauge(serversDesc, float64(len(s.servers)))
+	for _, q := range s.queues {
+		var unhandled, wait, paused float64
+		for _, c := range q.Counts {
+			gauge(jobsDesc, float64(c.N), c.Queue, c.Kind, string(c.State))
+			handles := func(server errand.ServerInfo) bool { return server.Handles(c.Queue, c.Kind) }
+			if c.State == errand.Enqueued && !slices.ContainsFunc(s.servers, handles) {
+				unhandled += float64(c.N)
+			}
+		}
+		if !q.Oldest.IsZero() {
+			wait = max(s.now.Sub(q.Oldest), 0).Seconds()
+		}
+		if q.Paused {
+			paused = 1
+		}
+		gauge(depthDesc, float64(q.Counts.Total(errand.Enqueued)), q.Name)
+		gauge(waitDesc, wait, q.Name)
+		gauge(unhandledDesc, unhandled, q.Name)
+		gauge(pausedDesc, paused, q.Name)
+	}
+}
