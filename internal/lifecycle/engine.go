@@ -24,10 +24,11 @@ type Engine struct {
 	Store  store.Store
 	Traits store.Traits
 
-	clock  *clock
-	inTx   bool // Store is a view of a caller's transaction
-	blind  bool // and reading in it to enqueue could be stale, or abort it
-	intake intake
+	clock   *clock
+	inTx    bool // Store is a view of a caller's transaction
+	blind   bool // and reading in it to enqueue could be stale, or abort it
+	intake  intake
+	handoff handoff
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.

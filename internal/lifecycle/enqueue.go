@@ -75,7 +75,7 @@ func appendPlain(jobs []store.Job, drafts []*Job, now store.Time) ([]store.Job, 
 	j := spareJob()
 	defer Recycle(j)
 	for i, draft := range drafts {
-		if len(draft.Parents) > 0 {
+		if len(draft.Parents) > 0 || draft.IsBatch {
 			return jobs[:len(jobs)-i], false
 		}
 		*j = *draft
@@ -111,9 +111,8 @@ func (e *Engine) write(ctx context.Context, calls []*call) {
 		}
 	}
 	if len(plain) > 0 {
-		switch err := e.Store.Insert(ctx, jobs); {
+		switch err := e.insert(ctx, jobs); {
 		case err == nil:
-			e.Announce(jobs)
 		case errors.Is(err, store.ErrUnknown) && !e.inTx:
 			// The guarded path finds out whether they are there.
 			if err := e.try(ctx, 0, err, admitAll(plain)); err != nil {
@@ -145,7 +144,7 @@ func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
 	}
 	return e.update(ctx, func(tx *txn) error {
 		for _, c := range calls {
-			if c.err == nil && (!tx.unsure || tx.job(c.drafts[0].ID) == nil) {
+			if c.err == nil && tx.job(c.drafts[0].ID) == nil {
 				for _, draft := range c.drafts {
 					tx.addUnresolved(draft.clone())
 				}
@@ -171,7 +170,10 @@ func admitAll(calls []*call) func(*txn) error {
 		}
 		tx.prefetchDrafts(drafts)
 		for _, c := range calls {
-			if c.err = tx.checkCall(c); c.err == nil && !tx.repeats(c) {
+			if c.err = nil; tx.unsure && tx.landed(c.drafts, c.ids) || tx.repeats(c) {
+				continue
+			}
+			if c.err = tx.checkCall(c); c.err == nil {
 				tx.join(c.drafts)
 				tx.admitDrafts(c.drafts, c.ids, c.graph)
 			}
@@ -187,7 +189,7 @@ func (tx *txn) prefetchDrafts(drafts []*Job) {
 	var keys, gates []string
 	for _, j := range drafts {
 		own[j.ID] = true
-		if tx.unsure {
+		if tx.unsure || j.IsBatch {
 			related = append(related, j.ID)
 		}
 		for _, id := range append(j.parentIDs(), j.Batch) {
@@ -209,64 +211,6 @@ func (tx *txn) prefetchDrafts(drafts []*Job) {
 		pages = tx.gate(key).line.appendLastPage(pages)
 	}
 	tx.loadRecords(pages...)
-}
-
-// checkCall refuses a call whose stored parents or batches will not do.
-func (tx *txn) checkCall(c *call) error {
-	if tx.unsure && tx.peek(c.drafts[0].ID) != nil {
-		return nil
-	}
-	parents, batches := map[store.ID]bool{}, map[store.ID]bool{}
-	for _, j := range slices.Backward(c.drafts) {
-		delete(parents, j.ID)
-		for _, p := range j.Parents {
-			parents[p.ID] = true
-		}
-		if j.Joins {
-			batches[j.Batch] = true
-		}
-	}
-	var all []store.ID
-	for id := range parents {
-		all = append(all, id)
-	}
-	tx.loadJobs(all...)
-	for _, id := range all {
-		if parent := tx.peek(id); parent == nil || parent.Erasing {
-			return Refuse(ErrNotFound, "there is no parent job %s; it may have been deleted or have expired", Show(id))
-		}
-	}
-	for id := range batches {
-		if err := tx.checkJoin(id, parents); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// repeats reports whether a call has been stored before, as a whole: by a write
-// whose reply was lost, or under its batch's idempotency key.
-func (tx *txn) repeats(c *call) bool {
-	if tx.unsure {
-		for i, j := range c.drafts {
-			if c.ids[i] == j.ID && tx.job(j.ID) != nil {
-				return true
-			}
-		}
-	}
-	root := c.drafts[0]
-	if !root.IsBatch {
-		return false
-	}
-	c.ids[0] = root.ID
-	if root.IdempotencyKey != "" {
-		if holders := tx.record(root.idempotencyRecord()).holders(); len(holders) > 0 {
-			c.ids[0] = holders[0]
-		}
-	} else if !tx.unsure && tx.job(root.ID) != nil {
-		return true // the same batch value was enqueued twice
-	}
-	return c.ids[0] != root.ID
 }
 
 // join counts new members into the stored batches that they name.

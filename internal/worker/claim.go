@@ -40,7 +40,7 @@ func (s *Server) round(ctx context.Context, scratch *lifecycle.Job) bool {
 	}
 	done, puts, related := s.takeOutcomes(now, scratch)
 	ok := s.conclude(ctx, related)
-	ok = s.refreshPauses(ctx) && ok
+	ok = s.refreshPauses(ctx, pausesLife) && ok
 
 	member := s.member.Load()
 	var shares []share
@@ -94,7 +94,7 @@ func (s *Server) round(ctx context.Context, scratch *lifecycle.Job) bool {
 
 	// Quick handlers have returned by the time that the last has begun, so
 	// waiting for that makes the next exchange a full one.
-	s.crew.start(start, s.run)
+	<-s.crew.start(start, s.run)
 	return ok && answered
 }
 

@@ -23,12 +23,13 @@ type task struct {
 	begun   chan struct{} // closed when it is taken, if set
 }
 
-// start has attempts run, and returns when the last has begun.
-func (c *crew) start(attempts []*Attempt, run func(*Attempt)) {
-	if len(attempts) == 0 {
-		return
-	}
+// start has attempts run. The channel is closed when the last has begun.
+func (c *crew) start(attempts []*Attempt, run func(*Attempt)) <-chan struct{} {
 	begun := make(chan struct{})
+	if len(attempts) == 0 {
+		close(begun)
+		return begun
+	}
 	c.mu.Lock()
 	for _, a := range attempts {
 		c.waiting = append(c.waiting, task{attempt: a, run: run})
@@ -36,7 +37,7 @@ func (c *crew) start(attempts []*Attempt, run func(*Attempt)) {
 	c.waiting[len(c.waiting)-1].begun = begun
 	c.callUp()
 	c.mu.Unlock()
-	<-begun
+	return begun
 }
 
 // callUp sees to it that a goroutine will come for the waiting tasks.

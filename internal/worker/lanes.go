@@ -13,6 +13,14 @@ import (
 // maxWants bounds the queues asked in one exchange. With more, they take turns.
 const maxWants = 8
 
+const (
+	// pausesLife is how long what was read of paused queues is acted on. It is
+	// just over a poll, so that polls keep it fresh.
+	pausesLife = pollEvery + pollEvery/4
+	// warmFor is how long after an offered job polls do that.
+	warmFor = 10 * time.Second
+)
+
 // lanes is where a server believes there is work, and whose turn it is.
 type lanes struct {
 	settings []Queue
@@ -26,6 +34,7 @@ type lanes struct {
 	paused     map[string]lifecycle.Pause
 	pausesRead time.Time
 	doubts     int
+	lastWork   time.Time // when a job was last offered
 }
 
 type queue struct {
@@ -55,17 +64,31 @@ func (l *lanes) rank(queue string) int {
 	return slices.IndexFunc(l.settings, func(s Queue) bool { return s.Name == "*" })
 }
 
-// add notes that a lane has work, and reports whether that is news.
-func (l *lanes) add(lane store.Lane) bool {
-	q := l.queues[lane.Queue]
+// queue returns the state of a queue, or nil if it is not served.
+func (l *lanes) queue(name string) *queue {
+	q := l.queues[name]
 	if q == nil {
-		rank := l.rank(lane.Queue)
+		rank := l.rank(name)
 		if rank < 0 {
-			return false
+			return nil
 		}
 		q = &queue{Queue: l.settings[rank], rank: rank}
-		q.Name = lane.Queue
-		l.queues[q.Name] = q
+		q.Name = name
+		l.queues[name] = q
+	}
+	return q
+}
+
+func (l *lanes) mayStart(q *queue) bool {
+	_, paused := l.paused[q.Name]
+	return !paused && (q.Max == 0 || q.taken < q.Max)
+}
+
+// add notes that a lane has work, and reports whether that is news.
+func (l *lanes) add(lane store.Lane) bool {
+	q := l.queue(lane.Queue)
+	if q == nil {
+		return false
 	}
 	l.clock++
 	q.added = l.clock
@@ -131,7 +154,7 @@ type share struct {
 func (l *lanes) plan(free int) (shares []share, wants []store.Want) {
 	var ready []*queue
 	for _, q := range l.active {
-		if _, paused := l.paused[q.Name]; !paused && (q.Max == 0 || q.taken < q.Max) {
+		if l.mayStart(q) {
 			ready = append(ready, q)
 		}
 	}
@@ -183,6 +206,7 @@ func (s *Server) pollLoop(ctx context.Context) {
 	defer ticker.Stop()
 	for {
 		s.call(ctx, "looking for work", s.storePatience(), s.refreshLanes)
+		s.refreshPauses(ctx, pollEvery/2)
 		select {
 		case <-ctx.Done():
 			return
@@ -212,11 +236,11 @@ func (s *Server) refreshLanes(ctx context.Context) error {
 	return nil
 }
 
-// refreshPauses reads the paused queues if there is work and what is known of
-// them is old. It reports whether they are known.
-func (s *Server) refreshPauses(ctx context.Context) bool {
+// refreshPauses reads the paused queues if there is or was work, and what is
+// known of them is older than age. It reports whether the store answered.
+func (s *Server) refreshPauses(ctx context.Context, age time.Duration) bool {
 	s.mu.Lock()
-	fresh := len(s.lanes.active) == 0 || time.Since(s.lanes.pausesRead) < pollEvery
+	fresh := len(s.lanes.active) == 0 && time.Since(s.lanes.lastWork) > warmFor || time.Since(s.lanes.pausesRead) < age
 	doubts := s.lanes.doubts
 	s.mu.Unlock()
 	return fresh || s.call(ctx, "reading paused queues", s.storePatience(), func(ctx context.Context) error {

@@ -154,6 +154,7 @@ func (s *Server) Ready() error { return s.health.Err() }
 func (s *Server) Run(ctx context.Context) error {
 	s.base = context.WithoutCancel(ctx)
 	defer s.store.Watch(s.hear)()
+	defer s.engine.OfferTo(s.offer)()
 
 	// Upkeep stops with ctx. What serves running attempts outlasts them.
 	serving, stopServing := context.WithCancel(s.base)
