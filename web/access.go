@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -44,15 +45,21 @@ type user struct {
 
 func (u user) IsAdmin() bool { return u.Role == Admin }
 
-type userKey struct{}
+// A caller is a user and what they asked for.
+type caller struct {
+	user
+	url *url.URL
+}
 
-func userOf(ctx context.Context) user {
-	u, _ := ctx.Value(userKey{}).(user)
-	return u
+type callerKey struct{}
+
+func callerOf(ctx context.Context) caller {
+	c, _ := ctx.Value(callerKey{}).(caller)
+	return c
 }
 
 // acting returns the client that records the request's user with its changes.
-func (h *Handler) acting(ctx context.Context) *errand.Client { return h.client.As(userOf(ctx).Name) }
+func (h *Handler) acting(ctx context.Context) *errand.Client { return h.client.As(callerOf(ctx).Name) }
 
 // guard is the one way to every route, so that a new one is private by default.
 func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
@@ -60,12 +67,17 @@ func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, http.StatusForbidden, "a page of another origin may not make changes")
 		return
 	}
+	// A part of a filter that was dropped in silence would widen a bulk action.
+	if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {
+		h.refuse(w, r, http.StatusBadRequest, "the query string is malformed: "+err.Error())
+		return
+	}
 	if _, pattern := h.open.Handler(r); pattern != "" {
 		h.open.ServeHTTP(w, r)
 		return
 	}
 	u := h.identify(r)
-	r = r.WithContext(context.WithValue(r.Context(), userKey{}, u))
+	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{u, r.URL}))
 	switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
 	case u.Role == Admin, u.Role == Viewer && reads:
 		h.private.ServeHTTP(w, r)

@@ -17,6 +17,8 @@ import (
 	"path"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/errand/errand"
 )
 
@@ -51,6 +53,11 @@ type Handler struct {
 	authorize func(*http.Request) (string, Role)
 	origins   *http.CrossOriginProtection
 	log       *slog.Logger
+	cache     *cache
+	kinds     kindCache
+
+	api        huma.API
+	operations []operation // in the order of the documentation
 
 	open    *http.ServeMux // for anyone
 	private *http.ServeMux // GET for viewers, the rest for admins
@@ -83,6 +90,9 @@ func New(client *errand.Client, config Config) (*Handler, error) {
 			return nil, fmt.Errorf("web: %w", err)
 		}
 	}
+	h.cache, h.kinds.kinds = newCache(h), map[string]cachedKind{}
+	h.addAPI()
+	h.addPages()
 	h.routes = http.StripPrefix(h.prefix, http.HandlerFunc(h.guard))
 	return h, nil
 }
@@ -92,7 +102,7 @@ func New(client *errand.Client, config Config) (*Handler, error) {
 func SignInPath(token string) string { return "/signin?token=" + url.QueryEscape(token) }
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; " +
-	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	"connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()

@@ -1,7 +1,71 @@
 package web
 
-import "net/http"
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
 
-func (h *Handler) refuse(w http.ResponseWriter, _ *http.Request, status int, why string) {
-	http.Error(w, why, status)
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/store"
+)
+
+// maxDetail keeps an error from echoing a huge request.
+const maxDetail = 500
+
+func newProblem(status int, detail string) *huma.ErrorModel {
+	return &huma.ErrorModel{Status: status, Title: http.StatusText(status), Detail: clip(detail, maxDetail)}
+}
+
+func invalid(detail string) error { return newProblem(http.StatusUnprocessableEntity, detail) }
+
+// problemOf gives an error its status. What the client did not refuse is the store's failure.
+func problemOf(err error) *huma.ErrorModel {
+	if problem, ok := errors.AsType[*huma.ErrorModel](err); ok {
+		return problem
+	}
+	switch detail := strings.TrimPrefix(err.Error(), "errand: "); {
+	case errors.Is(err, errand.ErrInvalid):
+		return newProblem(http.StatusUnprocessableEntity, detail)
+	case errors.Is(err, errand.ErrNotFound):
+		return newProblem(http.StatusNotFound, detail)
+	case errors.Is(err, errand.ErrState):
+		return newProblem(http.StatusConflict, detail)
+	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, store.ErrUnknown):
+		return newProblem(http.StatusServiceUnavailable, "the store is not answering in time")
+	default:
+		return newProblem(http.StatusServiceUnavailable, "the store is not answering: "+detail)
+	}
+}
+
+// tidyProblem puts the cause of huma's own refusals into their detail, and drops
+// their copy of the input, which may be huge or secret.
+func tidyProblem(_ huma.Context, _ string, body any) (any, error) {
+	problem, ok := body.(*huma.ErrorModel)
+	if !ok || len(problem.Errors) == 0 {
+		return body, nil
+	}
+	cause := problem.Errors[0]
+	return newProblem(problem.Status, strings.TrimPrefix(cause.Location+": "+cause.Message, ": ")), nil
+}
+
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, status int, why string) {
+	h.fail(w, r, newProblem(status, why))
+}
+
+// fail answers programs with a problem document, and people with a page.
+func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	switch problem := problemOf(err); {
+	case strings.HasPrefix(r.URL.Path, apiRoot+"/"):
+		w.Header().Set("Content-Type", "application/problem+json")
+		w.WriteHeader(problem.Status)
+		_ = json.NewEncoder(w).Encode(problem) // the caller has gone
+	case problem.Status == http.StatusUnauthorized:
+		h.showSignIn(w, r, problem.Status, signInForm{Next: strings.TrimPrefix(r.URL.RequestURI(), "/")})
+	default:
+		h.showProblem(w, r, problem)
+	}
 }

@@ -1,0 +1,146 @@
+package web
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/errand/errand"
+)
+
+type overviewJSON struct {
+	Counts    map[errand.State]int `json:"counts" doc:"Jobs by state."`
+	Attention []concern            `json:"attention"`
+}
+
+type queueJSON struct {
+	Name     string               `json:"name"`
+	Counts   map[errand.State]int `json:"counts" doc:"Jobs by state."`
+	Oldest   time.Time            `json:"oldest,omitzero" doc:"Since when the longest-waiting enqueued job has waited."`
+	Paused   bool                 `json:"paused"`
+	PausedAt time.Time            `json:"paused_at,omitzero"`
+	PausedBy string               `json:"paused_by,omitempty"`
+}
+
+type queueList struct {
+	Queues []queueJSON `json:"queues"`
+}
+
+type serverJSON struct {
+	ID        errand.ID `json:"id"`
+	Name      string    `json:"name"`
+	Program   string    `json:"program"`
+	PID       int       `json:"pid"`
+	Kinds     []string  `json:"kinds,omitempty"`
+	Queues    []string  `json:"queues,omitempty" doc:"Absent, or with *, for all."`
+	Workers   int       `json:"workers"`
+	Running   int       `json:"running"`
+	Stopping  bool      `json:"stopping"`
+	Succeeded int64     `json:"succeeded" doc:"Attempts since it started."`
+	Failed    int64     `json:"failed" doc:"Attempts since it started."`
+	Started   time.Time `json:"started"`
+	Heartbeat time.Time `json:"heartbeat"`
+}
+
+type serverList struct {
+	Servers []serverJSON `json:"servers"`
+}
+
+type kindList struct {
+	Kinds []string `json:"kinds"`
+}
+
+type throughputInput struct {
+	Span string `query:"span" enum:"hour,day,month" default:"day" doc:"An hour by minutes, a day by half hours, or 30 days by days."`
+}
+
+func (h *Handler) addMonitorAPI() {
+	const tag = "Monitoring"
+	register(h, operation{id: "list-queues", route: "GET /queues", tag: "Queues", summary: "List queues"},
+		func(ctx context.Context, _ *nothing) (*body[queueList], error) {
+			queues, err := h.client.Queues(ctx)
+			return answer(queueList{convert(queues, func(q errand.QueueInfo) queueJSON {
+				return queueJSON{q.Name, byState(q.Counts), q.Oldest, q.Paused, q.PausedAt, q.PausedBy}
+			})}, err)
+		})
+	h.addNamedAction(operation{id: "pause-queue", route: "POST /queues/{name}/pause", tag: "Queues", summary: "Pause a queue"}, (*errand.Client).PauseQueue)
+	h.addNamedAction(operation{id: "resume-queue", route: "POST /queues/{name}/resume", tag: "Queues", summary: "Resume a queue"}, (*errand.Client).ResumeQueue)
+	register(h, operation{
+		id: "get-overview", route: "GET /overview", tag: tag, summary: "Count jobs, and list what needs attention", notes: "Up to a second old.",
+	}, func(ctx context.Context, _ *nothing) (*body[overviewJSON], error) {
+		s, err := h.readStatus(ctx)
+		return answer(overviewJSON{byState(s.Counts), s.concerns()}, err)
+	})
+	register(h, operation{id: "get-throughput", route: "GET /throughput", tag: tag, summary: "Count ended attempts over time"},
+		func(ctx context.Context, in *throughputInput) (*body[throughput], error) {
+			return answer(h.cache.spans[in.Span].get(ctx))
+		})
+	register(h, operation{id: "list-servers", route: "GET /servers", tag: tag, summary: "List live servers", notes: "Up to a second old."},
+		func(ctx context.Context, _ *nothing) (*body[serverList], error) {
+			servers, err := h.cache.servers.get(ctx)
+			return answer(serverList{convert(servers, func(s errand.ServerInfo) serverJSON { return serverJSON(s) })}, err)
+		})
+	register(h, operation{id: "list-kinds", route: "GET /kinds", tag: tag, summary: "List the kinds that servers have published"},
+		func(ctx context.Context, _ *nothing) (*body[kindList], error) {
+			kinds, err := h.client.Kinds(ctx)
+			return answer(kindList{kinds}, err)
+		})
+	h.open.HandleFunc("GET /healthz", h.health)
+}
+
+func byState(counts errand.Counts) map[errand.State]int {
+	totals := map[errand.State]int{}
+	for _, state := range errand.States() {
+		totals[state] = counts.Total(state)
+	}
+	return totals
+}
+
+// health needs no token, so it tells nothing more and reads through the cache.
+func (h *Handler) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+	defer cancel()
+	if _, err := h.cache.counts.get(ctx); err != nil {
+		http.Error(w, "the store is not answering", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = w.Write([]byte("ok\n")) // the caller has gone
+}
+
+// A span is the stretch of time that a graph shows.
+type span struct {
+	step  time.Duration
+	steps int
+	fresh time.Duration
+}
+
+var spans = map[string]span{
+	"hour":  {time.Minute, 60, 5 * time.Second},
+	"day":   {30 * time.Minute, 48, 15 * time.Second},
+	"month": {24 * time.Hour, 30, time.Minute},
+}
+
+type throughput struct {
+	StepSeconds int      `json:"step_seconds"`
+	Samples     []sample `json:"samples" doc:"Oldest first. The last is still filling."`
+}
+
+type sample struct {
+	Time      time.Time `json:"time"`
+	Succeeded int64     `json:"succeeded"`
+	Failed    int64     `json:"failed"`
+}
+
+func (s span) read(ctx context.Context, client *errand.Client) (throughput, error) {
+	start := time.Now().UTC().Truncate(s.step).Add(-time.Duration(s.steps-1) * s.step)
+	samples := make([]sample, s.steps)
+	for i := range samples {
+		samples[i].Time = start.Add(time.Duration(i) * s.step)
+	}
+	minutes, err := client.Throughput(ctx, start)
+	for _, m := range minutes {
+		into := &samples[min(int(m.Minute.Sub(start)/s.step), s.steps-1)] // the store's clock may be ahead
+		into.Succeeded, into.Failed = into.Succeeded+m.Succeeded, into.Failed+m.Failed
+	}
+	return throughput{int(s.step.Seconds()), samples}, err
+}

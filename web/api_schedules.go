@@ -1,0 +1,174 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+)
+
+// overlaps names the policies, in the order of their values.
+var overlaps = []string{"skip", "queue", "replace", "allow"}
+
+type scheduleJSON struct {
+	Name          string          `json:"name"`
+	Spec          string          `json:"spec"`
+	Zone          string          `json:"zone"`
+	Kind          string          `json:"kind"`
+	Args          json.RawMessage `json:"args,omitempty" doc:"With secrets masked."`
+	Start         time.Time       `json:"start,omitzero"`
+	End           time.Time       `json:"end,omitzero"`
+	Missed        errand.Missed   `json:"missed"`
+	Overlap       string          `json:"overlap" enum:"skip,queue,replace,allow"`
+	Paused        bool            `json:"paused"`
+	Programs      []string        `json:"programs,omitempty" doc:"Those that declare it. Such a schedule is changed in their code."`
+	Next          []time.Time     `json:"next,omitempty" doc:"The next five ticks, in its zone."`
+	LastTick      time.Time       `json:"last_tick,omitzero"`
+	LastRun       errand.ID       `json:"last_run,omitzero"`
+	Skipped       []skippedTick   `json:"skipped,omitempty" doc:"The last 20 ticks that made no job."`
+	SkippedInARow int             `json:"skipped_in_a_row"`
+	ChangedBy     string          `json:"changed_by,omitempty"`
+}
+
+type skippedTick struct {
+	Tick   time.Time `json:"tick"`
+	Reason string    `json:"reason"`
+}
+
+func newScheduleJSON(s errand.ScheduleInfo) scheduleJSON {
+	return scheduleJSON{
+		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(),
+		Start: s.Start, End: s.End, Missed: s.Missed, Overlap: overlaps[s.Overlap], Paused: s.Paused, Programs: s.Programs,
+		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
+		Skipped: convert(s.Skipped, func(t errand.SkippedTick) skippedTick { return skippedTick(t) }),
+	}
+}
+
+type scheduleList struct {
+	Schedules []scheduleJSON `json:"schedules"`
+}
+
+// nameInput has a second way to give a name, since proxies and browsers rewrite
+// paths that hold a slash or are only dots.
+type nameInput struct {
+	InPath  string `path:"name" doc:"The name, or - if it is in the query."`
+	InQuery string `query:"name" doc:"The name, if it does not fit in a path."`
+}
+
+func (n nameInput) name() string { return cmp.Or(n.InQuery, n.InPath) }
+
+type scheduleChange struct {
+	Spec    string          `json:"spec,omitempty" doc:"Cron text, or an interval such as @every 90s."`
+	Zone    string          `json:"zone,omitempty" doc:"An IANA zone. The default is UTC."`
+	Kind    string          `json:"kind,omitempty" doc:"A published kind. Another than before resets the job's options to its defaults."`
+	Args    json.RawMessage `json:"args,omitempty"`
+	Start   *time.Time      `json:"start,omitempty"`
+	End     *time.Time      `json:"end,omitempty"`
+	Missed  *errand.Missed  `json:"missed,omitempty" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
+	Overlap string          `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
+}
+
+func (h *Handler) addScheduleAPI() {
+	const tag = "Schedules"
+	type Name = nameInput // huma reads only exported fields
+	type setScheduleInput struct {
+		Name
+		Body scheduleChange
+	}
+	register(h, operation{id: "list-schedules", route: "GET /schedules", tag: tag, summary: "List schedules"},
+		func(ctx context.Context, _ *nothing) (*body[scheduleList], error) {
+			schedules, err := h.client.Schedules(ctx)
+			return answer(scheduleList{convert(schedules, newScheduleJSON)}, err)
+		})
+	register(h, operation{id: "get-schedule", route: "GET /schedules/{name}", tag: tag, summary: "Read a schedule"},
+		func(ctx context.Context, in *nameInput) (*body[scheduleJSON], error) {
+			return h.getSchedule(ctx, in.name())
+		})
+	register(h, operation{
+		id: "set-schedule", route: "PUT /schedules/{name}", tag: tag, summary: "Create or change a schedule",
+		notes: "A new one needs spec and kind. Fields left out keep their values. One that a program declares is refused.",
+	}, func(ctx context.Context, in *setScheduleInput) (*body[scheduleJSON], error) {
+		return h.setSchedule(ctx, in.name(), in.Body)
+	})
+	register(h, operation{id: "trigger-schedule", route: "POST /schedules/{name}/trigger", tag: tag, summary: "Run a schedule's job now"},
+		func(ctx context.Context, in *nameInput) (*body[jobRef], error) {
+			id, err := h.acting(ctx).Trigger(ctx, in.name())
+			return answer(jobRef{id}, err)
+		})
+	h.addNamedAction(operation{id: "pause-schedule", route: "POST /schedules/{name}/pause", tag: tag, summary: "Pause a schedule"}, (*errand.Client).PauseSchedule)
+	h.addNamedAction(operation{id: "resume-schedule", route: "POST /schedules/{name}/resume", tag: tag, summary: "Resume a schedule"}, (*errand.Client).ResumeSchedule)
+	h.addNamedAction(operation{
+		id: "delete-schedule", route: "DELETE /schedules/{name}", tag: tag, summary: "Delete a schedule",
+		notes: "Its runs stay. One that a program declares is refused.",
+	}, func(client *errand.Client, ctx context.Context, name string) error {
+		if _, err := h.undeclared(ctx, name); err != nil {
+			return err
+		}
+		return client.DeleteSchedule(ctx, name)
+	})
+}
+
+func (h *Handler) addNamedAction(op operation, act func(*errand.Client, context.Context, string) error) {
+	register(h, op, func(ctx context.Context, in *nameInput) (*nothing, error) {
+		return nil, act(h.acting(ctx), ctx, in.name())
+	})
+}
+
+func (h *Handler) getSchedule(ctx context.Context, name string) (*body[scheduleJSON], error) {
+	s, err := h.client.Schedule(ctx, name)
+	return answer(newScheduleJSON(s), err)
+}
+
+// undeclared refuses a schedule that its program would only put back.
+func (h *Handler) undeclared(ctx context.Context, name string) (errand.ScheduleInfo, error) {
+	s, err := h.client.Schedule(ctx, name)
+	if len(s.Programs) > 0 {
+		return s, newProblem(http.StatusConflict,
+			fmt.Sprintf("the schedule %q is declared by %s; change it there, or pause it", name, strings.Join(s.Programs, " and ")))
+	}
+	return s, err
+}
+
+func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleChange) (*body[scheduleJSON], error) {
+	old, err := h.undeclared(ctx, name)
+	if err != nil && !errors.Is(err, errand.ErrNotFound) {
+		return nil, err
+	}
+	s := old.Schedule
+	s.Name, s.Spec, s.Zone = name, cmp.Or(change.Spec, s.Spec), cmp.Or(change.Zone, s.Zone)
+	s.Start, s.End, s.Missed = *cmp.Or(change.Start, &s.Start), *cmp.Or(change.End, &s.End), *cmp.Or(change.Missed, &s.Missed)
+	overlap := slices.Index(overlaps, cmp.Or(change.Overlap, overlaps[s.Overlap]))
+	if overlap < 0 {
+		return nil, invalid(fmt.Sprintf("overlap: %.60q is not one of %v", change.Overlap, overlaps))
+	}
+	s.Overlap = errand.Overlap(overlap)
+	if s.Request, err = h.changedRequest(ctx, &old, change); err != nil {
+		return nil, err
+	}
+	if err := h.acting(ctx).SetSchedule(ctx, s); err != nil {
+		return nil, err
+	}
+	return h.getSchedule(ctx, s.Name)
+}
+
+func (h *Handler) changedRequest(ctx context.Context, old *errand.ScheduleInfo, change scheduleChange) (errand.Request, error) {
+	kind, hasSecrets := old.Request.Kind(), !bytes.Equal(old.MaskedArgs(), old.Request.Args())
+	switch {
+	case hasSecrets && bytes.Contains(change.Args, []byte(`"********"`)):
+		return errand.Request{}, invalid("args holds the mask of a secret; give the secret again, or leave args out to keep them")
+	case kind == "" || cmp.Or(change.Kind, kind) != kind:
+		// The old arguments stay behind, since the new kind would not mask them.
+		return h.client.Request(ctx, change.Kind, change.Args)
+	case change.Args != nil:
+		return old.Request.WithArgs(change.Args), nil
+	}
+	return old.Request, nil
+}

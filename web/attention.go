@@ -1,0 +1,88 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/errand/errand"
+)
+
+// status is the state of the whole store, up to a second old.
+type status struct {
+	Counts    errand.Counts
+	Queues    []errand.QueueInfo
+	Servers   []errand.ServerInfo
+	Schedules []errand.ScheduleInfo
+}
+
+func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
+	if s.Counts, err = h.cache.counts.get(ctx); err != nil {
+		return s, err
+	}
+	if s.Queues, err = h.cache.queues.get(ctx); err != nil {
+		return s, err
+	}
+	if s.Servers, err = h.cache.servers.get(ctx); err != nil {
+		return s, err
+	}
+	s.Schedules, err = h.cache.schedules.get(ctx)
+	return s, err
+}
+
+// A concern is something that needs a person.
+type concern struct {
+	Type     string `json:"type" enum:"no-servers,unhandled,paused-queue,skipping-schedule,failed"`
+	Message  string `json:"message"`
+	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
+	Kind     string `json:"kind,omitempty"`
+	Queue    string `json:"queue,omitempty"`
+	Schedule string `json:"schedule,omitempty"`
+}
+
+// skipsOfConcern is when the engine raises its alert, too.
+const skipsOfConcern = 3
+
+// concerns lists first what keeps jobs from running.
+func (s status) concerns() []concern {
+	all := []concern{}
+	if len(s.Servers) == 0 {
+		all = append(all, concern{Type: "no-servers", Message: "No server is running", Count: s.Counts.Total(errand.Enqueued)})
+	}
+	for _, c := range s.Counts {
+		handles := func(server errand.ServerInfo) bool { return server.Handles(c.Queue, c.Kind) }
+		if c.State == errand.Enqueued && len(s.Servers) > 0 && !slices.ContainsFunc(s.Servers, handles) {
+			all = append(all, concern{Type: "unhandled", Count: c.N, Kind: c.Kind, Queue: c.Queue,
+				Message: fmt.Sprintf("No live server handles %s on the queue %s", c.Kind, c.Queue)})
+		}
+	}
+	for _, q := range s.Queues {
+		if q.Paused {
+			all = append(all, concern{Type: "paused-queue", Count: q.Counts.Total(errand.Enqueued), Queue: q.Name,
+				Message: fmt.Sprintf("The queue %s was paused by %s", q.Name, cmp.Or(q.PausedBy, "a program"))})
+		}
+	}
+	for _, schedule := range s.Schedules {
+		if schedule.SkippedInARow >= skipsOfConcern && !schedule.Paused {
+			all = append(all, concern{Type: "skipping-schedule", Count: schedule.SkippedInARow, Schedule: schedule.Name,
+				Message: fmt.Sprintf("The schedule %s keeps skipping ticks", schedule.Name)})
+		}
+	}
+	return append(all, failedKinds(s.Counts)...)
+}
+
+// failedKinds returns a concern for each kind that has failed jobs, largest first.
+func failedKinds(counts errand.Counts) (all []concern) {
+	failed := map[string]int{}
+	for _, c := range counts {
+		if c.State == errand.Failed {
+			failed[c.Kind] += c.N
+		}
+	}
+	for kind, n := range failed {
+		all = append(all, concern{Type: "failed", Count: n, Kind: kind, Message: plural(n, kind+" job") + " failed"})
+	}
+	slices.SortFunc(all, func(a, b concern) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind)) })
+	return all
+}

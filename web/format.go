@@ -1,0 +1,144 @@
+package web
+
+import (
+	"fmt"
+	"html/template"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/errand/errand"
+)
+
+var templateFuncs = template.FuncMap{
+	"text": text, "brief": brief, "json": showJSON, "errorOf": errorOf,
+	"num": func(n int) string { return number(int64(n)) }, "num64": number, "compact": compact, "plural": plural,
+	"ago": ago, "lapse": lapse, "since": time.Since, "stamp": stamp, "zoned": zoned,
+	"link": link, "shortID": shortID, "title": title[errand.State], "sentence": title[string], "join": strings.Join, "has": slices.Contains[[]string],
+	"argsOf":   func(j *errand.Job) string { return brief(140, string(j.MaskedArgs())) },
+	"asset":    func(name string) string { return "assets/" + name + "?v=" + assetVersion() },
+	"sections": func() []section { return sections },
+	"icon":     icon,
+}
+
+// clip cuts s to about n bytes.
+func clip(s string, n int) string {
+	if len(s) <= n {
+		return s
+	}
+	return strings.ToValidUTF8(s[:n], "") + "…"
+}
+
+// hidden reports whether r would not show, or would reorder the text around it.
+func hidden(r rune) bool {
+	return unicode.IsControl(r) && r != '\n' && r != '\t' || unicode.Is(unicode.Bidi_Control, r)
+}
+
+// visible replaces hidden characters and invalid UTF-8 with signs that can be seen.
+func visible(s string) string {
+	const controlPictures = '\u2400'
+	return strings.Map(func(r rune) rune {
+		switch {
+		case !hidden(r):
+			return r
+		case r < ' ':
+			return controlPictures + r
+		}
+		return unicode.ReplacementChar
+	}, strings.ReplaceAll(s, "\r\n", "\n"))
+}
+
+const maxShown = 16 << 10
+
+func text(s string) string { return visible(clip(s, maxShown)) }
+
+// brief returns the start of s, on one line.
+func brief(n int, s string) string { return strings.Join(strings.Fields(visible(clip(s, n))), " ") }
+
+func title[S ~string](s S) string {
+	return strings.ToUpper(string(s[:min(1, len(s))])) + string(s[min(1, len(s)):])
+}
+
+func number(n int64) string {
+	s := strconv.FormatInt(n, 10)
+	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}
+
+func compact(n int) string {
+	switch {
+	case n >= 999_500:
+		return fmt.Sprintf("%.1fM", float64(n)/1e6)
+	case n >= 10_000:
+		return fmt.Sprintf("%.0fk", float64(n)/1e3)
+	}
+	return number(int64(n))
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(int64(n)) + " " + noun
+}
+
+func lapse(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = max(d, 0); {
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.1f s", d.Seconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 2*day:
+		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
+	}
+	return fmt.Sprintf("%d days", d/day)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+func zoned(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") }
+
+// ago returns a time element that says how far t is from now.
+func ago(t time.Time) template.HTML {
+	d := time.Since(t).Round(time.Second)
+	words := strings.Replace(lapse(d.Abs()), ".0", "", 1)
+	switch {
+	case d == 0:
+		words = "just now"
+	case d < 0:
+		words = "in " + words
+	default:
+		words += " ago"
+	}
+	return template.HTML(fmt.Sprintf(`<time datetime="%s" title="%s">%s</time>`, t.UTC().Format(time.RFC3339), stamp(t), words))
+}
+
+// link adds pairs of a name and a value to a path, apart from those with no value.
+func link(path string, pairs ...string) string {
+	query := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			query.Add(pair[0], pair[1])
+		}
+	}
+	return withQuery(path, query)
+}
+
+func withQuery(path string, query url.Values) string {
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}
+
+// shortID is an ID's end, since its start is a time that neighbours share.
+func shortID(id errand.ID) string {
+	s := id.String()
+	return s[len(s)-8:]
+}

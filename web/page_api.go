@@ -1,0 +1,100 @@
+package web
+
+import (
+	"maps"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+)
+
+// apiPage is the OpenAPI document, arranged for reading.
+type apiPage struct {
+	Groups  []apiGroup
+	Schemas []apiSchema
+}
+
+type apiGroup struct {
+	Name       string
+	Operations []apiOperation
+}
+
+type apiOperation struct {
+	*huma.Operation
+	Parameters, Body []apiField
+	Answers          []apiField // by status
+}
+
+type apiSchema struct {
+	Name   string
+	Fields []apiField
+}
+
+type apiField struct {
+	Name, In, Type, Schema, Doc string
+	Required                    bool
+}
+
+func (h *Handler) apiPage(_ *http.Request, fr *frame) (p apiPage, _ error) {
+	fr.Live = false
+	doc := h.api.OpenAPI()
+	schemas := doc.Components.Schemas
+	for _, op := range h.operations {
+		method, route, _ := strings.Cut(op.route, " ")
+		item := doc.Paths[route]
+		o := apiOperation{Operation: map[string]*huma.Operation{"GET": item.Get, "POST": item.Post, "PUT": item.Put, "DELETE": item.Delete}[method]}
+		for _, param := range o.Operation.Parameters {
+			field := fieldOf(param.Name, param.Schema, param.Required)
+			field.In = param.In
+			o.Parameters = append(o.Parameters, field)
+		}
+		if o.RequestBody != nil {
+			o.Body = fieldsOf(schemas.SchemaFromRef(o.RequestBody.Content["application/json"].Schema.Ref))
+		}
+		for _, status := range slices.Sorted(maps.Keys(o.Responses)) {
+			field := apiField{Name: status}
+			for _, content := range o.Responses[status].Content {
+				field = fieldOf(status, content.Schema, false)
+			}
+			field.Doc = o.Responses[status].Description
+			o.Answers = append(o.Answers, field)
+		}
+		if len(p.Groups) == 0 || p.Groups[len(p.Groups)-1].Name != op.tag {
+			p.Groups = append(p.Groups, apiGroup{Name: op.tag})
+		}
+		group := &p.Groups[len(p.Groups)-1]
+		group.Operations = append(group.Operations, o)
+	}
+	for _, name := range slices.Sorted(maps.Keys(schemas.Map())) {
+		p.Schemas = append(p.Schemas, apiSchema{name, fieldsOf(schemas.Map()[name])})
+	}
+	return p, nil
+}
+
+func fieldsOf(s *huma.Schema) []apiField {
+	return convert(slices.Sorted(maps.Keys(s.Properties)), func(name string) apiField {
+		return fieldOf(name, s.Properties[name], slices.Contains(s.Required, name))
+	})
+}
+
+func fieldOf(name string, s *huma.Schema, required bool) apiField {
+	f := apiField{Name: name, Doc: s.Description, Required: required}
+	if s.Items != nil {
+		f.Type, s = "list of ", s.Items
+	}
+	switch {
+	case s.Ref != "":
+		f.Schema = path.Base(s.Ref)
+	case len(s.Enum) > 0:
+		f.Type += strings.Join(convert(s.Enum, func(v any) string { return v.(string) }), " | ")
+	case s.Format == "date-time":
+		f.Type += "time"
+	case s.Type == "":
+		f.Type += "any JSON"
+	default:
+		f.Type += s.Type
+	}
+	return f
+}

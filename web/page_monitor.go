@@ -1,0 +1,113 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/errand/errand"
+)
+
+type overviewPage struct {
+	Concerns         []concern
+	MoreConcerns     int
+	Errors           map[string]string // the commonest recent one of each kind
+	States           []errand.State
+	Servers          int
+	Running, Workers int
+}
+
+func (h *Handler) overviewPage(r *http.Request, _ *frame) (p overviewPage, err error) {
+	const maxConcerns = 8
+	s, err := h.readStatus(r.Context())
+	if err != nil {
+		return p, err
+	}
+	p = overviewPage{Concerns: s.concerns(), Errors: map[string]string{}, States: errand.States(), Servers: len(s.Servers)}
+	if len(p.Concerns) > maxConcerns {
+		p.Concerns, p.MoreConcerns = p.Concerns[:maxConcerns], len(p.Concerns)-maxConcerns
+	}
+	for _, server := range s.Servers {
+		p.Running, p.Workers = p.Running+server.Running, p.Workers+server.Workers
+	}
+	if s.Counts.Total(errand.Failed) == 0 {
+		return p, nil
+	}
+	failures, err := h.cache.failures.get(r.Context())
+	for _, group := range slices.Backward(failures.Groups) {
+		p.Errors[group.Kind] = group.Error
+	}
+	return p, err
+}
+
+// A listing is a page of the named things that match a search.
+type listing[T any] struct {
+	Items      []T
+	Total      int // before the search
+	Text, More string
+}
+
+func listingOf[T any](r *http.Request, all []T, name func(T) string) listing[T] {
+	const size = 2 * pageSize
+	query := r.URL.Query()
+	l := listing[T]{Total: len(all), Text: query.Get("q")}
+	text := strings.ToLower(l.Text)
+	l.Items = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !strings.Contains(strings.ToLower(name(item)), text) })
+	skip, _ := strconv.Atoi(query.Get("skip")) // anything else is the first page
+	if l.Items = l.Items[min(max(skip, 0), len(l.Items)):]; len(l.Items) > size {
+		l.Items, l.More = l.Items[:size], link("."+r.URL.Path, "q", l.Text, "skip", strconv.Itoa(max(skip, 0)+size))
+	}
+	return l
+}
+
+func (h *Handler) queuesPage(r *http.Request, _ *frame) (listing[errand.QueueInfo], error) {
+	queues, err := h.cache.queues.get(r.Context())
+	return listingOf(r, queues, func(q errand.QueueInfo) string { return q.Name }), err
+}
+
+func (h *Handler) serversPage(r *http.Request, _ *frame) (listing[errand.ServerInfo], error) {
+	servers, err := h.cache.servers.get(r.Context())
+	return listingOf(r, servers, func(s errand.ServerInfo) string { return s.Name }), err
+}
+
+type schedulesPage struct {
+	listing[scheduleJSON]
+	LastRuns map[errand.ID]*errand.Job
+}
+
+func (h *Handler) schedulesPage(r *http.Request, _ *frame) (p schedulesPage, err error) {
+	schedules, err := h.cache.schedules.get(r.Context())
+	if err != nil {
+		return p, err
+	}
+	p.listing = listingOf(r, convert(schedules, newScheduleJSON), func(s scheduleJSON) string { return s.Name })
+	ids := slices.DeleteFunc(convert(p.Items, func(s scheduleJSON) errand.ID { return s.LastRun }), errand.ID.IsZero)
+	if len(ids) == 0 {
+		return p, nil
+	}
+	runs, err := h.client.Find(r.Context(), errand.Filter{IDs: ids, Limit: len(ids)})
+	p.LastRuns = map[errand.ID]*errand.Job{}
+	for _, j := range runs.Jobs {
+		p.LastRuns[j.ID] = j
+	}
+	return p, err
+}
+
+type schedulePage struct {
+	scheduleJSON
+	Runs     []*errand.Job
+	Overlaps []string
+}
+
+func (h *Handler) schedulePage(r *http.Request, fr *frame) (p schedulePage, err error) {
+	s, err := h.client.Schedule(r.Context(), r.URL.Query().Get("name"))
+	if err != nil {
+		return p, err
+	}
+	fr.Title = s.Name
+	runs, err := h.client.Find(r.Context(), errand.Filter{Schedule: s.Name, Limit: maxRelatives, MaxScan: stride})
+	p = schedulePage{newScheduleJSON(s), runs.Jobs, overlaps}
+	slices.Reverse(p.Skipped)
+	return p, err
+}
