@@ -117,7 +117,6 @@ func (tx *txn) members(batch *Job, cursor string, limit int) ([]*Job, string) {
 	for _, stored := range found {
 		tx.adopt(stored)
 	}
-	tx.spent += len(found) + scanCost
 	return tx.jobsOf(ids(found)), cursor
 }
 
@@ -130,6 +129,7 @@ func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
 	}
 	var members []*Job
 	members, at.Members = tx.members(batch, at.Members, page-tx.spent)
+	tx.spent += len(members) + scanCost
 	for _, j := range members {
 		if batch.Members.order == cancelMembers {
 			tx.cancel(j, "its batch was cancelled")
@@ -142,64 +142,4 @@ func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
 	}
 	batch.Members.order, batch.changed = 0, true
 	return true
-}
-
-// checkJoin refuses new members for a stored batch that has ended, or that they
-// would wait for. parents are the stored jobs that the call waits for.
-func (tx *txn) checkJoin(id store.ID, parents map[store.ID]bool) error {
-	batch := tx.job(id)
-	switch {
-	case batch == nil || batch.Erasing:
-		return Refuse(ErrNotFound, "there is no batch %s", Show(id))
-	case !batch.IsBatch:
-		return Refuse(ErrInvalid, "job %s is not a batch", Show(id))
-	case batch.State.Ended():
-		return Refuse(ErrState, "batch %s has ended and takes no more members", Show(id))
-	}
-	outside := false
-	for parent := range parents {
-		j := tx.peek(parent)
-		outside = outside || j != nil && j.Batch != id
-	}
-	if !outside {
-		return nil
-	}
-	for blocked := range tx.blockedBy(batch) {
-		if parents[blocked] {
-			return Refuse(ErrInvalid, "a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", Show(id), Show(blocked))
-		}
-	}
-	return nil
-}
-
-// blockedBy returns the jobs that cannot end before batch has, itself included.
-func (tx *txn) blockedBy(batch *Job) map[store.ID]bool {
-	type blocked struct {
-		job   *Job
-		start bool // it cannot even start, so neither can its members
-	}
-	seen := map[store.ID]bool{}
-	for queue := []blocked{{job: batch}}; len(queue) > 0; queue = queue[1:] {
-		b := queue[0]
-		if start, ok := seen[b.job.ID]; ok && (start || !b.start) {
-			continue
-		}
-		seen[b.job.ID] = b.start
-		if outer := tx.job(b.job.Batch); outer != nil {
-			queue = append(queue, blocked{job: outer})
-		}
-		if !b.job.HasChildren {
-			continue
-		}
-		var children []store.ID
-		for _, edge := range tx.scanAll(edgePrefix(b.job.ID)) {
-			children = append(children, idAtEnd(edge.Key))
-		}
-		for _, child := range tx.jobsOf(children) {
-			if b.start || child.Batch != b.job.ID {
-				queue = append(queue, blocked{child, true})
-			}
-		}
-	}
-	return seen
 }

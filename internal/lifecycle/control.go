@@ -23,25 +23,68 @@ const (
 // Act applies an action to one job. It returns the job's ID, or that of the copy
 // that requeueing a success makes. by says who asked, if known.
 func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string) (result store.ID, err error) {
-	copyID := NewID()
+	o := newOrder(action, by)
 	err = e.update(ctx, func(tx *txn) error {
 		j := tx.job(id)
-		switch {
-		case tx.unsure && tx.job(copyID) != nil:
+		if result = o.landed(tx, id); result != none {
 			return nil
-		case j == nil || j.Erasing:
-			if tx.unsure && action == Delete {
-				return nil
-			}
+		}
+		if j == nil || j.Erasing {
 			return NoJob(id)
 		}
-		result, err = tx.act(action, j, by, copyID)
+		result, err = o.apply(tx, j)
 		return err
 	})
 	if err == nil && action == Delete {
 		err = e.finishErasing(ctx, id)
 	}
 	return result, err
+}
+
+// An order is an action with a memory of its tries, so that it is not carried
+// out again when the store's reply is lost.
+type order struct {
+	action Action
+	by     string
+	tried  map[store.ID]*tries
+}
+
+type tries struct {
+	copyID store.ID
+	times  []store.Time
+}
+
+func newOrder(action Action, by string) *order {
+	return &order{action, by, map[store.ID]*tries{}}
+}
+
+func (o *order) apply(tx *txn, j *Job) (store.ID, error) {
+	t := o.tried[j.ID]
+	if t == nil {
+		t = &tries{copyID: NewID()}
+	}
+	result, err := tx.act(o.action, j, o.by, t.copyID)
+	if err == nil {
+		t.times, o.tried[j.ID] = append(t.times, tx.now), t
+	}
+	return result, err
+}
+
+// landed returns the result of an earlier try on a job, if one was committed.
+func (o *order) landed(tx *txn, id store.ID) store.ID {
+	t, j := o.tried[id], tx.job(id)
+	switch {
+	case t == nil || !tx.unsure:
+	case o.action == Delete:
+		if j == nil || j.Erasing {
+			return id
+		}
+	case o.action == Requeue && tx.job(t.copyID) != nil:
+		return t.copyID
+	case j != nil && slices.ContainsFunc(j.history.decode(), func(e Event) bool { return slices.Contains(t.times, e.Time) }):
+		return id
+	}
+	return none
 }
 
 // NoJob is the refusal for an ID that names nothing.
@@ -60,9 +103,9 @@ func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by strin
 			return n, err
 		}
 		for len(found) > 0 && err == nil {
-			acted := make(map[store.ID]bool, len(found))
+			o, acted := newOrder(action, by), make(map[store.ID]bool, len(found))
 			found, err = inRuns(ctx, e, found, (*Job).size, func(tx *txn, found []*Job) {
-				tx.actOnAll(action, found, s.States, by, acted)
+				o.applyToAll(tx, found, s.States, acted)
 			})
 			for _, j := range found {
 				delete(acted, j.ID)
@@ -76,18 +119,21 @@ func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by strin
 	return n, err
 }
 
-// actOnAll passes over jobs that have left the states asked for since they were found.
-func (tx *txn) actOnAll(action Action, found []*Job, states []store.State, by string, acted map[store.ID]bool) {
+// applyToAll passes over jobs that have left the states asked for since they were found.
+func (o *order) applyToAll(tx *txn, found []*Job, states []store.State, acted map[store.ID]bool) {
 	all := make([]store.ID, len(found))
 	for i, j := range found {
 		all[i] = j.ID
-		delete(acted, j.ID)
 	}
-	for _, j := range tx.jobsOf(all) {
-		if !j.Erasing && slices.Contains(states, j.State) {
-			if _, err := tx.act(action, j, by, NewID()); err == nil {
-				acted[j.ID] = true
-			}
+	tx.jobsOf(all)
+	for _, id := range all {
+		done := o.landed(tx, id) != none
+		if j := tx.job(id); !done && j != nil && !j.Erasing && slices.Contains(states, j.State) {
+			_, err := o.apply(tx, j)
+			done = err == nil
+		}
+		if acted[id] = true; !done {
+			delete(acted, id)
 		}
 	}
 }

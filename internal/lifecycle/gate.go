@@ -21,6 +21,7 @@ type gate struct {
 	per    time.Duration // zero at a limit
 	newest store.ID      // the job that set n and per
 	held   int           // slots or tokens
+	known  []byte        // the IDs of some that hold them; see salvage
 	starts []starts      // oldest first
 	line   line
 
@@ -40,6 +41,8 @@ const (
 	// windowParts bounds a gate's size: starts this fraction of a window apart
 	// are counted together, as of the later one.
 	windowParts = 256
+	// mostKnown bounds it too. A slot that goes missing matters most where there are few.
+	mostKnown = 16
 )
 
 func (g *gate) fields(c *codec) {
@@ -55,6 +58,7 @@ func (g *gate) fields(c *codec) {
 	number(c, 7, &g.line.lastTicket)
 	number(c, 8, &g.line.frontPage)
 	text(c, 9, &g.line.front)
+	text(c, 10, &g.known)
 }
 
 func (j *Job) appendGates(keys []string) []string {
@@ -118,7 +122,7 @@ func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
 		g.n, g.per, g.newest = n, per, j.ID
 	}
 	if g.line.length == 0 && g.room(tx.now) > 0 {
-		g.held++
+		g.hold(j.ID)
 		return true
 	}
 	j.Ticket = g.line.join(tx, j.ID)
@@ -136,16 +140,25 @@ func (tx *txn) leaveGates(j *Job, keepSlot bool) {
 		j.Ticket = 0
 	}
 	if j.HoldsToken {
-		tx.gate(ratePrefix + j.RateKey).release()
+		tx.gate(ratePrefix + j.RateKey).release(j.ID)
 		j.HoldsToken = false
 	}
 	if j.HoldsSlot && !keepSlot {
-		tx.gate(limitPrefix + j.LimitKey).release()
+		tx.gate(limitPrefix + j.LimitKey).release(j.ID)
 		j.HoldsSlot = false
 	}
 }
 
-func (g *gate) release() { g.held = max(0, g.held-1) }
+func (g *gate) hold(id store.ID) {
+	if g.held++; len(g.known) < mostKnown*len(id) {
+		g.known = slices.Concat(g.known, id[:])
+	}
+}
+
+func (g *gate) release(id store.ID) {
+	g.held = max(0, g.held-1)
+	g.known, _ = withoutID(g.known, id)
+}
 
 // spendToken records that j's handler has begun.
 func (tx *txn) spendToken(j *Job) {
@@ -154,7 +167,7 @@ func (tx *txn) spendToken(j *Job) {
 	}
 	j.HoldsToken, j.changed = false, true
 	g := tx.gate(ratePrefix + j.RateKey)
-	g.release()
+	g.release(j.ID)
 	part := max(1, store.Time(g.per.Microseconds())/windowParts)
 	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.now/part {
 		g.starts[last] = starts{max(tx.now, g.starts[last].at), g.starts[last].n + 1}
@@ -182,7 +195,7 @@ func (tx *txn) pump() {
 		for room := g.room(tx.now); room > 0 && g.line.length > 0 && tx.spent < maxWrite && tx.err == nil; room-- {
 			if id := g.line.pop(tx); id != none {
 				next, from[id] = append(next, id), g
-				g.held++
+				g.hold(id)
 				tx.spent++
 			}
 		}
@@ -198,7 +211,8 @@ func (tx *txn) pump() {
 	for _, id := range next {
 		j, g := tx.job(id), from[id]
 		if j == nil || j.Ticket == 0 {
-			tx.gate(g.key).release() // it was damaged or removed by hand
+			tx.gate(g.key).release(id) // it was damaged or removed by hand
+			tx.failIfDamaged(j)
 			continue
 		}
 		j.Ticket, j.changed = 0, true

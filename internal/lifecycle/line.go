@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/errand/errand/store"
 )
@@ -47,13 +48,11 @@ func (l *line) join(tx *txn, id store.ID) (ticket int64) {
 
 func (l *line) leave(tx *txn, ticket int64, id store.ID) {
 	without := func(ids []byte) []byte {
-		for i := 0; i+len(id) <= len(ids); i += len(id) {
-			if bytes.HasPrefix(ids[i:], id[:]) {
-				l.length--
-				return slices.Concat(ids[:i], ids[i+len(id):])
-			}
+		rest, found := withoutID(ids, id)
+		if found {
+			l.length--
 		}
-		return ids
+		return rest
 	}
 	if ticket/linePage == l.frontPage {
 		l.front = without(l.front)
@@ -65,6 +64,16 @@ func (l *line) leave(tx *txn, ticket int64, id store.ID) {
 	} else {
 		r.delete()
 	}
+}
+
+// withoutID removes id from IDs that are laid end to end.
+func withoutID(ids []byte, id store.ID) (rest []byte, found bool) {
+	for i := 0; i+len(id) <= len(ids); i += len(id) {
+		if bytes.HasPrefix(ids[i:], id[:]) {
+			return slices.Concat(ids[:i], ids[i+len(id):]), true
+		}
+	}
+	return ids, false
 }
 
 // appendNextPage adds the key of the page that pop is about to need, if any.
@@ -105,9 +114,16 @@ func (l *line) pop(tx *txn) store.ID {
 
 // skipEmptyPages jumps over pages whose jobs were all cancelled.
 func (l *line) skipEmptyPages(tx *txn) {
+	next := l.pageKey(l.lastTicket/linePage + 1)
 	if found := tx.scan(l.prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
-		if number, err := strconv.ParseInt(found[0].Key[len(l.prefix):], 16, 64); err == nil {
-			l.frontPage = number - 1
+		next = found[0].Key
+	}
+	for key, r := range tx.records { // the scan is blind to pages that this txn began
+		if r.changed && r.exists && strings.HasPrefix(key, l.prefix) {
+			next = min(next, key)
 		}
+	}
+	if number, err := strconv.ParseInt(next[len(l.prefix):], 16, 64); err == nil {
+		l.frontPage = max(l.frontPage, number-1)
 	}
 }

@@ -142,6 +142,7 @@ func (tx *txn) skip(j *Job, by store.ID, reason string) {
 
 // reconsider lets a child react to whatever state its parent is in now.
 func (tx *txn) reconsider(child *Job, parent store.ID) {
+	tx.failIfDamaged(child)
 	waiting := child.State == Awaiting && !child.Members.Open && !child.Unresolved && child.Cancelling == ""
 	if !waiting && child.State != Skipped && child.State != Cancelled {
 		return

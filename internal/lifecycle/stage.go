@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/errand/errand/store"
@@ -35,9 +36,10 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 	key, parts := stagePrefix+hexID(NewID()), runs(c.drafts, (*Job).size)
 	repeated := false
 	check := func(tx *txn) error {
-		err := tx.checkCall(c)
-		repeated = err == nil && tx.repeats(c)
-		return err
+		if repeated = tx.repeats(c); repeated {
+			return nil
+		}
+		return tx.checkCall(c)
 	}
 	if err := e.update(ctx, check); err != nil || repeated {
 		return err
@@ -61,7 +63,7 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 
 	err := e.update(ctx, func(tx *txn) error {
 		s, exists := readJSON[stage](tx, key)
-		if s.Committed || tx.unsure && !exists && tx.job(c.drafts[0].ID) != nil {
+		if s.Committed || tx.unsure && !exists && (repeated || tx.unpacked(parts)) {
 			return nil
 		}
 		if !exists && len(parts) > 1 {
@@ -99,6 +101,12 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 		}
 	}
 	return nil
+}
+
+// unpacked tells a stage that servers have finished from one that they cleared.
+// They store duplicates too, so the first job of some part is there.
+func (tx *txn) unpacked(parts [][]*Job) bool {
+	return slices.ContainsFunc(parts, func(part []*Job) bool { return tx.job(part[0].ID) != nil })
 }
 
 // unpack turns the next part of a stage into jobs. With nil ids, nobody is there

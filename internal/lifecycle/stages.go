@@ -44,6 +44,9 @@ func (tx *txn) ready(j *Job, reason string) {
 
 // end makes j final, frees what it holds and sets off what follows.
 func (tx *txn) end(j *Job, e Event) {
+	if j.Damaged {
+		tx.salvage(j)
+	}
 	tx.leaveGates(j, false)
 	tx.enterWith(j, 0, e)
 	j.Cancelling = ""

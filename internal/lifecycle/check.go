@@ -1,0 +1,175 @@
+package lifecycle
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/errand/errand/store"
+)
+
+// landed reports whether a write of drafts whose reply was lost has happened,
+// and if so brings ids in line with it.
+func (tx *txn) landed(drafts []*Job, ids []store.ID) (landed bool) {
+	for i, draft := range drafts {
+		if j := tx.job(draft.ID); j != nil {
+			landed, ids[i] = true, j.meant()
+		}
+	}
+	return landed
+}
+
+// meant returns the ID of the job that stands for j.
+func (j *Job) meant() store.ID {
+	if j.DuplicateOf != none {
+		return j.DuplicateOf
+	}
+	return j.ID
+}
+
+// repeats reports whether a call is a batch that has been stored before: the
+// same value, or another with its idempotency key.
+func (tx *txn) repeats(c *call) bool {
+	root := c.drafts[0]
+	if !root.IsBatch {
+		return false
+	}
+	if root.IdempotencyKey != "" {
+		if holders := tx.record(root.idempotencyRecord()).holders(); len(holders) > 0 {
+			c.ids[0] = holders[0]
+			return true
+		}
+	}
+	c.ids[0] = root.ID
+	return tx.job(root.ID) != nil
+}
+
+// checkCall refuses a call that does not fit what is stored.
+func (tx *txn) checkCall(c *call) error {
+	// Only a batch's drafts get their IDs before the call, and so can come twice.
+	// That is rare enough to look for among its members only after a conflict.
+	var reusable []store.ID
+	parents := map[store.ID]bool{}
+	for _, j := range slices.Backward(c.drafts) {
+		delete(parents, j.ID)
+		for _, p := range j.Parents {
+			parents[p.ID] = true
+		}
+		if j.IsBatch || c.graph && tx.repeat && !tx.unsure && c.items <= maxWrite {
+			reusable = append(reusable, j.ID)
+		}
+	}
+	tx.loadJobs(slices.AppendSeq(slices.Clip(reusable), maps.Keys(parents))...)
+	for _, id := range reusable {
+		if j := tx.peek(id); j != nil {
+			tx.stillAbsent(c.drafts[0].ID)
+			return Refuse(ErrInvalid, "%s %s is already stored; a Batch can be enqueued only once, alone or within another", j.Kind, Show(id))
+		}
+	}
+	for id := range parents {
+		if parent := tx.peek(id); parent == nil || parent.Erasing {
+			return Refuse(ErrNotFound, "there is no parent job %s; it may have been deleted or have expired", Show(id))
+		}
+	}
+	return tx.checkJoins(c, parents)
+}
+
+// stillAbsent fails the txn if a job that it saw absent has been stored since.
+func (tx *txn) stillAbsent(id store.ID) {
+	if found, _ := tx.query(store.Query{IDs: []store.ID{id}}); len(found) > 0 {
+		tx.fail(store.ErrConflict)
+	}
+}
+
+// checkJoins refuses new members for a stored batch that has ended, or that they
+// would wait for. parents are the stored jobs that the call waits for.
+func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
+	heldUp := map[store.ID]map[*Job]bool{} // the batches that will wait for each parent
+	suspects := map[*Job]bool{}
+	for _, j := range c.drafts {
+		if !j.Joins {
+			continue
+		}
+		batch := tx.job(j.Batch)
+		switch {
+		case batch == nil || batch.Erasing:
+			return Refuse(ErrNotFound, "there is no batch %s", Show(j.Batch))
+		case !batch.IsBatch:
+			return Refuse(ErrInvalid, "job %s is not a batch", Show(j.Batch))
+		case batch.State.Ended():
+			return Refuse(ErrState, "batch %s has ended and takes no more members", Show(j.Batch))
+		}
+		waitsFor := slices.Values(j.parentIDs())
+		if j.IsBatch {
+			waitsFor = maps.Keys(parents) // its members' too
+		}
+		for id := range waitsFor {
+			parent := tx.peek(id)
+			if parent != nil {
+				parent = tx.peek(parent.meant())
+			}
+			// The batch already waits for its own members.
+			if parent != nil && parent.Batch != batch.ID {
+				if heldUp[parent.ID] == nil {
+					heldUp[parent.ID] = map[*Job]bool{}
+				}
+				heldUp[parent.ID][batch], suspects[batch] = true, true
+			}
+		}
+	}
+	for batch := range suspects {
+		if parent := tx.cycle(batch, heldUp); parent != none {
+			return Refuse(ErrInvalid, "a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", Show(batch.ID), Show(parent))
+		}
+	}
+	return nil
+}
+
+// cycle returns a job that will hold batch up and cannot end before it, if any.
+func (tx *txn) cycle(batch *Job, heldUp map[store.ID]map[*Job]bool) store.ID {
+	type blocked struct {
+		job   *Job
+		start bool // it cannot even start, so neither can its members
+	}
+	seen := map[store.ID]bool{}
+	for queue := []blocked{{job: batch}}; len(queue) > 0; queue = queue[1:] {
+		b := queue[0]
+		if start, ok := seen[b.job.ID]; ok && (start || !b.start) {
+			continue
+		}
+		if seen[b.job.ID] = b.start; heldUp[b.job.ID][batch] {
+			return b.job.ID
+		}
+		// The guard stops two calls from closing a cycle between them.
+		b.job.used = b.job.used || len(seen) <= page
+		for other := range heldUp[b.job.ID] {
+			queue = append(queue, blocked{job: other})
+		}
+		if outer := tx.peek(b.job.Batch); outer != nil {
+			queue = append(queue, blocked{job: outer})
+		}
+		for _, child := range tx.peekChildren(b.job) {
+			if b.start || child.Batch != b.job.ID {
+				queue = append(queue, blocked{child, true})
+			}
+		}
+	}
+	return none
+}
+
+// peekChildren returns all of j's children, without guarding the commit by them.
+func (tx *txn) peekChildren(j *Job) (children []*Job) {
+	if !j.HasChildren {
+		return nil
+	}
+	var all []store.ID
+	for _, edge := range tx.scanAll(edgePrefix(j.ID)) {
+		all = append(all, idAtEnd(edge.Key))
+	}
+	tx.loadJobs(all...)
+	for _, id := range append(all, tx.newChildren(j)...) {
+		if child := tx.peek(id); child != nil {
+			children = append(children, child)
+		}
+	}
+	return children
+}
