@@ -59,13 +59,17 @@ func NewID() store.ID { return store.ID(uuid.Must(uuid.NewV7())) }
 // Show returns id as users see it.
 func Show(id store.ID) string { return uuid.UUID(id).String() }
 
-const (
+// These are variables so that a test can reach them with a few jobs.
+var (
 	// maxWrite bounds the items of one write, so that none holds a store for long.
 	maxWrite = 2000
-	// maxWriteBytes does the same for their size.
-	maxWriteBytes = 4 << 20
 	// page is how many items a task that can be resumed takes at a time.
 	page = 1000
+)
+
+const (
+	// maxWriteBytes bounds the size of one write.
+	maxWriteBytes = 4 << 20
 
 	sharedTries  = 2 // conflicts before an update takes the turn
 	patientTries = 5 // conflicts before work that can be split or put off is
