@@ -42,7 +42,7 @@ func tickLateness(t *trial) float64 {
 	e := openErrand(t)
 	late := make(chan time.Duration, t.count(samples))
 	first := time.Now().Add(t.duration(settleTime))
-	for i := range min(cap(late), int(time.Second/spacing)) {
+	for i := range int(time.Second / spacing) {
 		t.must(e.client.SetSchedule(t.ctx, errand.Schedule{
 			Name: strconv.Itoa(i), Spec: "@every 1s", Start: first.Add(time.Duration(i) * spacing), Request: welcome.With(argsFor(i)),
 		}))

@@ -63,15 +63,13 @@ func (t *trial) freshDatabase() string {
 		WHERE name IN ('fsync', 'synchronous_commit', 'full_page_writes', 'autovacuum', 'shared_buffers')`).Scan(&settings))
 	r.settings[onPostgres] = settings
 
-	name := testserver.NewSchema()
-	// A copy of the files ends with a checkpoint, so every run starts just after one.
-	_, err := admin.Exec(t.ctx, "CREATE DATABASE "+name+" STRATEGY FILE_COPY")
-	t.must(err)
-	t.Cleanup(func() {
-		_, err := admin.Exec(context.Background(), "DROP DATABASE "+name+" WITH (FORCE)")
+	exec := func(statements string) {
+		_, err := admin.Exec(context.Background(), statements)
 		t.must(err)
-	})
-	return strings.Replace(r.postgres.URL, "/postgres?", "/"+name+"?", 1)
+	}
+	exec("CHECKPOINT") // so that none falls due in the timed part
+	t.Cleanup(func() { exec("DROP SCHEMA IF EXISTS errand, public CASCADE; CREATE SCHEMA public") })
+	return r.postgres.URL
 }
 
 func (t *trial) connect(url string) *pgx.Conn {
