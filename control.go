@@ -86,7 +86,7 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 	return c.engine.ActWhere(ctx, action, s, c.actor)
 }
 
-// PauseQueue stops all servers from starting the queue's jobs, within a fifth of
+// PauseQueue stops all servers from starting the queue's jobs, within a quarter of
 // a second. Running jobs go on, and new ones are still taken in.
 func (c *Client) PauseQueue(ctx context.Context, queue string) error {
 	return c.engine.PauseQueue(ctx, queue, true, c.actor)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"slices"
 	"strings"
@@ -50,7 +51,7 @@ const (
 
 func (f *Filter) search() (s lifecycle.Search, err error) {
 	s = lifecycle.Search{
-		Query:   store.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Cursor: f.Cursor, Limit: f.Limit},
+		Query:   store.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Limit: f.Limit},
 		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), MaxScan: f.MaxScan,
 	}
 	bound := func(t time.Time) store.Time {
@@ -83,7 +84,22 @@ func (f *Filter) search() (s lifecycle.Search, err error) {
 	if f.Limit < 0 {
 		return s, invalid("the filter's Limit is %d", f.Limit)
 	}
+	if s.Cursor = f.Cursor[min(len(f.Cursor), sealSize):]; f.seal(s.Cursor) != f.Cursor {
+		return s, invalid("the Cursor %.60q is not from a page with this filter", f.Cursor)
+	}
 	return s, err
+}
+
+const sealSize = 8
+
+// seal puts a checksum before a cursor, so that one that was mangled, or belongs
+// to another order, is refused as bad input.
+func (f *Filter) seal(cursor string) string {
+	if cursor == "" {
+		return ""
+	}
+	order := fmt.Sprint(len(f.IDs) > 0, f.ChildOf.IsZero(), f.Tag == "" && f.Schedule == "" && f.Batch.IsZero())
+	return fmt.Sprintf("%0*x%s", sealSize, crc32.ChecksumIEEE([]byte(order+cursor)), cursor)
 }
 
 // Find returns the jobs that match a filter, latest change first. With a Tag, a
@@ -98,7 +114,7 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 		return Page{}, invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
 	}
 	found, cursor, err := c.engine.Find(ctx, s)
-	page := Page{Jobs: make([]*Job, len(found)), Cursor: cursor}
+	page := Page{Jobs: make([]*Job, len(found)), Cursor: f.seal(cursor)}
 	for i, j := range found {
 		page.Jobs[i] = newJob(j)
 	}

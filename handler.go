@@ -161,6 +161,10 @@ func Do(ctx context.Context, name string, fn func(context.Context) error) error 
 // After an error, roll back; it matches [ErrLeaseLost] if the attempt is no longer
 // the job's current one. Once the transaction has committed, what the handler
 // returns or logs is ignored.
+//
+// On PostgreSQL use READ COMMITTED. At a stricter level it fails with
+// [store.ErrConflict] if the job (its log and progress too), its batch or its
+// Limit changed after the transaction's first statement.
 func (c *Client) Complete(ctx context.Context) error {
 	a := worker.From(ctx)
 	switch {

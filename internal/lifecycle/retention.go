@@ -71,6 +71,9 @@ func (e *Engine) sweepUntil(ctx context.Context, until store.Time, keep int) err
 			return err
 		}
 		err = e.try(ctx, 1, nil, func(tx *txn) error {
+			if tx.repeat {
+				return nil // a reply was lost; the next sweep sees what is left
+			}
 			for _, stored := range found {
 				tx.adopt(stored)
 			}
@@ -137,12 +140,20 @@ func (tx *txn) eraseMembers(batch *Job) (done bool) {
 		return false
 	}
 	members, cursor := tx.members(batch, "", page-tx.spent)
+	done = cursor == ""
+	// The budget is spent as members go, so that some is left for a nested batch.
 	for _, j := range members {
+		if tx.spent >= page {
+			return false
+		}
 		j.Erasing = true
 		tx.forgetKeys(j)
+		tx.expire([]*Job{j})
+		done = done && j.deleted
+		tx.spent++
 	}
-	tx.expire(members)
-	return cursor == "" && !slices.ContainsFunc(members, func(j *Job) bool { return !j.deleted })
+	tx.spent += scanCost
+	return done
 }
 
 // needs answers whether ended jobs are still needed, and remembers what many share.
