@@ -245,7 +245,7 @@ func TestDamagedJobs(t *testing.T) {
 				}
 				bad, good := got[1], got[0]
 				if bad.Meta != nil || bad.Lane != good.Lane || bad.State != good.State || bad.Owner != good.Owner ||
-					bad.Priority != good.Priority || bad.Due != good.Due || bad.Changed != good.Changed {
+					bad.Priority != good.Priority || bad.Due != good.Due || bad.Changed != good.Changed || !slices.Equal(bad.Labels, good.Labels) {
 					t.Fatalf("the damaged job is %+v beside %+v", bad, good)
 				}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/store"
 )
@@ -154,5 +155,25 @@ func (s *Store) standIn(ctx context.Context, id store.ID, on shelf, changed stor
 	if job.State == store.Running {
 		job.Claims = 1
 	}
-	return job, nil
+	job.Labels, err = s.labelsOf(ctx, id)
+	return job, err
+}
+
+// labelsOf searches the whole index of labels, a chunk at a time.
+func (s *Store) labelsOf(ctx context.Context, id store.ID) (labels []string, err error) {
+	suffix, pattern := labelMember("", id), []byte{'*'}
+	for _, b := range []byte(suffix) {
+		pattern = append(pattern, '\\', b)
+	}
+	found := s.client.ZScan(ctx, s.keys.labels, 0, string(pattern), chunk).Iterator()
+	for member := range found.Vals(ctx) {
+		// Scores come too, and a member may come twice.
+		if label, ok := strings.CutSuffix(member, suffix); ok && !slices.Contains(labels, label) {
+			labels = append(labels, label)
+		}
+	}
+	if err := found.Err(); err != nil {
+		return nil, s.explain(err)
+	}
+	return labels, nil
 }
