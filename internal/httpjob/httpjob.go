@@ -20,6 +20,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -72,7 +73,7 @@ func New(s Settings) (*Endpoint, error) {
 	switch err := cmp.Or(badURL, badHeader); {
 	case err != nil:
 		return nil, err
-	case e.method != "" && !httpguts.ValidHeaderFieldName(e.method):
+	case strings.ContainsFunc(e.method, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '-' }):
 		return nil, errors.New("the method must be one word, such as GET or POST")
 	case e.timeout < 0:
 		return nil, errors.New("the timeout is negative")
@@ -82,14 +83,18 @@ func New(s Settings) (*Endpoint, error) {
 	return e, nil
 }
 
+var errVariable = errors.New("has ${…}, which is not expanded; override the whole value with an ERRAND_ variable")
+
 func parseURL(text string) (*url.URL, error) {
 	text = strings.TrimSpace(text)
 	u, err := url.Parse(text)
 	switch {
 	case text == "":
 		return nil, errors.New("the url is missing")
+	case strings.Contains(text, "${"):
+		return nil, fmt.Errorf("the url %w", errVariable)
 	// A bare / or # in a password would make a host of the user's name.
-	case err != nil || strings.Contains(text, " ") || strings.HasSuffix(u.Host, ":") || strings.Contains(u.Fragment, "@"):
+	case err != nil || strings.ContainsFunc(text, unicode.IsSpace) || strings.HasSuffix(u.Host, ":") || strings.Contains(u.Fragment, "@"):
 		return nil, errors.New("the url is malformed; percent-encode spaces, and special characters in a password")
 	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("the url must begin with http:// or https:// and a host")
@@ -104,8 +109,12 @@ func parseHeaders(headers map[string]string) (http.Header, error) {
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			return nil, errors.New("a header's name is empty, or has a space or another character that HTTP forbids")
-		case !httpguts.ValidHeaderFieldValue(value):
-			return nil, fmt.Errorf("the header %s has a line break or a control character", name)
+		case value == "":
+			return nil, fmt.Errorf("the header %s is empty; give it a value here or in an ERRAND_ variable", name)
+		case strings.Contains(value, "${"):
+			return nil, fmt.Errorf("the header %s %w", name, errVariable)
+		case strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) }):
+			return nil, fmt.Errorf("the header %s has a line break, a no-break space or another invisible character", name)
 		case parsed.Values(name) != nil:
 			return nil, fmt.Errorf("the header %s is given twice", http.CanonicalHeaderKey(name))
 		}

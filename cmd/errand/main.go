@@ -1,0 +1,12 @@
+// Errand runs background jobs, serves their dashboard, and inspects and controls
+// them from a shell. Run errand --help for its commands.
+package main
+
+import (
+	"os"
+	_ "time/tzdata" // schedules name zones, and a container may have none
+
+	"github.com/errand/errand/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

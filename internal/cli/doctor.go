@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+// A finding is a line of doctor's report. Only a problem changes the exit code.
+type finding struct {
+	Check  string  `json:"check"`
+	Status verdict `json:"status"`
+	Detail string  `json:"detail"`
+}
+
+type verdict string
+
+const (
+	fine    verdict = "ok"
+	note    verdict = "note"
+	problem verdict = "problem"
+)
+
+func found(status verdict, format string, args ...any) finding {
+	return finding{Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+// Each check returns what it found amiss, or else has its ok text printed.
+var checks = []struct {
+	name, ok string
+	run      func(context.Context, *call) ([]finding, error)
+}{
+	{"store", "", checkStore},
+	{"settings", "durability settings and open transactions give no cause for concern", checkStoreSettings},
+	{"clock", "this machine's clock agrees with the store's", checkClock},
+	{"config", "the HTTP jobs and the alert, if any, are valid", checkConfig},
+	{"servers", "", checkServers},
+	{"queues", "none is paused or far behind", checkQueues},
+	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},
+	{"failures", "no job has failed for good", checkFailures},
+}
+
+const (
+	checkPatience = 30 * time.Second
+	maxSkew       = 2 * time.Second
+	longWait      = 10 * time.Minute
+	manySkips     = 3
+)
+
+func doctorCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:   "doctor",
+		Short: "Check the store and its jobs, and say what to do",
+		Args:  takes(0, 0),
+		RunE:  onStore(doctor),
+	})
+}
+
+func doctor(ctx context.Context, c *call) error {
+	list, problems := c.list(), 0
+	for _, check := range checks {
+		patient, cancel := context.WithTimeout(ctx, checkPatience)
+		findings, err := check.run(patient, c)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil:
+			findings = append(findings, found(problem, "could not be checked: %v", err))
+		case len(findings) == 0:
+			findings = []finding{found(fine, "%s", check.ok)}
+		}
+		for _, f := range findings {
+			if f.Check = check.name; f.Status == problem {
+				problems++
+			}
+			if c.json {
+				list.add(f)
+			} else {
+				c.printBlock(fmt.Sprintf("%-8s %-10s ", f.Status, f.Check), f.Detail)
+			}
+		}
+		if err := c.flush(); err != nil {
+			return err
+		}
+	}
+	if c.json {
+		list.end("")
+	}
+	if problems > 0 {
+		return exitf(exitProblems, "doctor found %s", count(problems, "problem"))
+	}
+	return nil
+}
+
+func checkStore(ctx context.Context, c *call) ([]finding, error) {
+	began := time.Now()
+	counts, err := c.client.Counts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	took := time.Since(began).Round(10 * time.Microsecond)
+	return []finding{found(fine, "%s holds %s and answered in %s", c.client.Store().Traits().Name, count(counts.Total(), "job"), took)}, nil
+}
+
+func checkStoreSettings(ctx context.Context, c *call) (findings []finding, _ error) {
+	warnings, err := c.client.Store().Check(ctx)
+	for _, warning := range warnings {
+		findings = append(findings, found(problem, "%s", warning))
+	}
+	return findings, err
+}
+
+func checkClock(ctx context.Context, c *call) ([]finding, error) {
+	asked := time.Now()
+	theirs, err := c.now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return judgeClock(asked, theirs, time.Now()), nil
+}
+
+// judgeClock counts only the skew that the round trip cannot explain.
+func judgeClock(asked, theirs, answered time.Time) []finding {
+	skew, way := asked.Sub(theirs), "ahead of"
+	if theirs.After(answered) {
+		skew, way = theirs.Sub(answered), "behind"
+	}
+	if skew <= maxSkew {
+		return nil
+	}
+	return []finding{found(problem, "this machine's clock is %s %s the store's, which decides when jobs run; synchronise both with NTP", span(skew), way)}
+}
+
+func checkConfig(_ context.Context, c *call) ([]finding, error) {
+	if _, err := c.settings.declarations(); err != nil {
+		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
+	}
+	return nil, nil
+}
+
+func checkServers(ctx context.Context, c *call) (findings []finding, err error) {
+	servers, err := c.client.Servers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := c.client.Counts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range counts {
+		// A batch needs no handler, and may be Awaiting or Scheduled.
+		due := n.State == errand.Enqueued || n.State == errand.Retrying || n.State == errand.Throttled
+		if due && !slices.ContainsFunc(servers, func(s errand.ServerInfo) bool { return s.Handles(n.Queue, n.Kind) }) {
+			findings = append(findings, found(problem, "no live server handles %q on the queue %q, which has %s; start one that does, or see errand jobs cancel",
+				n.Kind, n.Queue, count(n.N, string(n.State)+" job")))
+		}
+	}
+	switch {
+	case len(servers) == 0 && counts.Total(errand.Running) > 0:
+		findings = append(findings, found(problem, "a dead server left %s; start a server to rescue them", count(counts.Total(errand.Running), "running job")))
+	case len(findings) > 0:
+	case len(servers) == 0:
+		findings = append(findings, found(note, "none is running, so no job, delay or schedule will go on; start errand serve or your own program"))
+	default:
+		findings = append(findings, found(fine, "%s, and a handler for every job that is due", count(len(servers), "live server")))
+	}
+	return findings, nil
+}
+
+func checkQueues(ctx context.Context, c *call) (findings []finding, err error) {
+	now, err := c.now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	queues, err := c.client.Queues(ctx)
+	for _, q := range queues {
+		switch waiting := count(q.Counts.Total(errand.Enqueued), "job"); {
+		case q.Paused:
+			findings = append(findings, found(note, "%q is paused with %s waiting; see errand queues resume", q.Name, waiting))
+		case !q.Oldest.IsZero() && now.Sub(q.Oldest) > longWait:
+			findings = append(findings, found(note, "%q has %s waiting, the oldest for %s; add workers or servers", q.Name, waiting, span(now.Sub(q.Oldest))))
+		}
+	}
+	return findings, err
+}
+
+func checkSchedules(ctx context.Context, c *call) (findings []finding, err error) {
+	servers, err := c.client.Servers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	schedules, err := c.client.Schedules(ctx)
+	for _, s := range schedules {
+		switch kind := s.Request.Kind(); {
+		case s.Paused:
+			findings = append(findings, found(note, "%q is paused; see errand schedules resume", s.Name))
+		case len(s.Next) == 0:
+		case s.SkippedInARow >= manySkips:
+			findings = append(findings, found(problem, "%q has skipped %d ticks in a row for an unfinished run; see errand jobs show %s", s.Name, s.SkippedInARow, s.LastRun))
+		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
+			findings = append(findings, found(problem, "no live server handles %q, the kind of %q; start one that does, or pause the schedule", kind, s.Name))
+		}
+	}
+	return findings, err
+}
+
+func checkFailures(ctx context.Context, c *call) ([]finding, error) {
+	counts, err := c.client.Counts(ctx)
+	if n := counts.Total(errand.Failed); n > 0 {
+		return []finding{found(note, "%s failed for good; see errand jobs list --state failed, then requeue or delete", count(n, "job"))}, nil
+	}
+	return nil, err
+}

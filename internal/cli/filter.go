@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+)
+
+// filterFlags select jobs.
+type filterFlags struct {
+	errand.Filter
+	limit uint
+}
+
+func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
+	f, flags := &filterFlags{}, cmd.Flags()
+	flags.VarP(listOf(&f.States, parseState), "state", "s", "only jobs in these `STATES`")
+	flags.StringArrayVarP(&f.Kinds, "kind", "k", nil, "only jobs of this `KIND`; may be repeated")
+	flags.StringArrayVar(&f.Queues, "queue", nil, "only jobs on this `QUEUE`; may be repeated")
+	flags.Var(flagOf(&f.Tag, parseText), "tag", "only jobs with this `TAG`")
+	flags.Var(flagOf(&f.Schedule, parseText), "schedule", "only runs of the schedule `NAME`")
+	flags.Var(flagOf(&f.Batch, parseID), "batch", "only members of the batch `ID`")
+	flags.Var(flagOf(&f.ChildOf, parseID), "child-of", "only children of the job `ID`")
+	flags.Var(flagOf(&f.Since, parsePast), "since", "only jobs last changed since this `TIME`, or an age such as 2h")
+	flags.Var(flagOf(&f.Until, parsePast), "until", "only jobs last changed before this `TIME`, or an age such as 7d")
+	flags.Var(flagOf(&f.Text, parseText), "search", "only jobs with this `TEXT` in their arguments or error")
+	flags.UintVarP(&f.limit, "limit", "n", limit, "take at most `N` jobs; 0 is all")
+	completeFlagWith(cmd, "state", stateNames(errand.States())...)
+	completeFlag(cmd, "kind", kindNames)
+	completeFlag(cmd, "queue", queueNames)
+	completeFlag(cmd, "schedule", scheduleNames)
+	return f
+}
+
+func (f *filterFlags) empty() bool { return reflect.ValueOf(f.Filter).IsZero() }
+
+// pageSize bounds memory, since each job may have a MiB of arguments.
+const pageSize = 500
+
+// each visits the jobs that match, up to the limit, and says whether there may be more.
+func (f *filterFlags) each(ctx context.Context, c *call, visit func(*errand.Job)) (more bool, err error) {
+	progress := c.startProgress()
+	defer progress.clear()
+	filter := f.Filter
+	filter.MaxScan = 10 * pageSize
+	for found, pages := uint(0), 1; ; pages++ {
+		if filter.Limit = pageSize; f.limit > 0 {
+			filter.Limit = int(min(f.limit-found, pageSize))
+		}
+		page, err := c.client.Find(ctx, filter)
+		if err != nil {
+			return false, err
+		}
+		for _, job := range page.Jobs {
+			visit(job)
+		}
+		found, filter.Cursor = found+uint(len(page.Jobs)), page.Cursor
+		if page.Cursor == "" || f.limit > 0 && found >= f.limit {
+			return page.Cursor != "", nil
+		}
+		progress.showf("searching: %d found in %s", found, count(pages, "page"))
+	}
+}

@@ -1,0 +1,257 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+)
+
+func schedulesCommand() *cobra.Command {
+	return group("schedules", "List and control recurring jobs",
+		schedulesListCommand(), schedulesShowCommand(), schedulesSetCommand(), schedulesTriggerCommand(), schedulesDeleteCommand(),
+		scheduleSwitch("pause", "Stop a schedule's ticks until it is resumed", (*errand.Client).PauseSchedule),
+		scheduleSwitch("resume", "Go on with a schedule's next tick", (*errand.Client).ResumeSchedule))
+}
+
+type scheduleJSON struct {
+	Name          string          `json:"name"`
+	Spec          string          `json:"spec"`
+	Zone          string          `json:"zone,omitzero"`
+	Kind          string          `json:"kind"`
+	Args          json.RawMessage `json:"args,omitempty"`
+	Start         time.Time       `json:"start,omitzero"`
+	End           time.Time       `json:"end,omitzero"`
+	Missed        missed          `json:"missed"`
+	Overlap       overlap         `json:"overlap"`
+	Paused        bool            `json:"paused"`
+	Next          []time.Time     `json:"next,omitempty"`
+	LastTick      time.Time       `json:"last_tick,omitzero"`
+	LastRun       errand.ID       `json:"last_run,omitzero"`
+	Skipped       []skipJSON      `json:"skipped,omitempty"`
+	SkippedInARow int             `json:"skipped_in_a_row"`
+	Programs      []string        `json:"programs,omitempty"`
+	ChangedBy     string          `json:"changed_by,omitzero"`
+}
+
+type skipJSON struct {
+	Tick   time.Time `json:"tick"`
+	Reason string    `json:"reason"`
+}
+
+func newScheduleJSON(s *errand.ScheduleInfo) scheduleJSON {
+	item := scheduleJSON{
+		Name: s.Name, Spec: s.Spec, Zone: s.Zone, Kind: s.Request.Kind(), Args: s.MaskedArgs(), Start: s.Start, End: s.End,
+		Missed: missed(s.Missed), Overlap: overlap(s.Overlap), Paused: s.Paused, Next: s.Next, LastTick: s.LastTick,
+		LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, Programs: s.Programs, ChangedBy: s.ChangedBy,
+	}
+	for _, skip := range s.Skipped {
+		item.Skipped = append(item.Skipped, skipJSON(skip))
+	}
+	return item
+}
+
+// nextTick is in the schedule's own zone.
+func nextTick(s *errand.ScheduleInfo) string {
+	switch {
+	case s.Paused:
+		return "paused"
+	case len(s.Next) == 0:
+		return "never"
+	}
+	return s.Next[0].Format(timeLayout)
+}
+
+func schedulesListCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:   "list",
+		Short: "List schedules with their next ticks",
+		Args:  takes(0, 0),
+		RunE: onStore(func(ctx context.Context, c *call) error {
+			schedules, err := c.client.Schedules(ctx)
+			if err != nil {
+				return err
+			}
+			outcomes, err := lastOutcomes(ctx, c.client, schedules)
+			if err != nil {
+				return err
+			}
+			list := c.list("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
+			for _, s := range schedules {
+				last := string(outcomes[s.LastRun])
+				if s.SkippedInARow > 0 {
+					last += ", " + count(s.SkippedInARow, "tick") + " skipped"
+				}
+				list.add(newScheduleJSON(&s), s.Name, s.Spec, s.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
+			}
+			list.end("There are no schedules. Add one with errand schedules set.")
+			return nil
+		}),
+	})
+}
+
+func lastOutcomes(ctx context.Context, client *errand.Client, schedules []errand.ScheduleInfo) (map[errand.ID]errand.State, error) {
+	filter := errand.Filter{Limit: pageSize}
+	for _, s := range schedules {
+		if !s.LastRun.IsZero() {
+			filter.IDs = append(filter.IDs, s.LastRun)
+		}
+	}
+	outcomes := map[errand.ID]errand.State{}
+	for more := len(filter.IDs) > 0; more; more = filter.Cursor != "" {
+		page, err := client.Find(ctx, filter)
+		if err != nil {
+			return nil, err
+		}
+		for _, j := range page.Jobs {
+			outcomes[j.ID] = j.State
+		}
+		filter.Cursor = page.Cursor
+	}
+	return outcomes, nil
+}
+
+func schedulesShowCommand() *cobra.Command {
+	return withJSON(&cobra.Command{
+		Use:               "show NAME",
+		Short:             "Show a schedule with its next and its skipped ticks",
+		Args:              takes(1, 1),
+		ValidArgsFunction: scheduleNames.at(0),
+		RunE:              onStore(showSchedule),
+	})
+}
+
+func showSchedule(ctx context.Context, c *call) error {
+	s, err := c.client.Schedule(ctx, c.args[0])
+	if err != nil {
+		return err
+	}
+	if c.json {
+		c.printJSON(newScheduleJSON(&s))
+		return nil
+	}
+	var next, skipped []string
+	for _, tick := range s.Next {
+		next = append(next, tick.Format(timeLayout))
+	}
+	for _, skip := range s.Skipped {
+		skipped = append(skipped, localTime(skip.Tick)+"  "+line(skip.Reason))
+	}
+	c.printFields([]field{
+		{"Name", s.Name},
+		{"Spec", s.Spec},
+		{"Zone", s.Zone},
+		{"Kind", s.Request.Kind()},
+		{"Arguments", c.rawText(s.MaskedArgs())},
+		{"Start", localTime(s.Start)},
+		{"End", localTime(s.End)},
+		{"Missed", missed(s.Missed).String()},
+		{"Overlap", overlap(s.Overlap).String()},
+		{"Declared by", strings.Join(s.Programs, ", ")},
+		{"Changed by", s.ChangedBy},
+		{"Last tick", localTime(s.LastTick)},
+		{"Last run", idText(s.LastRun)},
+		{"Next", cmp.Or(strings.Join(next, "\n"), nextTick(&s))},
+		{"Skipped", strings.Join(skipped, "\n")},
+	}...)
+	return nil
+}
+
+func schedulesSetCommand() *cobra.Command {
+	cmd := withJSON(&cobra.Command{
+		Use:               "set NAME SPEC KIND [ARGS_JSON]",
+		Short:             "Add a schedule, or replace the one of that name",
+		Example:           `  errand schedules set digest '0 8 * * MON' send-digest '{"Top": 10}' --zone Europe/Paris`,
+		Args:              takes(3, 4),
+		ValidArgsFunction: kindNames.at(2),
+	})
+	var s errand.Schedule
+	r, flags := newRequestFlags(cmd, "set it even if a program declares it, or no server has published its kind"), cmd.Flags()
+	flags.StringVar(&s.Zone, "zone", "", "the IANA `ZONE` in which SPEC is read (default UTC)")
+	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
+	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
+	flags.TextVar((*missed)(&s.Missed), "missed", missed(s.Missed), "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
+	flags.TextVar((*overlap)(&s.Overlap), "overlap", overlap(s.Overlap), "the `POLICY` for a tick during the last run: "+strings.Join(overlapNames, ", "))
+	completeFlagWith(cmd, "missed", "once", "skip")
+	completeFlagWith(cmd, "overlap", overlapNames...)
+
+	cmd.RunE = onStore(func(ctx context.Context, c *call) (err error) {
+		s.Name, s.Spec = c.args[0], c.args[1]
+		if err := refuseDeclared(ctx, c.client, s.Name, r.force); err != nil {
+			return err
+		}
+		if s.Request, err = r.request(ctx, c.client, c.args[2:]); err != nil {
+			return err
+		}
+		if err := c.client.SetSchedule(ctx, s); err != nil {
+			return err
+		}
+		return showSchedule(ctx, c)
+	})
+	return cmd
+}
+
+// refuseDeclared guards a schedule whose program would undo a change.
+func refuseDeclared(ctx context.Context, client *errand.Client, name string, force bool) error {
+	s, err := client.Schedule(ctx, name)
+	switch {
+	case errors.Is(err, errand.ErrNotFound):
+		return nil
+	case err == nil && len(s.Programs) > 0 && !force:
+		return exitf(exitState, "the schedule %q is declared by %s, which would put it back; change it there, pause it, or use --force",
+			name, strings.Join(s.Programs, " and "))
+	}
+	return err
+}
+
+func schedulesTriggerCommand() *cobra.Command {
+	cmd := withJSON(&cobra.Command{
+		Use:               "trigger NAME",
+		Short:             "Run a schedule's job now, and print its ID",
+		Args:              takes(1, 1),
+		ValidArgsFunction: scheduleNames.at(0),
+	})
+	w := newWaitFlags(cmd)
+	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
+		id, err := c.client.Trigger(ctx, c.args[0])
+		if err != nil {
+			return err
+		}
+		return w.announce(ctx, c, id)
+	})
+	return cmd
+}
+
+func schedulesDeleteCommand() *cobra.Command {
+	var force bool
+	cmd := scheduleSwitch("delete", "Remove a schedule; its runs stay", func(client *errand.Client, ctx context.Context, name string) error {
+		if err := refuseDeclared(ctx, client, name, force); err != nil {
+			return err
+		}
+		return client.DeleteSchedule(ctx, name)
+	})
+	cmd.Flags().BoolVar(&force, "force", false, "delete it even if a program declares it")
+	return cmd
+}
+
+func scheduleSwitch(verb, short string, change func(*errand.Client, context.Context, string) error) *cobra.Command {
+	return &cobra.Command{
+		Use:               verb + " NAME",
+		Short:             short,
+		Args:              takes(1, 1),
+		ValidArgsFunction: scheduleNames.at(0),
+		RunE: onStore(func(ctx context.Context, c *call) error {
+			if err := change(c.client, ctx, c.args[0]); err != nil {
+				return err
+			}
+			c.printf("%sd the schedule %s", verb, c.args[0])
+			return nil
+		}),
+	}
+}

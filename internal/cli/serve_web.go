@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/errand/errand/host"
+	"github.com/errand/errand/web"
+)
+
+func (s *serving) addListener() error {
+	if _, _, err := net.SplitHostPort(s.settings.Listen); err != nil {
+		return usagef("listen: %w; write 127.0.0.1:7087, or :7087 for every interface", err)
+	}
+	s.web = host.HTTP(&http.Server{Addr: s.settings.Listen, Handler: s.routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute})
+	s.host.Add("listener", atStart(s.web.Start))
+	return nil
+}
+
+func (s *serving) addWeb() error {
+	dashboard, err := web.New(s.client, web.Config{
+		Token: s.tokens.admin, ViewerToken: s.tokens.viewer, Origins: s.settings.Origins, Logger: s.loggerOf("web"),
+	})
+	if err != nil {
+		return usagef("%w", err)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(s.metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	s.routes.Handle("/", dashboard)
+	s.routes.Handle("GET /livez", s.host.Liveness())
+	s.routes.Handle("GET /readyz", s.host.Readiness())
+	s.routes.Handle("GET /metrics", s.tokens.require(promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+	s.host.Add("web", s.web)
+	s.host.OnStarted(s.printLink)
+	return nil
+}
+
+// printLink writes to standard output, so that the token stays out of the log.
+// One from the environment is never printed.
+func (s *serving) printLink(context.Context) {
+	listening := s.web.Addr().(*net.TCPAddr)
+	name := listening.IP.String()
+	if listening.IP.IsUnspecified() {
+		name = "localhost"
+	}
+	address := "http://" + net.JoinHostPort(name, strconv.Itoa(listening.Port))
+	if s.tokens.fromFile {
+		s.out.printf("Sign in: %s%s", address, web.SignInPath(s.tokens.admin))
+	} else {
+		s.out.printf("Dashboard: %s/", address)
+	}
+	if err := s.out.flush(); err != nil {
+		s.logger.Warn("the dashboard's address could not be printed", "error", err)
+	}
+}

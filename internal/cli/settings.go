@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/host/config"
+)
+
+const (
+	defaultStore  = "errand.db"
+	defaultListen = "127.0.0.1:7087"
+)
+
+// settings is the config file, under its variables and flags.
+type settings struct {
+	Store     string
+	Listen    string
+	TokenFile string
+	Origins   []string
+
+	Name, Program string
+	Workers       int
+	Queues        []errand.QueueConfig
+	StrictQueues  bool
+	StopGrace     time.Duration
+	Lease         time.Duration
+	Retention     errand.Retention
+
+	HTTPJobs map[string]httpJobSettings
+	Alert    *webhookSettings
+
+	Logging     config.Logging
+	EchoJobLogs bool
+}
+
+const settingAnnotation = "errand-setting"
+
+// markSetting says that flags override the settings of the same names.
+func markSetting(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		must(flags.SetAnnotation(name, settingAnnotation, []string{"true"}))
+	}
+}
+
+func loadSettings(cmd *cobra.Command) (*settings, error) {
+	options := config.Options{Name: "errand", EnvPrefix: "ERRAND_", File: cmd.Flag("config").Value.String()}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Annotations[settingAnnotation] != nil {
+			options.Args = append(options.Args, "--"+f.Name+"="+f.Value.String())
+		}
+	})
+	s := &settings{Store: defaultStore, Listen: defaultListen, TokenFile: "errand.token"}
+	if _, err := config.Load(s, options); err != nil {
+		return nil, usagef("%w", err)
+	}
+	return s, nil
+}

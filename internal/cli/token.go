@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+)
+
+// tokens say who may enter. They are no settings, so that none lands in a config file.
+type tokens struct {
+	admin, viewer string
+	fromFile      bool
+}
+
+func loadTokens(path string) (t tokens, err error) {
+	t.admin, t.viewer = strings.TrimSpace(os.Getenv("ERRAND_TOKEN")), strings.TrimSpace(os.Getenv("ERRAND_VIEWER_TOKEN"))
+	if t.admin != "" {
+		return t, nil
+	}
+	t.fromFile = true
+	if t.admin, err = makeToken(path); errors.Is(err, fs.ErrExist) {
+		t.admin, err = readToken(path)
+	}
+	if err != nil {
+		return t, fmt.Errorf("the admin token: %w\nSet ERRAND_TOKEN, or token-file to another path", err)
+	}
+	return t, nil
+}
+
+func makeToken(path string) (string, error) {
+	file, err := createPrivate(path)
+	if err != nil {
+		return "", err
+	}
+	token := rand.Text()
+	_, err = fmt.Fprintln(file, token)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return "", errors.Join(err, os.Remove(path))
+	}
+	return token, nil
+}
+
+func readToken(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, 4096))
+	token := strings.TrimSpace(string(text))
+	switch {
+	case err != nil:
+		return "", err
+	case token == "":
+		return "", fmt.Errorf("%s is empty; delete it to get a new token", path)
+	}
+	return token, checkPrivate(file)
+}
+
+// require lets through the requests that bear either token.
+func (t tokens) require(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		given = strings.TrimSpace(given)
+		if strings.EqualFold(scheme, "Bearer") && (sameToken(given, t.admin) || sameToken(given, t.viewer)) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="errand"`)
+		http.Error(w, "send a valid token as Authorization: Bearer", http.StatusUnauthorized)
+	})
+}
+
+func sameToken(given, token string) bool {
+	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
+	return token != "" && subtle.ConstantTimeCompare(a[:], b[:]) == 1
+}
