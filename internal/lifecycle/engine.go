@@ -29,6 +29,7 @@ type Engine struct {
 	blind   bool // and reading in it to enqueue could be stale, or abort it
 	intake  intake
 	handoff handoff
+	recent  recentBatches
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.

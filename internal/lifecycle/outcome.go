@@ -105,6 +105,7 @@ func (e *Engine) Conclude(ctx context.Context, outcomes []*Outcome) (left []*Out
 		for i, o := range outcomes {
 			reports[i] = &o.Report
 		}
+		e.recent.offer(tx)
 		tx.loadAttempts(reports)
 		for _, o := range outcomes {
 			if j := tx.job(o.Claimed.ID); j.isAttempt(&o.Claimed) {

@@ -297,6 +297,7 @@ func (tx *txn) commit() error {
 	if err := tx.e.Store.Commit(tx.ctx, c); err != nil {
 		return err
 	}
+	tx.e.recent.remember(tx)
 	tx.announce(c)
 	return nil
 }
