@@ -1,0 +1,203 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+// Client deploys, inspects and controls the scripts of one store. It is safe for
+// concurrent use and needs no closing.
+type Client struct {
+	jobs  *errand.Client
+	store store.Store
+}
+
+// NewClient returns a client for the scripts in a job client's store.
+func NewClient(jobs *errand.Client) *Client { return &Client{jobs, jobs.Store()} }
+
+// A definition is a stored script. One that is absent or damaged has no Current.
+type definition struct {
+	Ref
+	Current  *release
+	Previous *release `json:",omitzero"`
+	Stopped  bool     `json:",omitzero"`
+	// Offers is what each watched folder last deployed, newest last.
+	Offers []offer `json:",omitzero"`
+}
+
+type offer struct{ Folder, Digest string }
+
+// switchTo makes r current. A disable.job counts when it comes or goes, so that
+// other deploys leave the stopped state alone.
+func (d *definition) switchTo(r *release) {
+	if was := d.Current != nil && d.Current.Disabled; was != r.Disabled {
+		d.Stopped = r.Disabled
+	}
+	d.Current, d.Previous = r, d.Current
+}
+
+func scriptKey(ref Ref) string { return scriptPrefix + ref.key() }
+
+func refOfKey(key string) Ref {
+	t, name, _ := strings.Cut(strings.TrimPrefix(key, scriptPrefix), "/")
+	return Ref{name, Type(t)}
+}
+
+// resolve returns the type and the spelling of an existing script.
+func (c *Client) resolve(ctx context.Context, ref Ref) (Ref, error) {
+	if checkName(ref.Name) != nil {
+		return ref, notFound(ref)
+	}
+	var found []Ref
+	for _, t := range []Type{Triggered, Continuous} {
+		if ref.Type != "" && ref.Type != t {
+			continue
+		}
+		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(Ref{ref.Name, t}))
+		switch {
+		case err != nil:
+			return ref, err
+		case def.Value.Current != nil:
+			found = append(found, def.Value.Ref)
+		case def.Exists():
+			found = append(found, Ref{ref.Name, t})
+		}
+	}
+	if ref.Type == "" || ref.Type == Declared {
+		servers, err := c.presences(ctx)
+		if err != nil {
+			return ref, err
+		}
+		for _, p := range servers {
+			if state, ok := p.Scripts[Ref{ref.Name, Declared}.key()]; ok {
+				found = append(found, state.Ref)
+				break
+			}
+		}
+	}
+	switch len(found) {
+	case 0:
+		return ref, notFound(ref)
+	case 1:
+		return found[0], nil
+	}
+	return ref, invalid("both %q and %q exist; say which type is meant", found[0], found[1])
+}
+
+// definition reads a script that has a bundle.
+func (c *Client) definition(ctx context.Context, ref Ref) (records.Typed[definition], error) {
+	if ref.Type == Declared {
+		return records.Typed[definition]{}, badState("%q is declared in a server's config, and changes only there", ref)
+	}
+	def, err := records.Load[definition](ctx, c.store, scriptKey(ref))
+	if err == nil && def.Value.Current == nil {
+		err = notFound(ref)
+	}
+	return def, err
+}
+
+func (c *Client) change(ctx context.Context, ref Ref, edit func(*definition) error) error {
+	err := records.UntilSettled(ctx, func() error {
+		def, err := c.definition(ctx, ref)
+		if err == nil {
+			err = edit(&def.Value)
+		}
+		if err != nil {
+			return err
+		}
+		return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}})
+	})
+	if err != nil {
+		return err
+	}
+	return c.publish(ctx, ref)
+}
+
+// Stop keeps a continuous script stopped on all servers, across deploys and
+// restarts. It returns at once; [Client.Get] shows when the processes are gone.
+// For any other script it pauses the schedule.
+func (c *Client) Stop(ctx context.Context, ref Ref) error {
+	return c.setStopped(ctx, ref, true, c.jobs.PauseSchedule)
+}
+
+// Start undoes [Client.Stop].
+func (c *Client) Start(ctx context.Context, ref Ref) error {
+	return c.setStopped(ctx, ref, false, c.jobs.ResumeSchedule)
+}
+
+func (c *Client) setStopped(ctx context.Context, ref Ref, stopped bool, onSchedule func(context.Context, string) error) error {
+	ref, err := c.resolve(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if ref.Type == Continuous {
+		return c.change(ctx, ref, func(d *definition) error {
+			d.Stopped = stopped
+			return nil
+		})
+	}
+	if err = onSchedule(ctx, ref.Kind()); errors.Is(err, errand.ErrNotFound) {
+		return badState("%q has no schedule to start or stop; it is run on demand, and a run can be cancelled", ref)
+	}
+	return err
+}
+
+// Rollback swaps a script's current and previous versions, and returns the one now current.
+func (c *Client) Rollback(ctx context.Context, ref Ref) (now Version, err error) {
+	if ref, err = c.resolve(ctx, ref); err != nil {
+		return now, err
+	}
+	err = c.change(ctx, ref, func(d *definition) error {
+		if d.Previous == nil {
+			return badState("%q has no previous version", ref)
+		}
+		d.switchTo(d.Previous)
+		now = d.Current.Version
+		return nil
+	})
+	return now, err
+}
+
+// Delete removes a script with its versions, schedule, history and logs, and
+// stops what is running. Its data folders on the servers stay.
+func (c *Client) Delete(ctx context.Context, ref Ref) error {
+	ref, err := c.resolve(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if ref.Type == Declared {
+		_, err := c.definition(ctx, ref)
+		return err
+	}
+	err = records.UntilSettled(ctx, func() error {
+		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
+		if err != nil || !def.Exists() {
+			return err
+		}
+		return c.announce(ctx, removal(ref, &def))
+	})
+	if err != nil || ref.Type == Continuous {
+		return err
+	}
+	err = c.publish(ctx, ref)
+	if _, failed := c.jobs.DeleteWhere(ctx, errand.Filter{Kinds: []string{ref.Kind()}}); failed != nil {
+		err = errors.Join(err, fmt.Errorf("the script is deleted, but not all its runs: %w", failed))
+	}
+	return err
+}
+
+func removal(ref Ref, def *records.Typed[definition]) store.Change {
+	change := store.Change{DeleteRecords: []store.Record{def.Record}, DeletePrefixes: []string{logPrefixOf(ref)}}
+	for _, r := range []*release{def.Value.Current, def.Value.Previous} {
+		if r != nil {
+			change.DeletePrefixes = append(change.DeletePrefixes, chunkPrefix(r.Bundle))
+		}
+	}
+	return change
+}

@@ -1,0 +1,87 @@
+package script
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/errand/errand"
+)
+
+// Config is a runner's settings. The zero value works.
+type Config struct {
+	// Dir holds scripts' data folders, under data, and their working copies, under
+	// work. The default is errand-scripts in the current folder.
+	Dir string
+	// Folder, if set, is watched: each of its triggered/NAME and continuous/NAME
+	// is deployed when it changes, and withdrawn when it goes.
+	Folder string
+	// Commands are the commands that this server runs. See also [Config.Schedules].
+	Commands []Command
+	// Site is usually [SiteFromEnv].
+	Site Site
+
+	// Name is what the server is called in statuses and in a script's "host". The
+	// default is the host's name.
+	Name string
+	// StopBudget, if set, is how long the program may take to shut down. A script
+	// that asks for longer gets a warning.
+	StopBudget time.Duration
+	// Lease is how long a single-instance script's server may be silent before
+	// another starts it. The default is 10 s, and the least 5 s.
+	Lease time.Duration
+	// Logger gets deploys from the folder and trouble with the store. The default is slog's.
+	Logger *slog.Logger
+}
+
+// Schedules returns the schedules of the commands. They belong in the server's
+// [errand.ServerConfig], so that one goes away when no server declares it.
+func (c Config) Schedules() (schedules []errand.Schedule, err error) {
+	seen := map[string]bool{}
+	for _, command := range c.Commands {
+		kind, schedule, err := command.declaration(&c.Site)
+		if err != nil {
+			return nil, err
+		}
+		if seen[kind.Name()] {
+			return nil, invalid("two commands are named %q", command.Name)
+		}
+		if seen[kind.Name()] = true; schedule != nil {
+			schedules = append(schedules, *schedule)
+		}
+	}
+	return schedules, nil
+}
+
+func (c Config) resolved() (_ Config, err error) {
+	// A holder has the last three tenths of a lease to end its process.
+	const shortestLease = 5 * time.Second
+	if c.Lease = cmp.Or(c.Lease, 10*time.Second); c.Lease < shortestLease {
+		return c, invalid("the lease of scripts is %s; the least is %s", c.Lease, shortestLease)
+	}
+	if c.Site.Zone, err = ianaZone(c.Site.Zone); err != nil {
+		return c, invalid("the zone of scripts (WEBSITE_TIME_ZONE): %w", err)
+	}
+	if _, err := c.Schedules(); err != nil {
+		return c, err
+	}
+	if c.Name == "" {
+		if c.Name, err = os.Hostname(); err != nil {
+			return c, fmt.Errorf("naming the server: %w", err)
+		}
+	}
+	if c.Folder != "" {
+		if c.Folder, err = filepath.Abs(c.Folder); err != nil {
+			return c, err
+		}
+		if _, err := os.ReadDir(c.Folder); err != nil {
+			return c, invalid("the folder of scripts: %w", err)
+		}
+	}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Dir, err = filepath.Abs(cmp.Or(c.Dir, "errand-scripts"))
+	return c, err
+}

@@ -1,0 +1,163 @@
+package script
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lease"
+)
+
+const (
+	firstRestart = time.Second
+	// steadyAfter is how long a process must last for its exit to end a back-off.
+	steadyAfter = 2 * time.Minute
+	// crashLoop is how many failures in a row raise an alert.
+	crashLoop = 5
+)
+
+// crashLoopKind is a job that fails, so that a crash loop is listed and alerted like any failure.
+var crashLoopKind = errand.Define[string]("script-crash-loop", errand.AtMostOnce())
+
+// Why a continuous script is stopped.
+var (
+	errStopped      = errors.New("the script was stopped")
+	errReplaced     = errors.New("another version was deployed")
+	errShuttingDown = errors.New("the server is shutting down")
+)
+
+// A supervisor keeps one version of a continuous script running on this server.
+type supervisor struct {
+	runner  *Runner
+	ref     Ref
+	release *release
+	journal *journal
+	state   ServerStatus
+}
+
+func (s *supervisor) report(status Status) {
+	if s.state.Status != status {
+		s.journal.add(LevelSystem, "Status changed to "+string(status))
+	}
+	s.state.Status = status
+	s.runner.setState(scriptState{Ref: s.ref, ServerStatus: s.state})
+}
+
+// run returns once ctx has ended and no process is left.
+func (s *supervisor) run(ctx context.Context) {
+	var finish func()
+	s.journal, finish = s.runner.openJournal(s.ref)
+	defer finish()
+	if s.release.Settings.Singleton {
+		s.runAlone(ctx)
+	} else {
+		s.keepRunning(ctx, nil)
+	}
+	s.journal.add(LevelSystem, "Status changed to "+string(Stopped))
+}
+
+func (s *supervisor) runAlone(ctx context.Context) {
+	const task = "holding the lease of a single-instance script"
+	r := s.runner
+	l := lease.Lease{
+		Store: r.client.store, Name: "script/" + s.ref.key(), Holder: fmt.Sprintf("%s (process %d)", r.config.Name, os.Getpid()),
+		Term: r.config.Lease, Lost: errand.ErrLeaseLost, Report: func(err error) { r.health.Report(task, err) },
+	}
+	// While the script runs, ctx must not end held: a lease lost during a slow stop has to show.
+	holding, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	standBy := func() func() bool {
+		s.report(InactiveInstance)
+		return context.AfterFunc(ctx, giveUp)
+	}
+	stopStandingBy := standBy()
+	_ = l.Hold(holding, func(held context.Context) error {
+		stopStandingBy()
+		working, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		defer context.AfterFunc(held, func() { stop(context.Cause(held)) })()
+		s.journal.add(LevelSystem, "WebJob singleton lock is acquired")
+		s.keepRunning(working, held.Done())
+		s.journal.add(LevelSystem, "WebJob singleton lock is released")
+		if ctx.Err() != nil {
+			giveUp()
+		} else {
+			stopStandingBy = standBy()
+		}
+		return nil
+	})
+}
+
+func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
+	for wait, failures := time.Duration(0), 0; ctx.Err() == nil; {
+		s.report(Starting)
+		started := time.Now()
+		outcome, failed := s.runOnce(ctx, abort)
+		if ctx.Err() != nil {
+			s.journal.add(LevelSystem, "Ended with "+outcome)
+			return
+		}
+		wait = min(max(2*wait, firstRestart), cmp.Or(s.runner.site.Load().RestartTime, time.Minute))
+		if time.Since(started) >= steadyAfter {
+			wait, failures = 0, 0
+		}
+		if failed {
+			s.journal.add(LevelFailure, "Job failed due to "+outcome)
+			if failures++; failures == crashLoop {
+				s.alert(ctx, outcome)
+			}
+		} else {
+			s.journal.add(LevelSystem, "Ended with "+outcome)
+			failures = 0
+		}
+		s.journal.add(LevelSystem, fmt.Sprintf("Process went down, waiting for %g seconds", wait.Seconds()))
+		s.state.Restarts, s.state.LastExit = s.state.Restarts+1, outcome
+		s.report(PendingRestart)
+		sleep(ctx, wait)
+	}
+}
+
+func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcome string, failed bool) {
+	port, err := freePort()
+	if err != nil {
+		return err.Error(), true
+	}
+	l := &launch{
+		ref: s.ref, settings: &s.release.Settings, release: s.release, log: s.journal.add, report: s.report, abort: abort,
+		env: []string{
+			"WEBJOBS_TYPE=" + string(Continuous),
+			"WEBJOBS_RUN_ID=",
+			fmt.Sprint("WEBJOBS_PORT=", port),
+			"WEBSITE_ALWAYS_ON_JOB_RUNNING_" + s.ref.Name + "=true",
+		},
+	}
+	l.idle, l.idleKey = idleLimit(s.ref, l.settings, &s.runner.site.Load().Site)
+	exit, err := s.runner.execute(ctx, l)
+	if exit == nil || err != nil && ctx.Err() == nil {
+		return reason(err), true
+	}
+	return exit.String(), exit.Code != 0
+}
+
+func (s *supervisor) alert(ctx context.Context, outcome string) {
+	r := s.runner
+	text := fmt.Sprintf("the continuous script %q has failed %d times in a row on %s, last due to %s", s.ref.Name, crashLoop, r.config.Name, outcome)
+	r.call(ctx, "reporting a script that keeps failing", func(ctx context.Context) error {
+		_, err := r.client.jobs.Enqueue(ctx, crashLoopKind.With(text))
+		return err
+	})
+}
+
+func freePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, fmt.Errorf("finding a port for WEBJOBS_PORT: %w", err)
+	}
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port, nil
+}

@@ -1,0 +1,179 @@
+package script
+
+import (
+	"context"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+// maxOffers bounds how many watched folders a script remembers.
+const maxOffers = 64
+
+// Deployment is the result of a deploy.
+type Deployment struct {
+	Version
+	// Changed is false if that content was already current, and nothing restarts.
+	Changed bool
+}
+
+// Deploy checks the files and then makes them the script's current version, all
+// at once. A run under way keeps its version, and a continuous script restarts.
+// If the files are refused, the error says why and nothing has changed.
+func (c *Client) Deploy(ctx context.Context, ref Ref, source Source) (Deployment, error) {
+	return c.deploy(ctx, ref, source, "", "")
+}
+
+// SetSettings deploys the current version again with another settings.job.
+func (c *Client) SetSettings(ctx context.Context, ref Ref, settings []byte) (Deployment, error) {
+	return c.amend(ctx, ref, func(b *bundle.Bundle, current *release) error { return b.Write(current.SettingsPath, settings) })
+}
+
+// Overlay deploys the current version again with the source's files laid over it.
+func (c *Client) Overlay(ctx context.Context, ref Ref, source Source) (d Deployment, err error) {
+	if source.with == nil {
+		return d, errNoSource
+	}
+	err = source.with(func(top *bundle.Bundle) error {
+		d, err = c.amend(ctx, ref, func(b *bundle.Bundle, _ *release) error { return b.Overlay(top) })
+		return err
+	})
+	return d, err
+}
+
+var errNoSource = invalid("the deploy has no source")
+
+func (c *Client) amend(ctx context.Context, ref Ref, edit func(*bundle.Bundle, *release) error) (d Deployment, err error) {
+	if ref, err = c.resolve(ctx, ref); err != nil {
+		return d, err
+	}
+	def, err := c.definition(ctx, ref)
+	if err != nil {
+		return d, err
+	}
+	current := def.Value.Current
+	return c.deploy(ctx, ref, Source{func(use func(*bundle.Bundle) error) error {
+		dir, err := os.MkdirTemp("", "errand-bundle-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if err := c.download(ctx, current, dir); err != nil {
+			return err
+		}
+		return Path(dir).with(func(b *bundle.Bundle) error {
+			if err := edit(b, current); err != nil {
+				return invalid("%w", err)
+			}
+			return use(b)
+		})
+	}}, "", current.Digest)
+}
+
+// deploy takes the watched folder that the files come from, and the digest that
+// must still be current, where there are such.
+func (c *Client) deploy(ctx context.Context, ref Ref, source Source, folder, replaces string) (d Deployment, err error) {
+	if err := checkName(ref.Name); err != nil {
+		return d, err
+	}
+	if ref.Type != Triggered && ref.Type != Continuous {
+		return d, invalid("a script's type is %q or %q, not %.80q", Triggered, Continuous, ref.Type)
+	}
+	if source.with == nil {
+		return d, errNoSource
+	}
+	err = source.with(func(b *bundle.Bundle) error {
+		r, err := inspect(b, ref.Type)
+		if err != nil {
+			return invalid("%w", err)
+		}
+		r.Folder = folder
+		return withTempFile(func(packed *os.File) error {
+			if r.Digest, err = b.Pack(packed); err != nil {
+				return invalid("%w", err)
+			}
+			if _, err := packed.Seek(0, io.SeekStart); err != nil {
+				return err
+			}
+			d, err = c.install(ctx, ref, r, packed, replaces)
+			return err
+		})
+	})
+	if err != nil {
+		return Deployment{}, err
+	}
+	return d, c.publish(ctx, ref)
+}
+
+func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Reader, replaces string) (d Deployment, err error) {
+	now, err := c.store.Now(ctx)
+	if err != nil {
+		return d, err
+	}
+	r.Deployed = now.Std().UTC()
+	defer func() { c.dropUploads(ctx, r.Bundle, r.Deployed) }()
+	err = records.UntilSettled(ctx, func() error {
+		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
+		if err != nil {
+			return err
+		}
+		script, change := &def.Value, store.Change{}
+		if replaces != "" && (script.Current == nil || script.Current.Digest != replaces) {
+			return badState("%q was changed meanwhile; try again", ref)
+		}
+		// A folder has its say once for each content, so two that differ do not take turns.
+		news := r.Folder == "" || script.noteOffer(offer{r.Folder, r.Digest})
+		d.Changed = news && (script.Current == nil || script.Current.Digest != r.Digest)
+		if d.Changed {
+			if change, err = c.claimUpload(ctx, r, packed); err != nil {
+				return err
+			}
+			if script.Previous != nil {
+				change.DeletePrefixes = []string{chunkPrefix(script.Previous.Bundle)}
+			}
+			script.Ref = ref
+			script.switchTo(r)
+		}
+		if d.Version = script.Current.Version; !d.Changed && (r.Folder == "" || !news) {
+			return nil
+		}
+		change.PutRecords = []store.Record{def.Encoded()}
+		return c.announce(ctx, change)
+	})
+	return d, err
+}
+
+// claimUpload uploads r if need be, and returns the change that saves it from being swept.
+func (c *Client) claimUpload(ctx context.Context, r *release, packed io.Reader) (change store.Change, err error) {
+	if r.Bundle == "" {
+		if r.Bundle, err = c.upload(ctx, packed, r.Deployed); err != nil {
+			return change, err
+		}
+	}
+	change.DeleteRecords, err = c.store.Records(ctx, []string{uploadPrefix + r.Bundle})
+	if err == nil && change.DeleteRecords[0].Version == 0 {
+		err = badState("the upload took so long that it was removed; try again")
+	}
+	return change, err
+}
+
+// noteOffer reports whether the offer is new.
+func (d *definition) noteOffer(o offer) bool {
+	if slices.Contains(d.Offers, o) && d.Current != nil {
+		return false
+	}
+	d.dropOffer(o.Folder)
+	d.Offers = append(d.Offers[max(0, len(d.Offers)-maxOffers+1):], o)
+	return true
+}
+
+// dropOffer reports whether the folder had made one.
+func (d *definition) dropOffer(folder string) bool {
+	before := len(d.Offers)
+	d.Offers = slices.DeleteFunc(d.Offers, func(o offer) bool { return o.Folder == folder })
+	return len(d.Offers) < before
+}

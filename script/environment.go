@@ -1,0 +1,72 @@
+package script
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const maxEnvFile = 1 << 20
+
+func checkEnv(env map[string]string) error {
+	for name, value := range env {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			return fmt.Errorf("%.80q cannot be an environment variable", name)
+		}
+	}
+	return nil
+}
+
+// inheritedEnv is the server's environment without errand's own settings, which
+// hold its token and its store's URL.
+func inheritedEnv() []string {
+	own := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+		return strings.HasPrefix(name, "ERRAND_")
+	})
+	// Python would otherwise keep its output back until it exits.
+	return append([]string{"PYTHONUNBUFFERED=1"}, own...)
+}
+
+// environment returns a script's own variables; of two with one name, the later counts.
+func (s *Settings) environment() (env []string, err error) {
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		env = append(env, name+"="+s.Env[name])
+	}
+	if s.EnvFile == "" {
+		return env, nil
+	}
+	secrets, err := readEnvFile(s.EnvFile)
+	if err != nil {
+		return nil, fmt.Errorf("its env_file cannot be read: %w", err)
+	}
+	return append(env, secrets...), nil
+}
+
+var envLine = regexp.MustCompile(`^(?:export\s+)?([\w.:-]+)\s*=\s*(?:"([^\x00]*)"|'([^\x00]*)'|([^\x00]*))$`)
+
+// readEnvFile expands nothing, so that a password may hold $ or #. Its errors
+// quote nothing from the file.
+func readEnvFile(name string) (env []string, err error) {
+	if info, err := os.Stat(name); err == nil && (!info.Mode().IsRegular() || info.Size() > maxEnvFile) {
+		return nil, fmt.Errorf("%s is not a file of up to %d MiB", name, maxEnvFile>>20)
+	}
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	for i, line := range strings.Split(string(decodeText(data)), "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		m := envLine.FindStringSubmatch(line)
+		if m == nil || strings.ContainsRune(line, '\uFFFD') {
+			return nil, fmt.Errorf("line %d of %s is not NAME=value in UTF-8", i+1, name)
+		}
+		env = append(env, m[1]+"="+m[2]+m[3]+m[4])
+	}
+	return env, nil
+}

@@ -1,0 +1,95 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// Keeper starts processes. Windows itself ends them if this program dies, by
+// closing their Job Objects.
+type Keeper struct{}
+
+// NewKeeper returns a keeper.
+func NewKeeper(string) (*Keeper, error) { return &Keeper{}, nil }
+
+// Close releases the keeper, once every Run has returned.
+func (*Keeper) Close() {}
+
+type group struct {
+	job windows.Handle
+	pid uint32
+}
+
+var resumeProcess = windows.NewLazySystemDLL("ntdll.dll").NewProc("NtResumeProcess")
+
+func (*Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return nil, nil, fmt.Errorf("creating a Job Object: %w", err)
+	}
+	g, cmd := &group{job: job}, command()
+	// Suspended, it can start no child before it is in the job.
+	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP}
+	if strings.EqualFold(filepath.Base(cmd.Path), "cmd.exe") && len(cmd.Args) == 3 && cmd.Args[1] == "/c" {
+		cmd.SysProcAttr.CmdLine = `cmd /d /s /c "` + cmd.Args[2] + `"` // it does not read the usual quoting
+	}
+	if err := cmd.Start(); err != nil {
+		g.release()
+		return nil, nil, err
+	}
+	g.pid = uint32(cmd.Process.Pid)
+	if err := g.adopt(); err != nil {
+		err = errors.Join(err, cmd.Process.Kill())
+		_ = cmd.Wait()
+		g.release()
+		return nil, nil, fmt.Errorf("putting the process in a Job Object: %w", err)
+	}
+	return g, cmd, nil
+}
+
+func (g *group) adopt() error {
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+	_, err := windows.SetInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	if err != nil {
+		return err
+	}
+	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, g.pid)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = windows.CloseHandle(process) }()
+	if err := windows.AssignProcessToJobObject(g.job, process); err != nil {
+		return err
+	}
+	if status, _, _ := resumeProcess.Call(uintptr(process)); status != 0 {
+		return windows.NTStatus(status)
+	}
+	return nil
+}
+
+// terminate does nothing in a service, which has no console.
+func (g *group) terminate() { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, g.pid) }
+func (g *group) kill()      { _ = windows.TerminateJobObject(g.job, 1) }
+func (g *group) release()   { _ = windows.CloseHandle(g.job) }
+
+func (g *group) empty() bool {
+	var accounting struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+		_      [4]int64
+		_, _   uint32
+		active uint32
+		_      uint32
+	}
+	err := windows.QueryInformationJobObject(g.job, windows.JobObjectBasicAccountingInformation, uintptr(unsafe.Pointer(&accounting)), uint32(unsafe.Sizeof(accounting)), nil)
+	return err != nil || accounting.active == 0
+}
+
+func signalOf(*os.ProcessState) string { return "" }

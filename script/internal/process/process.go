@@ -1,0 +1,197 @@
+// Package process runs a program so that nothing it starts outlives it, or us.
+package process
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+)
+
+const (
+	// MaxLine is the length at which a line of output is broken.
+	MaxLine = 32 << 10
+
+	// drainTime bounds the wait for output from a process that left the group.
+	drainTime = 5 * time.Second
+	// deathTime bounds the wait for killed processes, whose parent may never reap them.
+	deathTime = time.Second
+	// abortTime is how long a process has once it must end in a hurry.
+	abortTime = time.Second
+	pollEvery = 5 * time.Millisecond
+)
+
+// Spec says what to run.
+type Spec struct {
+	Path string
+	Args []string // with the program's name
+	Dir  string
+	Env  []string
+	// Input is written to standard input, which is then closed. If it is nil,
+	// standard input stays open.
+	Input []byte
+	// Output gets each line, from one goroutine per stream.
+	Output func(line string, stderr bool)
+	// Started, if set, is called once the process exists.
+	Started func()
+
+	// Stopping is called when the context ends. The group is asked to end
+	// SignalAfter from then, and killed KillAfter from then.
+	Stopping               func()
+	SignalAfter, KillAfter time.Duration
+	// Abort, once closed, cuts those waits down to a second.
+	Abort <-chan struct{}
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	Code   int    // -1 after a signal
+	Signal string // its name, if one ended the process
+	// Stopped says that the context ended while the process ran.
+	Stopped bool
+}
+
+func (e Exit) String() string {
+	if e.Signal != "" {
+		return "signal " + e.Signal
+	}
+	return fmt.Sprint("exit code ", e.Code)
+}
+
+// Run runs a process in a group of its own. When it returns, the group is empty
+// and all output has been delivered.
+func (k *Keeper) Run(ctx context.Context, spec Spec) (Exit, error) {
+	var ours, theirs []*os.File
+	defer func() { closeAll(ours); closeAll(theirs) }()
+	for i := range 3 {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return Exit{}, err
+		}
+		if i == 0 {
+			r, w = w, r
+		}
+		ours, theirs = append(ours, r), append(theirs, w)
+	}
+	g, cmd, err := k.start(func() *exec.Cmd {
+		return &exec.Cmd{Path: spec.Path, Args: spec.Args, Dir: spec.Dir, Env: spec.Env, Stdin: theirs[0], Stdout: theirs[1], Stderr: theirs[2]}
+	})
+	if err != nil {
+		return Exit{}, err
+	}
+	closeAll(theirs)
+	if spec.Started != nil {
+		spec.Started()
+	}
+
+	if spec.Input != nil {
+		go func() {
+			_, _ = ours[0].Write(spec.Input) // a script need not read it
+			_ = ours[0].Close()
+		}()
+	}
+	var readers sync.WaitGroup
+	readers.Go(func() { readLines(ours[1], func(line string) { spec.Output(line, false) }) })
+	readers.Go(func() { readLines(ours[2], func(line string) { spec.Output(line, true) }) })
+
+	var waitErr error
+	exited, stopped := make(chan struct{}), false
+	go func() {
+		defer close(exited)
+		waitErr = cmd.Wait()
+	}()
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		stopped = true
+		stop(g, exited, spec)
+	}
+	g.kill()
+	<-exited
+	for end := time.Now().Add(deathTime); !g.empty() && time.Now().Before(end); {
+		time.Sleep(pollEvery)
+	}
+	g.release()
+
+	defer time.AfterFunc(drainTime, func() { closeAll(ours) }).Stop()
+	readers.Wait()
+	if cmd.ProcessState == nil {
+		return Exit{}, waitErr
+	}
+	return Exit{Code: cmd.ProcessState.ExitCode(), Signal: signalOf(cmd.ProcessState), Stopped: stopped}, nil
+}
+
+// stop returns when the group is empty or its time is up. The first process may
+// be a wrapper, whose children need that time to clean up.
+func stop(g *group, exited <-chan struct{}, spec Spec) {
+	spec.Stopping()
+	terminate := sync.OnceFunc(g.terminate)
+	signal, kill := time.After(spec.SignalAfter), time.After(spec.KillAfter)
+	var poll, hurry <-chan time.Time
+	for abort := spec.Abort; ; {
+		select {
+		case <-signal:
+			terminate()
+		case <-abort:
+			abort, hurry, signal = nil, time.After(abortTime), time.After(abortTime/2)
+		case <-exited:
+			terminate()
+			exited, poll = nil, time.Tick(pollEvery)
+		case <-poll:
+			if g.empty() {
+				return
+			}
+		case <-hurry:
+			return
+		case <-kill:
+			return
+		}
+	}
+}
+
+func closeAll(files []*os.File) {
+	for _, f := range files {
+		_ = f.Close()
+	}
+}
+
+var lineBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, MaxLine) }}
+
+func readLines(r io.Reader, emit func(string)) {
+	lines := lineBuffers.Get().(*bufio.Reader)
+	defer lineBuffers.Put(lines)
+	lines.Reset(r)
+	for carried, broken := "", false; ; {
+		data, err := lines.ReadSlice('\n')
+		full := errors.Is(err, bufio.ErrBufferFull)
+		whole := len(data)
+		if full {
+			whole = wholeRunes(data)
+		}
+		line := carried + string(bytes.TrimSuffix(bytes.TrimSuffix(data[:whole], []byte("\n")), []byte("\r")))
+		if line != "" || err == nil && !broken {
+			emit(strings.ToValidUTF8(line, "\uFFFD"))
+		}
+		if carried, broken = string(data[whole:]), full; err != nil && !full {
+			return
+		}
+	}
+}
+
+// wholeRunes returns the length of data without a character that is cut short.
+func wholeRunes(data []byte) int {
+	for i := len(data) - 1; i > len(data)-utf8.UTFMax; i-- {
+		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
+			return i
+		}
+	}
+	return len(data)
+}

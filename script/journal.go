@@ -1,0 +1,126 @@
+package script
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+const (
+	journalDelay = 200 * time.Millisecond
+	// maxPending is how much output may wait for the store. Past it the oldest goes.
+	maxPending = 4 << 20
+	// partSize is that of a stored part before JSON, which can take six bytes for one.
+	partSize     = 96 << 10
+	lineOverhead = 80
+)
+
+// A journal carries a continuous script's lines to the store, without ever making the script wait.
+type journal struct {
+	runner *Runner
+	ref    Ref
+	wake   signal
+
+	mu      sync.Mutex
+	pending []LogLine
+	bytes   int
+	dropped int
+}
+
+// openJournal returns a journal, and the function that writes its last lines and ends it.
+func (r *Runner) openJournal(ref Ref) (j *journal, finish func()) {
+	j = &journal{runner: r, ref: ref, wake: newSignal()}
+	ctx, cancel := context.WithCancel(context.Background())
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for j.wake.wait(ctx) && sleep(ctx, journalDelay) {
+			j.flush()
+		}
+		j.flush()
+	})
+	return j, func() {
+		cancel()
+		writer.Wait()
+	}
+}
+
+func weight(line LogLine) int { return len(line.Text) + lineOverhead }
+
+func (j *journal) add(level slog.Level, text string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	line := LogLine{time.Now().UTC(), level, text, j.runner.config.Name}
+	j.pending, j.bytes = append(j.pending, line), j.bytes+weight(line)
+	j.trim()
+	j.wake.send()
+}
+
+func (j *journal) trim() {
+	for j.bytes > maxPending {
+		j.bytes -= weight(j.pending[0])
+		j.pending[0] = LogLine{}
+		j.pending, j.dropped = j.pending[1:], j.dropped+1
+	}
+}
+
+// flush writes what is pending now, which bounds the load that a chatty script puts on the store.
+func (j *journal) flush() {
+	j.mu.Lock()
+	lines, dropped := j.pending, j.dropped
+	j.pending, j.bytes, j.dropped = nil, 0, 0
+	j.mu.Unlock()
+	for len(lines) > 0 {
+		var part []LogLine
+		if dropped > 0 {
+			part = append(part, LogLine{lines[0].Time, LevelSystem, fmt.Sprintf("[%d lines of log left out]", dropped), lines[0].Server})
+		}
+		n := 0
+		for bytes := 0; n < len(lines) && bytes < partSize; n++ {
+			bytes += weight(lines[n])
+		}
+		if !j.runner.call(context.Background(), "storing a script's log", func(ctx context.Context) error {
+			return j.runner.client.appendStream(ctx, j.ref, append(part, lines[:n]...))
+		}) {
+			j.putBack(lines, dropped)
+			return
+		}
+		lines, dropped = lines[n:], 0
+	}
+}
+
+func (j *journal) putBack(lines []LogLine, dropped int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, line := range lines {
+		j.bytes += weight(line)
+	}
+	j.pending, j.dropped = append(lines, j.pending...), j.dropped+dropped
+	j.trim()
+	j.wake.send()
+}
+
+// A signal wakes one loop. Sends that come together count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// wait reports whether ctx is still live afterwards.
+func (s signal) wait(ctx context.Context) bool { return s.waitUntil(ctx, nil) }
+
+func (s signal) waitUntil(ctx context.Context, limit <-chan time.Time) bool {
+	select {
+	case <-ctx.Done():
+	case <-s:
+	case <-limit:
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,156 @@
+package script
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand/script/internal/process"
+)
+
+// A launch is one start of a script's process.
+type launch struct {
+	ref      Ref
+	settings *Settings
+	// release is what to run, or else it is line, in dir.
+	release *release
+	line    []string
+	dir     string
+
+	arguments string
+	input     []byte
+	env       []string
+	idle      time.Duration
+	idleKey   string // the setting that idle comes from
+
+	log func(slog.Level, string)
+	// report hears Running and Stopping.
+	report func(Status)
+	// abort, once closed, leaves the process only a second.
+	abort <-chan struct{}
+}
+
+// An idleError is why a silent script was stopped.
+type idleError struct {
+	limit time.Duration
+	key   string
+}
+
+func (e *idleError) Error() string {
+	return fmt.Sprintf("it printed nothing for %s, the limit set by %s", e.limit, e.key)
+}
+
+// execute runs a launch to its end. The exit is nil if no process started.
+func (r *Runner) execute(ctx context.Context, l *launch) (*process.Exit, error) {
+	release, err := r.workspace.hold()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	root := l.dir
+	if l.release != nil {
+		var done func()
+		if root, done, err = r.workspace.checkOut(ctx, l.ref, l.release); err != nil {
+			return nil, err
+		}
+		defer done()
+		e := l.release.entry()
+		l.dir = filepath.Join(root, l.release.Dir)
+		if l.line, err = e.commandLine(l.dir, splitArguments(l.arguments)); err != nil {
+			return nil, err
+		}
+		l.log(LevelSystem, fmt.Sprintf("Run script '%s' with script host - '%s'", e, languageOf(e.File).hostName))
+	}
+	shutdownFile := filepath.Join(r.workspace.shutdownDir(), rand.Text())
+	env, err := r.environment(l, root, shutdownFile)
+	if err != nil {
+		return nil, err
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return r.watchProcess(ctx, l, env, shutdownFile)
+}
+
+func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, error) {
+	own, err := l.settings.environment()
+	if err != nil {
+		return nil, err
+	}
+	data := filepath.Join(r.config.Dir, "data", l.ref.key())
+	if err := os.MkdirAll(data, 0o700); err != nil {
+		return nil, err
+	}
+	if l.dir != "" {
+		own = append(own, "PWD="+l.dir)
+	}
+	return slices.Concat(inheritedEnv(), own, l.env, []string{
+		"WEBJOBS_NAME=" + l.ref.Name,
+		"WEBJOBS_PATH=" + root,
+		"WEBJOBS_DATA_PATH=" + data,
+		"WEBJOBS_COMMAND_ARGUMENTS=" + l.arguments,
+		"WEBJOBS_SHUTDOWN_FILE=" + shutdownFile,
+	}), nil
+}
+
+func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shutdownFile string) (*process.Exit, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	heard := func() {}
+	if l.idle > 0 {
+		timer := time.AfterFunc(l.idle, func() { stop(&idleError{l.idle, l.idleKey}) })
+		defer timer.Stop()
+		heard = func() { timer.Reset(l.idle) }
+	}
+	spec := process.Spec{
+		Path: l.line[0], Args: l.line, Dir: l.dir, Env: env, Input: l.input, Abort: l.abort,
+		Started: func() { l.report(Running) },
+		Output: func(line string, stderr bool) {
+			heard()
+			if stderr {
+				l.log(LevelStderr, line)
+			} else {
+				l.log(LevelStdout, line)
+			}
+		},
+		Stopping: func() {
+			l.log(LevelSystem, "Stopping, since "+reason(context.Cause(ctx)))
+			l.report(Stopping)
+			if err := os.WriteFile(shutdownFile, []byte(time.Now().UTC().Format(time.RFC3339)), 0o600); err != nil {
+				l.log(LevelFailure, "The shutdown file could not be made: "+err.Error())
+			}
+		},
+	}
+	spec.SignalAfter, spec.KillAfter = l.settings.stopTimes(l.ref.Type)
+	exit, err := r.workspace.keeper.Run(ctx, spec)
+	if err != nil {
+		return nil, fmt.Errorf("it could not be started: %w", err)
+	}
+	if !exit.Stopped {
+		return &exit, nil
+	}
+	_ = os.Remove(shutdownFile)
+	return &exit, context.Cause(ctx)
+}
+
+func reason(err error) string { return strings.TrimPrefix(err.Error(), "errand: ") }
+
+// idleLimit returns how long a script may be silent, and the setting that says so.
+func idleLimit(ref Ref, settings *Settings, site *Site) (time.Duration, string) {
+	switch {
+	case ref.Type == Declared:
+		return settings.IdleTimeout, "idle_timeout in the command's config"
+	case ref.Type == Triggered && settings.IdleTimeout == 0:
+		return site.IdleTimeout, "WEBJOBS_IDLE_TIMEOUT"
+	}
+	return settings.IdleTimeout, "idle_timeout in " + settingsFile
+}
+
+var errDeleted = errors.New("the script has been deleted")

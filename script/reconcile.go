@@ -1,0 +1,235 @@
+package script
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+// recheckEvery is how soon a server notices an interpreter that was installed or removed.
+const recheckEvery = 5 * time.Second
+
+// A reconciler makes what a server runs follow the scripts in the store.
+type reconciler struct {
+	*Runner
+	revision    int64
+	loaded      bool
+	checked     time.Time
+	scripts     map[string]*tracked // by key
+	supervisors sync.WaitGroup
+}
+
+// tracked is a script as this server has it.
+type tracked struct {
+	ref Ref
+	def *definition // nil once it is deleted
+	// version is that of its record, and published what it and the site's were at the last publish.
+	version, published [2]int64
+
+	kind   *errand.Kind[json.RawMessage] // while it is handled
+	policy policy
+
+	plan plan
+	stop context.CancelCauseFunc // ends the plan's goroutine
+	done chan struct{}
+}
+
+// A plan is what to do with a continuous script. It restarts only when that changes.
+type plan struct {
+	state scriptState
+	run   bool
+}
+
+func (c *reconciler) run(ctx context.Context) {
+	hint := newSignal()
+	defer c.client.store.Watch(func(h store.Hint) {
+		if h.Topic&store.Control != 0 {
+			hint.send()
+		}
+	})()
+	for tick := time.Tick(pollEvery); ctx.Err() == nil; hint.waitUntil(ctx, tick) {
+		changed := false
+		c.call(ctx, "reading scripts", func(ctx context.Context) (err error) {
+			changed, err = c.load(ctx)
+			return err
+		})
+		if changed || time.Since(c.checked) > recheckEvery {
+			c.checked = time.Now()
+			for _, t := range c.scripts {
+				c.apply(t)
+			}
+		}
+		c.call(ctx, "publishing scripts", c.publish)
+	}
+	for _, t := range c.scripts {
+		c.unhandle(t)
+		if t.stop != nil {
+			t.stop(errShuttingDown)
+		}
+	}
+	c.supervisors.Wait()
+}
+
+func (c *reconciler) load(ctx context.Context) (changed bool, err error) {
+	s := c.client.store
+	revision, err := s.Records(ctx, []string{revisionKey})
+	if err != nil || c.loaded && revision[0].Version == c.revision {
+		return false, err
+	}
+	defs, badDefs := records.LoadAll[definition](ctx, s, scriptPrefix)
+	site, badSite := c.client.site(ctx)
+	if err := cmp.Or(badDefs, badSite); err != nil {
+		return false, err
+	}
+	c.site.Store(&site.Value)
+	c.revision, c.loaded = revision[0].Version, true
+	for _, t := range c.scripts {
+		t.def, t.version = nil, [2]int64{}
+	}
+	for _, def := range defs {
+		if def.Value.Current == nil {
+			continue
+		}
+		key := def.Value.key()
+		t := cmp.Or(c.scripts[key], &tracked{})
+		t.ref, t.def, t.version = def.Value.Ref, &def.Value, [2]int64{def.Record.Version, site.Record.Version}
+		c.scripts[key] = t
+	}
+	return true, nil
+}
+
+// publish finishes what a deployer may have left undone, and forgets deleted scripts.
+func (c *reconciler) publish(ctx context.Context) (err error) {
+	for key, t := range c.scripts {
+		if t.published != t.version {
+			if failed := c.client.publish(ctx, t.ref); failed != nil {
+				err = failed
+				continue
+			}
+			t.published = t.version
+		}
+		if t.def == nil && t.idle() {
+			delete(c.scripts, key)
+			c.workspace.forget(key)
+			c.editPresence(func(p *presence) { delete(p.Scripts, key) })
+		}
+	}
+	return err
+}
+
+func (t *tracked) idle() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return t.done == nil
+	}
+}
+
+func (c *reconciler) apply(t *tracked) {
+	if t.def == nil {
+		c.unhandle(t)
+		if t.plan = (plan{}); t.stop != nil {
+			t.stop(errDeleted)
+		}
+		return
+	}
+	r, site := t.def.Current, c.site.Load()
+	state := scriptState{Ref: t.ref, ServerStatus: ServerStatus{Status: Ready, Digest: r.Digest}}
+	if wait := r.Settings.StopWait; wait != nil && c.config.StopBudget > 0 && *wait > c.config.StopBudget {
+		state.Warning = fmt.Sprintf("its stopping_wait_time of %s is more than the %s that the server has to shut down", *wait, c.config.StopBudget)
+	}
+	err := c.canRun(r)
+	if err == nil && t.ref.Type == Triggered {
+		err = c.handle(t, t.def.policy(site))
+	}
+	if err != nil {
+		state.Status, state.Problem = Unable, err.Error()
+		c.unhandle(t)
+	}
+	if t.ref.Type == Continuous {
+		c.supervise(t, state, t.def.Stopped || site.Stopped)
+	} else if t.plan.state != state {
+		t.plan.state = state
+		c.setState(state)
+	}
+}
+
+func (r *Runner) canRun(release *release) error {
+	s := &release.Settings
+	if s.Host != "" && !strings.EqualFold(s.Host, r.config.Name) {
+		return fmt.Errorf("it is for the host %q", s.Host)
+	}
+	if s.EnvFile != "" {
+		if _, err := os.Stat(s.EnvFile); err != nil {
+			return fmt.Errorf("its env_file is missing: %w", err)
+		}
+	}
+	_, err := release.entry().program()
+	return err
+}
+
+func (c *reconciler) handle(t *tracked, p policy) error {
+	if t.kind != nil && t.policy == p {
+		return nil
+	}
+	ref := t.ref
+	kind, err := p.kind(ref)
+	if err != nil {
+		return err
+	}
+	c.unhandle(t)
+	t.kind, t.policy = kind, p
+	kind.Handle(c.server, func(ctx context.Context, args json.RawMessage) error { return c.runTriggered(ctx, ref, args) })
+	return nil
+}
+
+func (c *reconciler) unhandle(t *tracked) {
+	if t.kind != nil {
+		t.kind.Unhandle(c.server)
+		t.kind = nil
+	}
+}
+
+// supervise ends the script's last plan if there is a new one, which starts once
+// the old process is gone.
+func (c *reconciler) supervise(t *tracked, state scriptState, stopped bool) {
+	next, cause := plan{state, state.Status != Unable && !stopped}, errReplaced
+	if stopped {
+		cause = errStopped
+	}
+	if state.Status != Unable {
+		next.state.Status = Stopped
+	} else if t.plan.run && !stopped && t.plan.state.Digest == state.Digest {
+		return // a file that is away for a moment is no reason to end what runs
+	}
+	if next == t.plan {
+		return
+	}
+	if t.stop != nil {
+		t.stop(cause)
+	}
+	ctx, stop := context.WithCancelCause(context.Background())
+	previous, done, release := t.done, make(chan struct{}), t.def.Current
+	t.plan, t.stop, t.done = next, stop, done
+	c.supervisors.Go(func() {
+		defer close(done)
+		if previous != nil {
+			<-previous
+		}
+		if next.run && ctx.Err() == nil {
+			(&supervisor{runner: c.Runner, ref: state.Ref, release: release, state: state.ServerStatus}).run(ctx)
+		} else {
+			c.setState(next.state)
+		}
+	})
+}

@@ -1,0 +1,181 @@
+package script
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+const (
+	pollEvery     = 500 * time.Millisecond
+	storePatience = 10 * time.Second
+	presenceEvery = 3 * time.Second
+	presenceLife  = 12 * time.Second
+)
+
+// Runner is the service that runs scripts: triggered ones and commands as jobs of
+// a server, and continuous ones itself. Add it to a host after that server.
+type Runner struct {
+	client        *Client
+	server        *errand.Server
+	config        Config
+	health        worker.Health
+	workspace     workspace
+	site          atomic.Pointer[siteState]
+	watcher       *watcher // nil without a folder
+	started, used atomic.Bool
+
+	presenceKey string
+	news        signal
+	mu          sync.Mutex
+	presence    presence
+}
+
+// NewRunner checks a config, and gives server the handlers of its commands. A
+// server takes one runner, and a runner runs once.
+func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Runner, error) {
+	config, err := config.resolved()
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{
+		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
+		presenceKey: presencePrefix + rand.Text(), news: newSignal(),
+		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
+	}
+	r.workspace.client, r.workspace.parent = r.client, filepath.Join(config.Dir, "work")
+	r.site.Store(&siteState{Site: config.Site})
+	if config.Folder != "" {
+		r.presence.Folder = config.Name + ":" + config.Folder
+		r.watcher = &watcher{Runner: r, origin: r.presence.Folder, seen: map[Ref]*watched{}}
+	}
+	for _, command := range config.Commands {
+		kind, _, err := command.declaration(&config.Site)
+		if err != nil {
+			return nil, err
+		}
+		kind.Handle(server, func(ctx context.Context, args json.RawMessage) error { return r.runCommand(ctx, &command, args) })
+		r.setState(scriptState{command.ref(), ServerStatus{Status: Ready}, command.Run})
+	}
+	crashLoopKind.Handle(server, func(_ context.Context, text string) error { return errors.New(text) })
+	return r, nil
+}
+
+// Start stores the site's settings, deploys what the watched folder holds and
+// makes the server known. Run does that itself if need be; a host calls Start so
+// that the services after this one find the scripts there.
+func (r *Runner) Start(ctx context.Context) error {
+	if _, err := r.client.changeSite(ctx, func(s *siteState) { s.Site = r.config.Site }); err != nil {
+		return fmt.Errorf("starting scripts: %w", err)
+	}
+	if r.watcher != nil {
+		r.watcher.look(ctx)
+	}
+	err := r.writePresence(ctx)
+	r.started.Store(err == nil)
+	return err
+}
+
+// Run works until ctx ends, and then stops the continuous scripts, all at once.
+// Runs of jobs end with their server. Once it has started, a store outage does
+// not end it.
+func (r *Runner) Run(ctx context.Context) error {
+	if r.used.Load() {
+		return badState("the runner has already run")
+	}
+	if !r.started.Load() {
+		if err := r.Start(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	release, err := r.workspace.hold()
+	if err != nil {
+		return fmt.Errorf("preparing %s for scripts: %w", r.config.Dir, err)
+	}
+	defer release()
+	r.used.Store(true)
+
+	// Others hear of us until the last process is gone.
+	telling, stopTelling := context.WithCancel(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { r.tell(telling) })
+	if r.watcher != nil {
+		loops.Go(func() { r.watcher.run(ctx) })
+	}
+	(&reconciler{Runner: r, scripts: map[string]*tracked{}}).run(ctx)
+	stopTelling()
+	loops.Wait()
+	return nil
+}
+
+// call gives a task a limited time with the store, and logs when trouble starts and ends.
+func (r *Runner) call(ctx context.Context, task string, do func(context.Context) error) bool {
+	limited, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	err := do(limited)
+	if ctx.Err() == nil {
+		r.health.Report(task, err)
+	}
+	return err == nil
+}
+
+func (r *Runner) setState(state scriptState) {
+	r.editPresence(func(p *presence) {
+		old := p.Scripts[state.Ref.key()]
+		if state.Server, state.Since = r.config.Name, old.Since; state.Status != old.Status {
+			state.Since = time.Now().UTC()
+		}
+		p.Scripts[state.Ref.key()] = state
+	})
+}
+
+func (r *Runner) editPresence(edit func(*presence)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	edit(&r.presence)
+	r.news.send()
+}
+
+func (r *Runner) tell(ctx context.Context) {
+	const (
+		task   = "storing the status of scripts"
+		gather = 20 * time.Millisecond
+	)
+	for tick := time.Tick(presenceEvery); r.news.waitUntil(ctx, tick) && sleep(ctx, gather); {
+		// A write that is cut off could land after the removal below.
+		r.call(context.WithoutCancel(ctx), task, r.writePresence)
+	}
+	r.call(context.WithoutCancel(ctx), task, func(ctx context.Context) error {
+		return r.client.store.Commit(ctx, store.Change{DeletePrefixes: []string{r.presenceKey}})
+	})
+}
+
+func (r *Runner) writePresence(ctx context.Context) error {
+	s := r.client.store
+	return records.UntilSettled(ctx, func() error {
+		now, err := s.Now(ctx)
+		if err != nil {
+			return err
+		}
+		found, err := s.Records(ctx, []string{r.presenceKey})
+		if err != nil {
+			return err
+		}
+		r.mu.Lock()
+		record := (&records.Typed[presence]{Record: found[0], Value: r.presence}).Encoded()
+		r.mu.Unlock()
+		record.Due = now.Add(presenceLife)
+		return s.Commit(ctx, store.Change{PutRecords: []store.Record{record}})
+	})
+}

@@ -1,0 +1,156 @@
+package script
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+)
+
+const (
+	triggerHeader = "script-trigger"
+	// maxArguments keeps clear of the kernel's limit on one environment variable.
+	maxArguments = 100 << 10
+)
+
+// ScheduleTrigger and the schedule make up the Trigger of a script's scheduled run.
+const ScheduleTrigger = "Schedule - "
+
+// RunOptions says how to start a run. The zero value works.
+type RunOptions struct {
+	// Arguments is split at white space, with double quotes to group. No shell sees it.
+	Arguments string
+	// Trigger says who asks, for the history.
+	Trigger string
+	// RefuseIfBusy fails with [ErrBusy] while another run is going or about to.
+	// Otherwise the new run waits its turn.
+	RefuseIfBusy bool
+}
+
+// Run enqueues a run of a triggered script or a command, and returns its job's ID.
+func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id errand.ID, err error) {
+	if ref, err = c.resolve(ctx, ref); err != nil {
+		return id, err
+	}
+	site, err := c.site(ctx)
+	switch {
+	case err != nil:
+		return id, err
+	case ref.Type == Continuous:
+		return id, badState("%q is continuous; it can be started and stopped", ref)
+	case site.Value.Stopped && ref.Type == Triggered:
+		return id, badState("%w", ErrAllStopped)
+	case len(options.Arguments) > maxArguments || strings.Contains(options.Arguments, "\x00"):
+		return id, invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
+	}
+	args, _ := json.Marshal(runArgs{options.Arguments}) // it has only a string
+	request, err := c.jobs.Request(ctx, ref.Kind(), args)
+	if err != nil {
+		return id, err
+	}
+	if options.Trigger != "" {
+		request = request.With(errand.Header(triggerHeader, options.Trigger))
+	}
+	if !options.RefuseIfBusy {
+		return c.jobs.Enqueue(ctx, request)
+	}
+	others, err := c.jobs.Find(ctx, errand.Filter{
+		Kinds: []string{ref.Kind()}, States: []errand.State{errand.Throttled, errand.Enqueued, errand.Running}, Limit: 1,
+	})
+	busy := len(others.Jobs) > 0
+	if err == nil && !busy {
+		id, err = c.jobs.Enqueue(ctx, request.With(errand.Unique(soleRun), errand.ReportDuplicate(&busy)))
+	}
+	if err == nil && busy {
+		return errand.ID{}, badState("%q: %w", ref, ErrBusy)
+	}
+	return id, err
+}
+
+// Run is a run of a triggered script or a command.
+type Run struct {
+	*errand.Job
+	// RunID is its WEBJOBS_RUN_ID: when it was enqueued, as 18 digits.
+	RunID string
+	// Trigger is the one given in [RunOptions], if any.
+	Trigger string
+	// Start and End are those of the last attempt. Each is zero until it has happened.
+	Start, End time.Time
+	// Server is where it ran, once it has ended.
+	Server string
+	// Aborted says that it ended with no verdict of its own: it was cancelled or
+	// skipped, or its server stopped or was lost.
+	Aborted bool
+	// Exit is nil unless the run has ended and its process was seen to.
+	Exit *Exit
+}
+
+// Exit is how a run's process ended. It is the result of the run's job.
+type Exit struct {
+	// Code is -1 if a signal ended it.
+	Code   int    `json:"exit_code"`
+	Signal string `json:"signal,omitzero"`
+	// Version is the digest of what ran.
+	Version string `json:"version,omitzero"`
+}
+
+// RunOf reads a script's job as a run.
+func RunOf(job *errand.Job) Run {
+	run := Run{Job: job, RunID: runID(job.ID), Trigger: job.Headers[triggerHeader]}
+	for _, event := range job.History {
+		if event.State == errand.Running {
+			run.Start, run.Server = event.Time, event.Server
+		}
+	}
+	if job.State == errand.Running {
+		run.Start, run.Server = job.Changed, ""
+	}
+	if job.State.Final() {
+		run.End = job.Changed
+		run.Aborted = job.DecodeResult(&run.Exit) != nil || job.State == errand.Cancelled
+	}
+	return run
+}
+
+// runID writes the time in a version 7 UUID as Kudu does, to a tenth of a millisecond.
+func runID(id errand.ID) string {
+	const fractionUnit = 256 * time.Nanosecond
+	head := binary.BigEndian.Uint64(id[:8])
+	fraction := min(time.Duration(head&0xfff)*fractionUnit, time.Millisecond-1)
+	t := time.UnixMilli(int64(head >> 16)).Add(fraction).UTC()
+	return fmt.Sprintf("%s%04d", t.Format("20060102150405"), t.Nanosecond()/100_000)
+}
+
+// History returns the latest runs of a triggered script or a command, newest
+// first. A limit of 0 is the site's HistorySize.
+func (c *Client) History(ctx context.Context, ref Ref, limit int) ([]Run, error) {
+	ref, err := c.resolve(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if ref.Type == Continuous {
+		return nil, badState("%q is continuous; its log has its starts and exits", ref)
+	}
+	site, err := c.site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return c.runs(ctx, ref, cmp.Or(limit, site.Value.history()))
+}
+
+func (c *Client) runs(ctx context.Context, ref Ref, limit int) ([]Run, error) {
+	page, err := c.jobs.Find(ctx, errand.Filter{Kinds: []string{ref.Kind()}, Limit: limit})
+	runs := make([]Run, len(page.Jobs))
+	for i, job := range page.Jobs {
+		runs[i] = RunOf(job)
+	}
+	slices.SortFunc(runs, func(a, b Run) int { return bytes.Compare(b.ID[:], a.ID[:]) })
+	return runs, err
+}

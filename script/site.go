@@ -1,0 +1,185 @@
+package script
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+const (
+	defaultHistory = 50
+	maxHistory     = 1000
+	// soleRun is the key by which a tick and a run by hand keep each other out.
+	soleRun = "run"
+)
+
+// Site holds the settings that apply to all scripts in a store. Where servers
+// disagree, the last to start wins.
+type Site struct {
+	// Zone is where schedules are read, by its IANA or Windows name. The default is UTC.
+	Zone string
+	// HistorySize is how many runs of each script are kept whatever their age.
+	// The default is 50, and the most 1,000.
+	HistorySize int
+	// RestartTime is the longest wait before a continuous script restarts. The default is a minute.
+	RestartTime time.Duration
+	// IdleTimeout ends a triggered run that prints nothing for so long. The default is none.
+	IdleTimeout time.Duration
+	// Stopped keeps all scripts from starting, and DisableSchedule only their scheduled runs.
+	Stopped, DisableSchedule bool
+}
+
+// SiteFromEnv reads the site settings of Azure WebJobs, usually with os.Getenv.
+// As there, a number that cannot be read means the default.
+func SiteFromEnv(getenv func(string) string) Site {
+	on := func(name string) bool { return getenv(name) == "1" || strings.EqualFold(getenv(name), "true") }
+	number := func(name string) (time.Duration, bool) {
+		n, err := strconv.ParseInt(strings.TrimSpace(getenv(name)), 10, 32)
+		return time.Duration(max(n, 0)), err == nil
+	}
+	site := Site{Zone: getenv("WEBSITE_TIME_ZONE"), Stopped: on("WEBJOBS_STOPPED"), DisableSchedule: on("WEBJOBS_DISABLE_SCHEDULE")}
+	if n, ok := number("WEBJOBS_HISTORY_SIZE"); ok {
+		site.HistorySize = int(n)
+	}
+	if n, ok := number("WEBJOBS_RESTART_TIME"); ok {
+		site.RestartTime = max(n*time.Second, 100*time.Millisecond)
+	}
+	if n, ok := number("WEBJOBS_IDLE_TIMEOUT"); ok {
+		site.IdleTimeout = 2 * n * time.Second // Kudu in fact waits twice the setting
+	}
+	return site
+}
+
+func (s *Site) history() int { return min(cmp.Or(max(s.HistorySize, 0), defaultHistory), maxHistory) }
+
+// siteState is in the store, so that a deploy from anywhere publishes the same kind and schedule.
+type siteState struct {
+	Site
+	OnEnd string `json:",omitzero"` // a kind
+}
+
+func (c *Client) site(ctx context.Context) (records.Typed[siteState], error) {
+	return records.LoadOrReset[siteState](ctx, c.store, siteKey)
+}
+
+func (c *Client) changeSite(ctx context.Context, edit func(*siteState)) (changed bool, err error) {
+	err = records.UntilSettled(ctx, func() error {
+		site, err := c.site(ctx)
+		before := site.Value
+		edit(&site.Value)
+		if changed = site.Value != before; err != nil || !changed {
+			return err
+		}
+		return c.announce(ctx, store.Change{PutRecords: []store.Record{site.Encoded()}})
+	})
+	return changed, err
+}
+
+// SetOnEnd has a job of the given kind enqueued at the end of each run of a
+// triggered script that is enqueued from now on. It holds until it is set to nil.
+func (c *Client) SetOnEnd(ctx context.Context, kind *errand.Kind[errand.Alert]) error {
+	name := ""
+	if kind != nil {
+		name = kind.Name()
+	}
+	if changed, err := c.changeSite(ctx, func(s *siteState) { s.OnEnd = name }); err != nil || !changed {
+		return err
+	}
+	all, err := records.LoadAll[definition](ctx, c.store, scriptPrefix+string(Triggered)+"/")
+	for _, def := range all {
+		if def.Value.Current != nil {
+			err = errors.Join(err, c.publish(ctx, def.Value.Ref))
+		}
+	}
+	return err
+}
+
+// A policy is all that decides a kind's defaults.
+type policy struct {
+	retries, history int
+	timeout          time.Duration
+	onEnd            string
+	parallel         bool
+}
+
+func (d *definition) policy(site *siteState) policy {
+	s := &d.Current.Settings
+	return policy{retries: s.Retries, history: site.history(), timeout: s.Timeout, onEnd: site.OnEnd}
+}
+
+func (p policy) kind(ref Ref) (*errand.Kind[json.RawMessage], error) {
+	options := []errand.Option{errand.KeepLast(p.history), errand.Timeout(p.timeout), errand.Retries(p.retries)}
+	if p.retries == 0 {
+		options = append(options, errand.AtMostOnce())
+	}
+	if !p.parallel {
+		options = append(options, errand.Limit(ref.Kind(), 1))
+	}
+	if p.onEnd != "" {
+		alert, err := errand.NewKind[errand.Alert](p.onEnd)
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, errand.OnEnd(alert))
+	}
+	return errand.NewKind[json.RawMessage](ref.Kind(), options...)
+}
+
+// publish brings a script's kind and schedule into line with its record. They
+// are separate writes, so it looks again afterwards: whoever writes last has then
+// seen the latest record. Servers do the same, in case a deployer dies midway.
+func (c *Client) publish(ctx context.Context, ref Ref) error {
+	if ref.Type != Triggered {
+		return nil
+	}
+	for published := [2]int64{-1}; ; {
+		def, badDef := records.Load[definition](ctx, c.store, scriptKey(ref))
+		site, badSite := c.site(ctx)
+		seen := [2]int64{def.Record.Version, site.Record.Version}
+		err := cmp.Or(badDef, badSite)
+		if err == nil && seen == published {
+			return nil
+		}
+		if published = seen; err == nil {
+			err = c.publishOnce(ctx, ref, &def.Value, &site.Value)
+		}
+		if err != nil {
+			return fmt.Errorf("publishing the kind and schedule of %q: %w", ref, err)
+		}
+	}
+}
+
+func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site *siteState) error {
+	if def.Current != nil {
+		kind, err := def.policy(site).kind(ref)
+		if err == nil {
+			err = kind.Publish(ctx, c.jobs)
+		}
+		if err != nil {
+			return err
+		}
+		if s := &def.Current.Settings; s.Schedule != "" {
+			schedule := errand.Schedule{
+				Name: ref.Kind(), Spec: cronSpec(s.Schedule), Zone: cmp.Or(s.Zone, site.Zone),
+				Request: kind.With(json.RawMessage("{}"), errand.Unique(soleRun), errand.Header(triggerHeader, ScheduleTrigger+s.Schedule)),
+			}
+			if site.Stopped || site.DisableSchedule {
+				schedule.End = time.Unix(1, 0) // deleting it would forget a pause
+			}
+			return c.jobs.SetSchedule(ctx, schedule)
+		}
+	}
+	if err := c.jobs.DeleteSchedule(ctx, ref.Kind()); !errors.Is(err, errand.ErrNotFound) {
+		return err
+	}
+	return nil
+}

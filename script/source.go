@@ -1,0 +1,92 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/errand/errand/script/internal/bundle"
+)
+
+// MaxBundle is the most bytes that a script's files may have, packed or unpacked.
+const MaxBundle = bundle.MaxBytes
+
+// Source is the files of a deploy.
+type Source struct {
+	// with passes the files to use, and frees what it took for them afterwards.
+	with func(use func(*bundle.Bundle) error) error
+}
+
+// Path is a folder, a file whose name ends in .zip, or any other single file.
+func Path(name string) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		info, err := os.Stat(name)
+		switch {
+		case err != nil:
+			return invalid("%w", err)
+		case info.IsDir():
+			b, err := bundle.FromFolder(name)
+			if err != nil {
+				return invalid("%w", err)
+			}
+			return use(b)
+		case !info.Mode().IsRegular():
+			return invalid("%q is not a file or a folder", name)
+		}
+		file, err := os.Open(name)
+		if err != nil {
+			return invalid("%w", err)
+		}
+		defer file.Close()
+		return useFile(filepath.Base(name), file, info.Size(), use)
+	}}
+}
+
+// File is an upload: an archive if its name ends in .zip, and otherwise one
+// file. Folders in the name are dropped.
+func File(name string, content io.Reader) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		return withTempFile(func(file *os.File) error {
+			size, err := io.Copy(file, io.LimitReader(content, MaxBundle+1))
+			if err != nil {
+				return fmt.Errorf("receiving the file: %w", err)
+			}
+			return useFile(path.Base(strings.ReplaceAll(name, `\`, "/")), file, size, use)
+		})
+	}}
+}
+
+// Zip is an uploaded archive.
+func Zip(content io.Reader) Source { return File(".zip", content) }
+
+func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bundle) error) (err error) {
+	var b *bundle.Bundle
+	switch {
+	case size > MaxBundle:
+		err = bundle.ErrTooLarge
+	case strings.EqualFold(path.Ext(name), ".zip"):
+		b, err = bundle.FromZip(content, size)
+	case name == ".":
+		err = errors.New("the file has no name")
+	default:
+		b, err = bundle.FromFile(name, content, size)
+	}
+	if err != nil {
+		return invalid("%w", err)
+	}
+	return use(b)
+}
+
+func withTempFile(use func(*os.File) error) error {
+	file, err := os.CreateTemp("", "errand-bundle-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	return use(file)
+}

@@ -1,0 +1,247 @@
+package script
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/records"
+)
+
+// Status is what a server is doing with a script. The names are Kudu's, where it has one.
+type Status string
+
+// The statuses. Only a continuous script has those after Ready.
+const (
+	Unable           Status = "Unable" // the Problem says why
+	Ready            Status = "Ready"
+	Initializing     Status = "Initializing"
+	Starting         Status = "Starting"
+	Running          Status = "Running"
+	PendingRestart   Status = "PendingRestart"
+	InactiveInstance Status = "InactiveInstance" // another server has the single instance
+	Stopping         Status = "Stopping"
+	Stopped          Status = "Stopped" // and no process is left
+)
+
+// ServerStatus is a script's state on one live server.
+type ServerStatus struct {
+	Server string
+	Status Status
+	Since  time.Time
+	// Problem says why the server cannot run the script.
+	Problem string `json:",omitzero"`
+	// Warning tells of a setting that the server cannot honour.
+	Warning string `json:",omitzero"`
+	// Digest is that of the version that the server has taken up.
+	Digest string `json:",omitzero"`
+	// Restarts counts a continuous script's exits since it was last started or
+	// deployed, and LastExit tells of the latest.
+	Restarts int    `json:",omitzero"`
+	LastExit string `json:",omitzero"`
+}
+
+// Info is a script and its state.
+type Info struct {
+	Ref
+	// Current is nil for a command, and for a watched folder that has never been
+	// fit to deploy.
+	Current, Previous *Version
+	// Command is the line of a command.
+	Command string
+	// Stopped says that someone stopped it, or paused its schedule.
+	Stopped bool
+	// Status sums up Servers: the one that is furthest along.
+	Status  Status
+	Servers []ServerStatus
+	// Runnable says that a live server can run it.
+	Runnable bool
+	// Problems are what needs attention. See also the version's Warnings.
+	Problems []string
+	// Schedule is nil if it has none.
+	Schedule *errand.ScheduleInfo
+	// LastRun is the run that changed last, if there is one.
+	LastRun *Run
+}
+
+// A presence is what a runner tells the others. Its record expires if it dies.
+type presence struct {
+	Name    string
+	Folder  string                 `json:",omitzero"` // the one that it watches, as offers name it
+	Scripts map[string]scriptState // by key
+	Watched map[string]watchedState
+}
+
+type scriptState struct {
+	Ref Ref
+	ServerStatus
+	Command string `json:",omitzero"`
+}
+
+type watchedState struct {
+	Ref     Ref
+	Problem string `json:",omitzero"`
+}
+
+func (c *Client) presences(ctx context.Context) (live []presence, err error) {
+	now, err := c.store.Now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all, err := records.LoadAll[presence](ctx, c.store, presencePrefix)
+	for _, p := range all {
+		if p.Record.Due > now {
+			live = append(live, p.Value)
+		}
+	}
+	slices.SortStableFunc(live, func(a, b presence) int { return cmp.Compare(a.Name, b.Name) })
+	return live, err
+}
+
+// List returns all scripts and the commands of live servers, by type and name.
+// It includes watched folders that could not be deployed.
+func (c *Client) List(ctx context.Context) ([]Info, error) {
+	defs, err := records.LoadAll[definition](ctx, c.store, scriptPrefix)
+	if err != nil {
+		return nil, err
+	}
+	return c.describe(ctx, defs, func(Ref) bool { return true })
+}
+
+// Get returns one of the scripts that [Client.List] does.
+func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
+	ref, err := c.resolve(ctx, ref)
+	if err != nil && !errors.Is(err, errand.ErrNotFound) {
+		return Info{}, err
+	}
+	var defs []records.Typed[definition]
+	if err == nil {
+		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
+		if err != nil {
+			return Info{}, err
+		}
+		if def.Exists() {
+			defs = append(defs, def)
+		}
+	}
+	infos, err := c.describe(ctx, defs, func(other Ref) bool { return other.key() == Ref{ref.Name, cmp.Or(ref.Type, other.Type)}.key() })
+	if err != nil || len(infos) == 0 {
+		return Info{}, cmp.Or(err, notFound(ref))
+	}
+	return infos[0], nil
+}
+
+func (c *Client) describe(ctx context.Context, defs []records.Typed[definition], wanted func(Ref) bool) (list []Info, err error) {
+	servers, badServers := c.presences(ctx)
+	site, badSite := c.site(ctx)
+	if err := cmp.Or(badServers, badSite); err != nil {
+		return nil, err
+	}
+	infos := map[string]*Info{}
+	for _, def := range defs {
+		info := newInfo(&def, &site.Value)
+		infos[info.key()] = info
+	}
+	for _, p := range servers {
+		p.addTo(infos, wanted)
+	}
+	for _, key := range slices.Sorted(maps.Keys(infos)) {
+		info := infos[key]
+		info.sumUp(len(servers))
+		if err := c.addRuns(ctx, info); err != nil {
+			return nil, err
+		}
+		list = append(list, *info)
+	}
+	return list, nil
+}
+
+func newInfo(def *records.Typed[definition], site *siteState) *Info {
+	d := &def.Value
+	if d.Current == nil {
+		return &Info{Ref: refOfKey(def.Record.Key), Problems: []string{"its record in the store is damaged; deploy it again"}}
+	}
+	info := &Info{Ref: d.Ref, Current: &d.Current.Version, Stopped: d.Stopped}
+	if d.Previous != nil {
+		info.Previous = &d.Previous.Version
+	}
+	if site.Stopped {
+		info.problem("%v", ErrAllStopped)
+	} else if site.DisableSchedule && d.Current.Settings.Schedule != "" {
+		info.problem("its schedule is off, by WEBJOBS_DISABLE_SCHEDULE")
+	}
+	return info
+}
+
+func (p *presence) addTo(infos map[string]*Info, wanted func(Ref) bool) {
+	for key, state := range p.Scripts {
+		if infos[key] == nil && state.Ref.Type == Declared && wanted(state.Ref) {
+			infos[key] = &Info{Ref: state.Ref, Command: state.Command}
+		}
+		if info := infos[key]; info != nil {
+			info.Servers = append(info.Servers, state.ServerStatus)
+		}
+	}
+	for key, state := range p.Watched {
+		if state.Problem != "" && wanted(state.Ref) {
+			infos[key] = cmp.Or(infos[key], &Info{Ref: state.Ref})
+			infos[key].problem("the folder on %s cannot be deployed: %s", p.Name, state.Problem)
+		}
+	}
+}
+
+func (i *Info) problem(format string, args ...any) {
+	i.Problems = append(i.Problems, fmt.Sprintf(format, args...))
+}
+
+func (i *Info) sumUp(servers int) {
+	for _, status := range []Status{Running, Stopping, Starting, PendingRestart, Initializing, InactiveInstance, Stopped, Ready, Unable} {
+		if slices.ContainsFunc(i.Servers, func(s ServerStatus) bool { return s.Status == status }) {
+			i.Status, i.Runnable = status, status != Unable
+			break
+		}
+	}
+	switch {
+	case i.Status != "":
+	case i.Current == nil:
+		i.Status = Unable
+	case servers == 0:
+		i.Status = Unable
+		i.problem("no server that runs scripts is up")
+	default: // they have yet to hear of it
+		i.Status = Initializing
+	}
+	for _, s := range i.Servers {
+		if !i.Runnable {
+			i.problem("no server can run it; on %s, %s", s.Server, s.Problem)
+		}
+		if s.Warning != "" {
+			i.problem("on %s, %s", s.Server, s.Warning)
+		}
+		if s.Status == PendingRestart && s.Restarts >= crashLoop {
+			i.problem("on %s it has exited %d times, last with %s", s.Server, s.Restarts, s.LastExit)
+		}
+	}
+}
+
+func (c *Client) addRuns(ctx context.Context, info *Info) error {
+	if info.Type == Continuous {
+		return nil
+	}
+	switch schedule, err := c.jobs.Schedule(ctx, info.Kind()); {
+	case err == nil:
+		info.Schedule, info.Stopped = &schedule, schedule.Paused
+	case !errors.Is(err, errand.ErrNotFound):
+		return err
+	}
+	runs, err := c.runs(ctx, info.Ref, 1)
+	if len(runs) > 0 {
+		info.LastRun = &runs[0]
+	}
+	return err
+}

@@ -1,0 +1,104 @@
+package script
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/records"
+)
+
+// runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
+func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage) error {
+	def, err := r.currentDefinition(ctx, ref)
+	if err != nil {
+		return err
+	}
+	site := r.site.Load()
+	if site.Stopped {
+		return errand.Permanent(ErrAllStopped)
+	}
+	if err := r.canRun(def.Current); err != nil {
+		return fmt.Errorf("%s cannot run the version just deployed: %w", r.config.Name, err)
+	}
+	return r.runJob(ctx, &launch{
+		ref: def.Ref, settings: &def.Current.Settings, release: def.Current,
+		arguments: argumentsOf(args), input: append(args[:len(args):len(args)], '\n'),
+	})
+}
+
+// currentDefinition waits out a store outage, which would otherwise spend the run's only attempt.
+func (r *Runner) currentDefinition(ctx context.Context, ref Ref) (*definition, error) {
+	for {
+		limited, cancel := context.WithTimeout(ctx, storePatience)
+		def, err := r.client.definition(limited, ref)
+		cancel()
+		switch {
+		case err == nil:
+			return &def.Value, nil
+		case errors.Is(err, errand.ErrNotFound):
+			return nil, errand.Permanent(errDeleted)
+		case errors.Is(err, records.ErrDamaged) || !sleep(ctx, pollEvery):
+			return nil, err
+		}
+	}
+}
+
+// runJob runs a launch as the attempt of a job.
+func (r *Runner) runJob(ctx context.Context, l *launch) error {
+	attempt, log := errand.Current(ctx), errand.Logger(ctx).Handler()
+	l.log = func(level slog.Level, text string) {
+		_ = log.Handle(ctx, slog.NewRecord(time.Now(), level, text, 0))
+	}
+	l.report = func(s Status) { l.log(LevelSystem, "Status changed to "+string(s)) }
+	l.idle, l.idleKey = idleLimit(l.ref, l.settings, &r.site.Load().Site)
+	tick := ""
+	if !attempt.Tick.IsZero() {
+		tick = attempt.Tick.UTC().Format(time.RFC3339)
+	}
+	l.env = []string{
+		"WEBJOBS_TYPE=" + string(Triggered),
+		"WEBJOBS_RUN_ID=" + runID(attempt.ID),
+		"WEBSITE_TRIGGERED_JOB_RUNNING_" + l.ref.Name + "=true",
+		"ERRAND_JOB_ID=" + attempt.ID.String(),
+		fmt.Sprint("ERRAND_ATTEMPT=", attempt.Attempt),
+		"ERRAND_TICK=" + tick,
+	}
+	abort := make(chan struct{})
+	l.abort = abort
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), errand.ErrLeaseLost) {
+			close(abort)
+		}
+	})()
+
+	l.report(Initializing)
+	exit, err := r.execute(ctx, l)
+	var result *Exit
+	if exit != nil {
+		if result = (&Exit{Code: exit.Code, Signal: exit.Signal}); l.release != nil {
+			result.Version = l.release.Digest
+		}
+	}
+	if err == nil || ctx.Err() == nil || errors.Is(err, errand.ErrTimeout) { // a run without a result is Aborted
+		_ = errand.SetResult(ctx, result) // it is small and plain
+	}
+	switch {
+	case errors.Is(err, errand.ErrTimeout) && l.ref.Type == Declared:
+		err = errors.New("the limit set by timeout in the command's config")
+	case errors.Is(err, errand.ErrTimeout):
+		err = errors.New("the limit set by timeout in " + settingsFile)
+	case err == nil && exit.Code != 0:
+		err = errors.New(exit.String())
+	case err == nil:
+		l.report("Success")
+		return nil
+	}
+	l.report("Failed")
+	l.log(LevelFailure, "Job failed due to "+reason(err))
+	return err
+}

@@ -1,0 +1,179 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/store"
+)
+
+// A watcher deploys the scripts of a folder. It polls, since network shares and
+// containers' mounts send no events, and acts on a change once two looks agree.
+type watcher struct {
+	*Runner
+	origin string // names the folder among those of all servers
+	seen   map[Ref]*watched
+	looked bool
+}
+
+// watched holds fingerprints of a script's folder; 0 is absent.
+type watched struct{ last, handled uint64 }
+
+func (w *watcher) run(ctx context.Context) {
+	const restFactor = 20 // a huge tree gets at most a twentieth of a core
+	for rest := pollEvery; sleep(ctx, rest); {
+		rest = max(2*pollEvery, restFactor*w.look(ctx))
+	}
+}
+
+// look returns how long it took to list the files.
+func (w *watcher) look(ctx context.Context) time.Duration {
+	started := time.Now()
+	found, err := w.scan()
+	took := time.Since(started)
+	w.health.Report("reading the folder of scripts", err)
+	if err != nil || !w.looked && !w.call(ctx, "reading scripts", w.recall) {
+		return took
+	}
+	for ref := range found {
+		if w.seen[ref] == nil {
+			w.seen[ref] = &watched{}
+		}
+	}
+	for ref, state := range w.seen {
+		now := found[ref]
+		steady := now == state.last || !w.looked
+		if state.last = now; !steady || now == state.handled && now != 0 {
+			continue
+		}
+		if now == 0 {
+			err = w.withdraw(ctx, ref, found)
+		} else {
+			err = w.offer(ctx, ref)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		if w.health.Report("deploying from the folder of scripts", err); err != nil {
+			continue
+		}
+		if state.handled = now; now == 0 {
+			delete(w.seen, ref)
+		}
+	}
+	w.looked = true
+	return took
+}
+
+// recall finds what this folder deployed before a restart, and may since have lost.
+func (w *watcher) recall(ctx context.Context) error {
+	defs, err := records.LoadAll[definition](ctx, w.client.store, scriptPrefix)
+	for _, def := range defs {
+		if def.Value.dropOffer(w.origin) {
+			w.seen[def.Value.Ref] = &watched{}
+		}
+	}
+	return err
+}
+
+func (w *watcher) path(ref Ref) string {
+	return filepath.Join(w.config.Folder, string(ref.Type), ref.Name)
+}
+
+func (w *watcher) scan() (map[Ref]uint64, error) {
+	if _, err := os.Stat(w.config.Folder); err != nil {
+		return nil, err // more likely a lost mount than the wish to delete everything
+	}
+	found := map[Ref]uint64{}
+	for _, t := range []Type{Triggered, Continuous} {
+		entries, err := os.ReadDir(w.path(Ref{Type: t}))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, e := range entries {
+			ref := Ref{e.Name(), t}
+			if info, err := os.Stat(w.path(ref)); err == nil && info.IsDir() && !strings.HasPrefix(ref.Name, ".") && !bundle.Litter(ref.Name) {
+				found[ref] = fingerprint(w.path(ref))
+			}
+		}
+	}
+	return found, nil
+}
+
+func fingerprint(dir string) uint64 {
+	hash := fnv.New64a()
+	err := bundle.Walk(dir, func(name string, info fs.FileInfo) error {
+		fmt.Fprintln(hash, name, info.Mode(), info.Size(), info.ModTime().UnixNano())
+		return nil
+	})
+	fmt.Fprint(hash, err) // the deploy will report it
+	return hash.Sum64() | 1
+}
+
+// offer returns an error only if trying again may help.
+func (w *watcher) offer(ctx context.Context, ref Ref) error {
+	state, log := watchedState{Ref: ref}, w.config.Logger.With("script", ref.String())
+	switch d, err := w.client.deploy(ctx, ref, Path(w.path(ref)), w.origin, ""); {
+	case errors.Is(err, errand.ErrInvalid):
+		state.Problem = reason(err)
+		log.Error("errand: a script's folder cannot be deployed", "error", state.Problem)
+	case err != nil:
+		return err
+	case d.Changed:
+		log.Info("errand: deployed a script", "entry", d.Entry)
+		for _, warning := range d.Warnings {
+			log.Warn("errand: " + warning)
+		}
+	}
+	w.editPresence(func(p *presence) { p.Watched[ref.key()] = state })
+	return nil
+}
+
+// withdraw removes a script whose folder has gone, unless its version came from
+// elsewhere than a folder or another live server's folder has it. Its runs stay.
+func (w *watcher) withdraw(ctx context.Context, ref Ref, found map[Ref]uint64) error {
+	for other := range found {
+		if other.key() == ref.key() {
+			return nil // only its case has changed
+		}
+	}
+	c := w.client
+	w.editPresence(func(p *presence) { delete(p.Watched, ref.key()) })
+	// Of two servers that lose a folder together, the later must see that the other has.
+	if err := w.writePresence(ctx); err != nil {
+		return err
+	}
+	servers, err := c.presences(ctx)
+	if err != nil {
+		return err
+	}
+	elsewhere := slices.ContainsFunc(servers, func(p presence) bool {
+		_, has := p.Watched[ref.key()]
+		return has && p.Folder != w.origin
+	})
+	return records.UntilSettled(ctx, func() error {
+		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
+		switch {
+		case err != nil || !def.Value.dropOffer(w.origin):
+			return err
+		case elsewhere || def.Value.Current.Folder == "":
+			return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}})
+		}
+		if err := c.announce(ctx, removal(ref, &def)); err != nil {
+			return err
+		}
+		w.config.Logger.Info("errand: removed a script whose folder has gone", "script", ref.String())
+		return c.publish(ctx, ref)
+	})
+}
