@@ -1,6 +1,7 @@
 package errand
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,9 +124,9 @@ func (s *Server) Run(ctx context.Context) error {
 
 // Drain is Run until nothing is due and nothing that this server could start is
 // left, children and retries without a wait included. Jobs for later stay.
-// It applies the config's Retention once.
+// It applies the config's Retention once. If ctx ends first, it returns ctx's error.
 func (s *Server) Drain(ctx context.Context) error {
-	return s.run(ctx, func(w *worker.Server) error {
+	err := s.run(ctx, func(w *worker.Server) error {
 		working, stop := context.WithCancel(ctx)
 		idle := make(chan error, 1)
 		go func() {
@@ -135,6 +136,7 @@ func (s *Server) Drain(ctx context.Context) error {
 		err := w.Run(working)
 		return errors.Join(err, <-idle)
 	})
+	return cmp.Or(err, ctx.Err())
 }
 
 func (s *Server) run(ctx context.Context, work func(*worker.Server) error) error {

@@ -36,7 +36,8 @@ func Secrets[T any]() []string {
 const mask = `"********"`
 
 // Mask hides the values of the named members, at any depth and in any case, as
-// the decoder would match them. All other bytes stay as they are.
+// the decoder would match them. All other bytes stay as they are. Text that is
+// not JSON is hidden whole.
 func Mask(data []byte, names []string) []byte {
 	if len(names) == 0 {
 		return data
@@ -70,7 +71,7 @@ func Mask(data []byte, names []string) []byte {
 		}
 		return err
 	}
-	if scan() != nil {
+	if !json.Valid(data) || scan() != nil {
 		return []byte(mask)
 	}
 	return append(out, data[copied:]...)
