@@ -117,26 +117,28 @@ func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
 		}
 	}
 	for batch := range suspects {
-		if parent := tx.cycle(batch, heldUp); parent != none {
+		if parent := tx.cycle(blocked{job: batch}, heldUp); parent != none {
 			return Refuse(ErrInvalid, "a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", Show(batch.ID), Show(parent))
 		}
 	}
 	return nil
 }
 
-// cycle returns a job that will hold batch up and cannot end before it, if any.
-func (tx *txn) cycle(batch *Job, heldUp map[store.ID]map[*Job]bool) store.ID {
-	type blocked struct {
-		job   *Job
-		start bool // it cannot even start, so neither can its members
-	}
+// blocked is a job that cannot end yet.
+type blocked struct {
+	job   *Job
+	start bool // it cannot even start, so neither can its members
+}
+
+// cycle returns a job that is about to hold another up and cannot end before it, if any.
+func (tx *txn) cycle(from blocked, heldUp map[store.ID]map[*Job]bool) store.ID {
 	seen := map[store.ID]bool{}
-	for queue := []blocked{{job: batch}}; len(queue) > 0; queue = queue[1:] {
+	for queue := []blocked{from}; len(queue) > 0; queue = queue[1:] {
 		b := queue[0]
 		if start, ok := seen[b.job.ID]; ok && (start || !b.start) {
 			continue
 		}
-		if seen[b.job.ID] = b.start; heldUp[b.job.ID][batch] {
+		if seen[b.job.ID] = b.start; heldUp[b.job.ID][from.job] {
 			return b.job.ID
 		}
 		// The guard stops two calls from closing a cycle between them.
@@ -153,7 +155,45 @@ func (tx *txn) cycle(batch *Job, heldUp map[store.ID]map[*Job]bool) store.ID {
 			}
 		}
 	}
+	// An unresolved member has no edge from its batch yet.
+	for id, waiting := range heldUp {
+		for j := tx.peek(id); j != nil && waiting[from.job]; j = tx.peek(j.Batch) {
+			if seen[j.ID] {
+				return id
+			}
+		}
+	}
 	return none
+}
+
+// cyclic stands in for a parent that turned out to wait for its own child.
+var cyclic = store.ID{1}
+
+// breakLateCycles is for a job that gets its edges after others began to wait for it.
+func (tx *txn) breakLateCycles(j *Job) {
+	if j.HasChildren {
+		tx.breakCycles(j, j.Parents)
+	}
+}
+
+// breakCycles is for parents that no call could check, since a key put them in
+// place or the child was unresolved. A child that would wait for itself is skipped.
+func (tx *txn) breakCycles(child *Job, parents []Parent) {
+	heldUp := map[store.ID]map[*Job]bool{}
+	for _, p := range parents {
+		if parent := tx.peek(p.ID); parent != nil && parent.State != Succeeded {
+			heldUp[p.ID] = map[*Job]bool{child: true}
+		}
+	}
+	for len(heldUp) > 0 {
+		id := tx.cycle(blocked{child, true}, heldUp)
+		i := slices.IndexFunc(parents, func(p Parent) bool { return p.ID == id })
+		if i < 0 {
+			return
+		}
+		parents[i] = Parent{ID: cyclic, When: OnTurn}
+		delete(heldUp, id)
+	}
 }
 
 // peekChildren returns all of j's children, without guarding the commit by them.

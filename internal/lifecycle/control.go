@@ -150,7 +150,7 @@ func (tx *txn) act(action Action, j *Job, by string, copyID store.ID) (store.ID,
 		tx.cancel(j, "cancelled"+by)
 	case Requeue:
 		if j.State == Succeeded && !j.IsBatch {
-			return tx.copyJob(j, copyID)
+			return tx.copyJob(j, copyID, "requeued"+by)
 		}
 		return j.ID, tx.requeue(j, "requeued"+by)
 	case RunNow:
@@ -162,11 +162,9 @@ func (tx *txn) act(action Action, j *Job, by string, copyID store.ID) (store.ID,
 	case Delete:
 		j.Erasing, j.changed = true, true
 		tx.forgetKeys(j)
-		if j.State.Ended() {
+		if tx.cancel(j, "deleted"+by); j.State.Ended() {
 			j.kept, j.Due = true, tx.now
 			tx.expire([]*Job{j})
-		} else {
-			tx.cancel(j, "deleted"+by)
 		}
 	}
 	return j.ID, nil
@@ -196,7 +194,7 @@ func (tx *txn) requeue(j *Job, reason string) error {
 
 // copyJob enqueues a job like j. Its parents come along, since its handler may
 // read their results, but its batch and its schedule are done with it.
-func (tx *txn) copyJob(j *Job, id store.ID) (store.ID, error) {
+func (tx *txn) copyJob(j *Job, id store.ID, reason string) (store.ID, error) {
 	if holder := tx.keyHolder(j); holder != none && holder != j.ID {
 		return j.ID, Refuse(ErrState, "job %s holds the key of job %s", Show(holder), Show(j.ID))
 	}
@@ -209,7 +207,8 @@ func (tx *txn) copyJob(j *Job, id store.ID) (store.ID, error) {
 	c.Parents = slices.DeleteFunc(slices.Clone(j.Parents), func(p Parent) bool { return !p.Declared() })
 	tx.retakeKeys(c)
 	tx.add(c)
-	tx.place(c, none)
+	tx.linkParents(c)
+	tx.advance(c, reason)
 	return id, nil
 }
 

@@ -278,6 +278,7 @@ func (tx *txn) resolve(j *Job) {
 		tx.resolve(batch)
 	}
 	j.Unresolved = false
+	tx.breakLateCycles(j)
 	tx.place(j, tx.takeKeys(j))
 }
 

@@ -64,20 +64,40 @@ func (j *Job) parentIDs() []store.ID {
 	return all
 }
 
-// judge brings p.Met up to date, and says why the condition cannot hold if so.
-func (tx *txn) judge(child *Job, p *Parent) (broken string) {
+// meantParent returns p, or the job that has taken its place: the one that it
+// turned out to repeat, or the run before it if it ended without having its turn.
+func (tx *txn) meantParent(child *Job, p Parent) Parent {
 	parent := tx.job(p.ID)
 	if parent != nil && parent.DuplicateOf != none && p.Declared() {
-		// The child meant the job that its parent turned out to repeat.
+		meant := []Parent{{ID: parent.DuplicateOf, When: p.When}}
+		tx.breakCycles(child, meant)
+		return meant[0]
+	}
+	for p.When == OnTurn && !p.Met && parent != nil && parent.State.Ended() {
+		i := slices.IndexFunc(parent.Parents, func(q Parent) bool { return q.When == OnTurn && !q.Met })
+		if i < 0 {
+			break
+		}
+		p = parent.Parents[i]
+		parent = tx.job(p.ID)
+	}
+	return p
+}
+
+// judge brings p.Met up to date, and says why the condition cannot hold if so.
+func (tx *txn) judge(child *Job, p *Parent) (broken string) {
+	if meant := tx.meantParent(child, *p); meant.ID != p.ID {
 		tx.deletePrefix(edgeKey(p.ID, child.ID), true)
-		linked := slices.Contains(child.parentIDs(), parent.DuplicateOf)
-		p.ID, child.changed = parent.DuplicateOf, true
-		if parent = tx.job(p.ID); parent != nil && !linked {
+		if parent := tx.job(meant.ID); parent != nil && !slices.Contains(child.parentIDs(), meant.ID) {
 			tx.link(parent, child)
 		}
+		*p, child.changed = meant, true
 	}
+	parent := tx.job(p.ID)
 	met := false
 	switch {
+	case p.ID == cyclic:
+		broken = "one of its parents turned out to wait for it: it is a cycle"
 	case parent == nil:
 		if met = p.Met || p.When == OnTurn; !met {
 			broken = fmt.Sprintf("its parent %s does not exist", Show(p.ID))

@@ -69,10 +69,11 @@ func (tx *txn) failJob(j *Job, reason, stack string) {
 
 // cancel ends an unfinished job, or asks for its end where that takes time.
 func (tx *txn) cancel(j *Job, reason string) {
-	if j.Unresolved {
-		j.Unresolved = false
+	if j.Unresolved && !j.Erasing {
+		tx.breakLateCycles(j)
 		tx.linkParents(j) // a requeue will need them
 	}
+	j.Unresolved = false
 	switch {
 	case j.State.Ended() || j.Cancelling != "":
 	case j.State == Running:
@@ -98,7 +99,7 @@ func (tx *txn) revive(j *Job, reason string) error {
 	}
 	tx.countMember(j, -1)
 	j.Failures, j.Losses, j.Error, j.Result, j.Progress, j.SkippedBy = 0, 0, "", nil, Progress{}, none
-	j.State = 0 // so that whichever state comes next is recorded
+	j.State = Retrying // which advance never enters, so that it records the one that comes next
 	tx.tell(j)
 	tx.advance(j, reason)
 	return nil
