@@ -88,6 +88,12 @@ func (h *Handler) beginBulk(ctx context.Context, name string, f filter, ids []er
 	case len(ids) == 0 && f.empty():
 		return a, nil, invalid("the filter is empty and would select every job; name their states to mean that")
 	}
+	// An unset variable in a script must not widen the action.
+	for param, values := range callerOf(ctx).url.Query() {
+		if param != "cursor" && slices.Contains(values, "") {
+			return a, nil, invalid(param + " is empty; leave it out to mean any")
+		}
+	}
 	copies := len(ids) > 0 || len(s.States) > 0
 	s.IDs, s.States = ids, slices.DeleteFunc(slices.Clone(a.states), func(state errand.State) bool {
 		return !allows(s.States, state) || name == "requeue" && state == errand.Succeeded && !copies

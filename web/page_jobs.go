@@ -61,7 +61,7 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 		p.More, p.Partial = withQuery("jobs", with(query, "cursor", s.cursor())), len(p.Jobs) < pageSize
 	}
 	// A search reads many jobs, so it is not repeated unasked.
-	fr.Live = f.Text+f.Group == "" && !p.Partial
+	fr.Live = f.countable() || f.Text+f.Group == "" && !p.Partial
 	p.Narrowed = len(with(query, "state", "")) > 0
 	if p.Query = query.Encode(); f.empty() {
 		p.Query = url.Values{"state": convert(errand.States(), func(s errand.State) string { return string(s) })}.Encode()

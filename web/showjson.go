@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"html/template"
+	"regexp"
 	"strings"
 )
 
@@ -12,6 +13,13 @@ type shownJSON struct {
 	HTML    template.HTML
 	Size    int
 	Clipped bool
+}
+
+var spanTag = regexp.MustCompile(`<[^>]*>`)
+
+// Plain returns the escaped text with no colours, for a text area.
+func (s shownJSON) Plain() template.HTML {
+	return template.HTML(spanTag.ReplaceAllString(string(s.HTML), ""))
 }
 
 // showJSON works on the text and decodes nothing, so numbers keep their digits.

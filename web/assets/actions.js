@@ -52,7 +52,7 @@ const bulkWords = {
   requeue: ["Requeued", "Failed and cancelled jobs run again. A succeeded one is copied."],
   run: ["Started", "Scheduled and retrying jobs stop waiting for their time."],
   cancel: ["Cancelled", "Unfinished jobs end, and running ones are told to stop."],
-  delete: ["Deleted", "They are erased for good, with their logs and results."],
+  delete: ["Deleted", "Arguments, logs and results are erased for good."],
 };
 
 onAction("[data-bulk]", async (button) => {
@@ -102,6 +102,7 @@ function showTicks() {
   if ($("#held")) $("#held").textContent = n ? `${number(n)} ticked · list held still` : listExtended ? "List held still" : "";
 }
 
+addEventListener("pageshow", showTicks);
 on("change", "#tick-all", (box) => tickAll(box.checked));
 on("change", "#jobs input[name=id]", showTicks);
 

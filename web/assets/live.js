@@ -28,10 +28,10 @@ async function api(method, path, body) {
 
 // poll repeats work while the tab is in view. After slow work it waits longer, to spare a busy store.
 async function poll(interval, work, wanted = () => true) {
-  while (wanted()) {
+  for (let first = true; wanted(); first = false) {
     const start = performance.now();
     if (!document.hidden) await work().catch(() => {}); // the page's own refresh tells of trouble
-    const pause = Math.max(interval, Math.min(50 * (performance.now() - start), 10000));
+    const pause = first ? interval : Math.max(interval, Math.min(30 * (performance.now() - start), 10000));
     await new Promise((resolve) => setTimeout(resolve, pause));
   }
 }

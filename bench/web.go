@@ -1,0 +1,188 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/web"
+)
+
+const (
+	webToken    = "benchmark"
+	webCallers  = 64
+	fullStore   = 1_000_000
+	webDrain    = 3 * backlogSize // long enough for several refreshes
+	pageRefresh = 2 * time.Second
+)
+
+func init() {
+	g := group{name: "web", order: 60, title: "Dashboard and JSON API", about: `Callers share the process with the handler, over loopback.
+
+- pages: the slowest page or listing, searches included, with 1,000,000 jobs stored: a tenth failed, a tenth succeeded, a tenth scheduled, a tenth in one batch and the rest enqueued. Each is the median of three requests with empty caches.
+- watched: a drain of 300,000 jobs, while the overview with its graphs and a job list refresh as in two open tabs.
+- http64: 64 callers, each on its own connection, enqueue one job a request.`}
+	for _, store := range durableStores {
+		g.workloads = append(g.workloads,
+			workload{name: "pages", store: store, unit: milliseconds, errand: slowestPage, target: target{bound: 100}},
+			workload{"watched", store, perSecond, drainWatched, plainDrain(webDrain), target{ratio: 0.95}},
+			workload{name: "http64", store: store, unit: perSecond, errand: enqueueOverHTTP, target: target{bound: 10_000}},
+		)
+	}
+	register(g)
+}
+
+func (e *errandLibrary) dashboard() *httptest.Server {
+	handler, err := web.New(e.client, web.Config{Token: webToken})
+	e.t.must(err)
+	site := httptest.NewServer(handler)
+	e.t.Cleanup(site.Close)
+	return site
+}
+
+func getPage(ctx context.Context, site *httptest.Server, path string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, site.URL+path, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+webToken)
+	response, err := site.Client().Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return expectStatus(path, response, http.StatusOK)
+}
+
+func expectStatus(what string, response *http.Response, want int) error {
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != want {
+		return fmt.Errorf("%s answered %s: %.300s", what, response.Status, body)
+	}
+	return err
+}
+
+// fill stores jobs in several states, and returns the ID of a batch and of a member.
+func fill(t *trial, e *errandLibrary) (batchID, member errand.ID) {
+	tenth := t.count(fullStore / 10)
+	inCalls(2*tenth, func(first, end int) { e.enqueueWith(first, end, func(int) errand.Option { return errand.Retries(0) }) })
+	server := errand.NewServer(e.client, errand.ServerConfig{Logger: slog.New(slog.DiscardHandler)})
+	welcome.Handle(server, func(_ context.Context, a args) error {
+		if a.UserID%2 == 0 {
+			return fmt.Errorf("user %d has no mailbox", a.UserID)
+		}
+		return nil
+	})
+	t.must(server.Drain(t.ctx))
+	inCalls(tenth, func(first, end int) {
+		e.enqueueWith(first, end, func(int) errand.Option { return errand.Delay(time.Hour) })
+	})
+	batch := errand.NewBatch("import")
+	for i := range tenth {
+		member = batch.Add(welcome.With(argsFor(i), errand.Queue("imports")))
+	}
+	batchID, err := e.client.EnqueueBatch(t.ctx, batch)
+	t.must(err)
+	inCalls(6*tenth, e.enqueueMany)
+	t.must(e.client.SetSchedule(t.ctx, errand.Schedule{Name: "digest", Spec: "0 8 * * MON", Request: welcome.With(args{})}))
+	return batchID, member
+}
+
+func slowestPage(t *trial) (slowest float64) {
+	e := openErrand(t)
+	batch, member := fill(t, e)
+	paths := []string{
+		"/", "/failures", "/schedules", "/schedule?name=digest", "/queues", "/servers", "/api", "/jobs/" + batch.String(), "/jobs/" + member.String(),
+		"/api/v1/overview", "/api/v1/failures", "/api/v1/queues", "/api/v1/throughput?span=month", "/api/v1/bulk/requeue?q=mailbox",
+	}
+	for _, query := range []string{
+		"", "state=failed", "state=succeeded", "state=scheduled", "state=enqueued", "state=running", "queue=imports", "kind=import", "kind=absent",
+		"tag=absent", "until=1h", "q=annual", "q=absent", "state=failed&q=mailbox", "batch=" + batch.String(), "state=failed&batch=" + batch.String(),
+	} {
+		paths = append(paths, "/jobs?"+query, "/api/v1/jobs?"+query)
+	}
+	t.timed(func() {
+		for _, path := range paths {
+			var times []time.Duration
+			for range 3 {
+				site, start := e.dashboard(), time.Now()
+				t.must(getPage(t.ctx, site, path))
+				times = append(times, time.Since(start))
+			}
+			slowest = max(slowest, percentile(times, 50))
+		}
+	})
+	return slowest
+}
+
+func drainWatched(t *trial) float64 {
+	e, n := openErrand(t), t.count(webDrain)
+	inCalls(n, e.enqueueMany)
+	site := e.dashboard()
+	t.background(func(ctx context.Context) error {
+		paths := []string{"/", "/jobs", "/api/v1/servers"}
+		due := append([]string{"/api/v1/throughput?span=hour", "/api/v1/throughput?span=day", "/api/v1/throughput?span=month"}, paths...)
+		for tick := time.Tick(pageRefresh); ; due = paths {
+			for _, path := range due {
+				if err := getPage(ctx, site, path); err != nil && ctx.Err() == nil {
+					return err
+				}
+			}
+			select {
+			case <-tick:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+	return drain(t, e, defaultWorkers, n, 0)
+}
+
+// httpLibrary enqueues through the API. Its callers write requests straight to
+// their connections, as load tools do, to leave the cores to the server.
+type httpLibrary struct {
+	*errandLibrary
+	idle chan *bufio.ReadWriter
+}
+
+func enqueueOverHTTP(t *trial) float64 {
+	lib := httpLibrary{openErrand(t), make(chan *bufio.ReadWriter, webCallers)}
+	t.must(welcome.Publish(t.ctx, lib.client))
+	address := lib.dashboard().Listener.Addr().String()
+	for range webCallers {
+		conn, err := net.Dial("tcp", address)
+		t.must(err)
+		t.Cleanup(func() { _ = conn.Close() })
+		lib.idle <- bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn))
+	}
+	return enqueueFrom(webCallers)(t, lib)
+}
+
+func (l httpLibrary) enqueue(_ context.Context, i int) error {
+	conn := <-l.idle
+	defer func() { l.idle <- conn }()
+	body, err := json.Marshal(struct {
+		Kind string `json:"kind"`
+		Args args   `json:"args"`
+	}{kindName, argsFor(i)})
+	fmt.Fprintf(conn, "POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
+		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", webToken, len(body), body)
+	if err := errors.Join(err, conn.Flush()); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(conn.Reader, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return expectStatus("an enqueue", response, http.StatusCreated)
+}
