@@ -6,12 +6,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/teststore"
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/memstore"
 )
 
 type write string
@@ -87,6 +91,32 @@ func TestLostReply(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A job enqueued through an idle server's own client is stored as already claimed.
+func TestLostReplyToAnInsertOnTheServersOwnClient(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := &deafStore{Store: memstore.New(), to: insert}
+		c := clusterOn(t, s)
+		var runs atomic.Int32
+		server := errand.NewServer(c.Client, errand.ServerConfig{})
+		quick.Handle(server, func(context.Context, none) error {
+			runs.Add(1)
+			return nil
+		})
+		c.serve(server)
+		s.lost.Store(true) // the first job only warms the server up
+		c.ends(c.enqueue(quick.With(none{})), errand.Succeeded)
+		synctest.Wait()
+		s.lost.Store(false)
+		job := c.ends(c.enqueue(quick.With(none{}, errand.AtMostOnce())), errand.Succeeded)
+		pass(time.Minute)
+		handedBack := slices.ContainsFunc(job.History, func(e errand.Event) bool { return strings.Contains(e.Reason, "never reached") })
+		if runs.Load() != 2 || c.count() != 2 || !handedBack {
+			t.Errorf("%d runs of %d jobs, the second with the history %+v", runs.Load(), c.count(), job.History)
+		}
+	})
 }
 
 // Whichever requests are under way lose their replies, on real connections.

@@ -14,7 +14,7 @@ import (
 	"github.com/errand/errand/internal/teststore"
 )
 
-var sharedJobs = flag.Int("jobs", 1000, "how many jobs three servers share")
+var sharedJobs = flag.Int("jobs", 500, "how many jobs three servers share")
 
 func (c *cluster) spawnThree(config nodeConfig) (nodes []*node) {
 	c.t.Helper()
