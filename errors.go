@@ -51,7 +51,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &worker.Directive{Err: err, Verdict: lifecycle.Fatal}
+	return &worker.VerdictError{Err: err, Verdict: lifecycle.Fatal}
 }
 
 // RetryAfter wraps a handler's error so that the next attempt comes after d
@@ -60,13 +60,13 @@ func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &worker.Directive{Err: err, Verdict: lifecycle.Failure, Wait: max(d, 1)}
+	return &worker.VerdictError{Err: err, Verdict: lifecycle.Failure, Wait: max(d, 1)}
 }
 
 // Snooze returns the error with which a handler asks to run again after d, at no
 // cost in attempts.
 func Snooze(d time.Duration) error {
-	return &worker.Directive{Err: errors.New("snoozed for " + d.String()), Verdict: lifecycle.Snoozed, Wait: d}
+	return &worker.VerdictError{Err: errors.New("snoozed for " + d.String()), Verdict: lifecycle.Snoozed, Wait: d}
 }
 
 func invalid(format string, args ...any) error { return lifecycle.Refuse(ErrInvalid, format, args...) }

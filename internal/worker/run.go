@@ -11,15 +11,15 @@ import (
 	"github.com/errand/errand/internal/lifecycle"
 )
 
-// Directive is a handler's error that also says what should happen next.
-type Directive struct {
+// VerdictError is a handler's error that also says what should happen next.
+type VerdictError struct {
 	Err     error
 	Verdict lifecycle.Verdict
 	Wait    time.Duration
 }
 
-func (d *Directive) Error() string { return d.Err.Error() }
-func (d *Directive) Unwrap() error { return d.Err }
+func (d *VerdictError) Error() string { return d.Err.Error() }
+func (d *VerdictError) Unwrap() error { return d.Err }
 
 // run calls a's handler and hands in the outcome, however the handler ends.
 func (s *Server) run(a *Attempt) {
@@ -52,7 +52,7 @@ func (s *Server) run(a *Attempt) {
 
 // judge says what a handler's error means, given why its context ended, if it did.
 func judge(err, cause error, timeout time.Duration) (lifecycle.Verdict, string, time.Duration) {
-	d, directed := errors.AsType[*Directive](err)
+	d, directed := errors.AsType[*VerdictError](err)
 	switch {
 	case directed && (d.Verdict == lifecycle.Snoozed || cause == nil):
 		return d.Verdict, err.Error(), d.Wait

@@ -18,7 +18,7 @@ func (a *Attempt) BeginStep(ctx context.Context, name string) ([]byte, error) {
 	a.mu.Unlock()
 	if used {
 		err := lifecycle.Refuse(lifecycle.ErrInvalid, "the step %q is used twice in one attempt; give each step a name of its own", name)
-		return nil, &Directive{Err: err, Verdict: lifecycle.Fatal}
+		return nil, &VerdictError{Err: err, Verdict: lifecycle.Fatal}
 	}
 	if !a.Job.HasSteps {
 		return nil, nil
