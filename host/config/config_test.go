@@ -297,6 +297,22 @@ func lettersOnly(r rune) rune {
 	return r
 }
 
+func TestAMalformedValueIsNotQuoted(t *testing.T) {
+	for name, test := range map[string]scenario{
+		"bad escape":    jsonFile("{\n" + `"name": "postgres://app:hunter2\q@db/shop"}`),
+		"no quotes":     jsonFile("{\n" + `"name": hunter2}`),
+		"no last quote": jsonFile("{\n" + `"name": "hunter2,` + "\n" + `"big": 1}`),
+		"leading star":  yamlFile("big: 1\nname: *hunter2"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := test.load(t, &settings{})
+			if err == nil || !strings.Contains(err.Error(), "line 2") || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("error = %v, want one with the line and without the value", err)
+			}
+		})
+	}
+}
+
 func TestEveryMistakeIsListed(t *testing.T) {
 	_, err := yamlFile("big: x\nname: fine\nsmal: 1\n").load(t, new(settings))
 	if err == nil || !strings.Contains(err.Error(), ":1: big") || !strings.Contains(err.Error(), ":3: smal") {

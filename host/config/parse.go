@@ -27,7 +27,7 @@ func parseJSON(text []byte, at func(line int) origin) (*node, error) {
 	text = append(text, '\n') // a comment on the last line needs its end
 	root, err := hujson.Parse(text)
 	if err != nil {
-		return nil, err
+		return nil, explainJSON(err)
 	}
 
 	line, counted := 1, 0 // values come in the order of the text
@@ -57,6 +57,14 @@ func parseJSON(text []byte, at func(line int) origin) (*node, error) {
 	return convert(root), nil
 }
 
+// explainJSON leaves out the value that the parser quotes, which may be a password.
+func explainJSON(err error) error {
+	if where, _, found := strings.Cut(err.Error(), "invalid literal: "); found {
+		return errors.New(where + `invalid value; text needs double quotes, must end on its line, and has \\ for each backslash`)
+	}
+	return err
+}
+
 func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 	root := &node{origin: at(1)}
 	converter := yamlConverter{at: at, left: maxYAMLNodes}
@@ -81,9 +89,9 @@ func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 
 // explainYAML adds the remedy to the parser's two most puzzling messages.
 func explainYAML(err error) error {
-	switch {
-	case strings.Contains(err.Error(), "unknown anchor"):
-		return fmt.Errorf("%w; a value that begins with * needs quotes", err)
+	switch where, _, unknownAnchor := strings.Cut(err.Error(), "unknown anchor"); {
+	case unknownAnchor: // its name may be a password
+		return errors.New(where + "unknown anchor; a value that begins with * needs quotes")
 	case strings.Contains(err.Error(), "cannot start any token"):
 		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that begins with @, %% or `", err)
 	}
