@@ -51,7 +51,11 @@ func (s *supervisor) report(status Status) {
 // run returns once ctx has ended and no process is left.
 func (s *supervisor) run(ctx context.Context) {
 	var finish func()
-	s.journal, finish = s.runner.openJournal(s.ref)
+	s.journal, finish = openJournal(s.runner.config.Name, func(lines []LogLine) bool {
+		return s.runner.call(context.Background(), "storing a script's log", func(ctx context.Context) error {
+			return s.runner.client.appendStream(ctx, s.ref, lines)
+		})
+	})
 	defer finish()
 	if s.release.Settings.Singleton {
 		s.runAlone(ctx)

@@ -14,7 +14,7 @@ const maxEnvFile = 1 << 20
 func checkEnv(env map[string]string) error {
 	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
-			return fmt.Errorf("%.80q cannot be an environment variable", name)
+			return fmt.Errorf("%.80q cannot be an environment variable: its name is empty or has =, or it holds NUL", name)
 		}
 	}
 	return nil

@@ -11,16 +11,16 @@ import (
 const (
 	journalDelay = 200 * time.Millisecond
 	// maxPending is how much output may wait for the store. Past it the oldest goes.
-	maxPending = 4 << 20
+	maxPending = 2 << 20
 	// partSize is that of a stored part before JSON, which can take six bytes for one.
 	partSize     = 96 << 10
 	lineOverhead = 80
 )
 
-// A journal carries a continuous script's lines to the store, without ever making the script wait.
+// A journal passes a script's lines on at a bounded rate, without ever making the script wait.
 type journal struct {
-	runner *Runner
-	ref    Ref
+	server string
+	write  func([]LogLine) (ok bool)
 	wake   signal
 
 	mu      sync.Mutex
@@ -30,8 +30,8 @@ type journal struct {
 }
 
 // openJournal returns a journal, and the function that writes its last lines and ends it.
-func (r *Runner) openJournal(ref Ref) (j *journal, finish func()) {
-	j = &journal{runner: r, ref: ref, wake: newSignal()}
+func openJournal(server string, write func([]LogLine) bool) (j *journal, finish func()) {
+	j = &journal{server: server, write: write, wake: newSignal()}
 	ctx, cancel := context.WithCancel(context.Background())
 	var writer sync.WaitGroup
 	writer.Go(func() {
@@ -51,7 +51,7 @@ func weight(line LogLine) int { return len(line.Text) + lineOverhead }
 func (j *journal) add(level slog.Level, text string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	line := LogLine{time.Now().UTC(), level, text, j.runner.config.Name}
+	line := LogLine{time.Now().UTC(), level, text, j.server}
 	j.pending, j.bytes = append(j.pending, line), j.bytes+weight(line)
 	j.trim()
 	j.wake.send()
@@ -80,12 +80,11 @@ func (j *journal) flush() {
 		for bytes := 0; n < len(lines) && bytes < partSize; n++ {
 			bytes += weight(lines[n])
 		}
-		if !j.runner.call(context.Background(), "storing a script's log", func(ctx context.Context) error {
-			return j.runner.client.appendStream(ctx, j.ref, append(part, lines[:n]...))
-		}) {
+		if !j.write(append(part, lines[:n]...)) {
 			j.putBack(lines, dropped)
 			return
 		}
+		clear(lines[:n])
 		lines, dropped = lines[n:], 0
 	}
 }

@@ -103,7 +103,7 @@ type Exit struct {
 
 // RunOf reads a script's job as a run.
 func RunOf(job *errand.Job) Run {
-	run := Run{Job: job, RunID: runID(job.ID), Trigger: job.Headers[triggerHeader]}
+	run := Run{Job: job, RunID: RunID(job.ID), Trigger: job.Headers[triggerHeader]}
 	for _, event := range job.History {
 		if event.State == errand.Running {
 			run.Start, run.Server = event.Time, event.Server
@@ -119,8 +119,8 @@ func RunOf(job *errand.Job) Run {
 	return run
 }
 
-// runID writes the time in a version 7 UUID as Kudu does, to a tenth of a millisecond.
-func runID(id errand.ID) string {
+// RunID returns the WEBJOBS_RUN_ID of a job: the time in its ID as Kudu writes it, to a tenth of a millisecond.
+func RunID(id errand.ID) string {
 	const fractionUnit = 256 * time.Nanosecond
 	head := binary.BigEndian.Uint64(id[:8])
 	fraction := min(time.Duration(head&0xfff)*fractionUnit, time.Millisecond-1)

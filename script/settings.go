@@ -84,6 +84,9 @@ func parseSettings(data []byte, t Type) (s Settings, warnings []string, err erro
 	if err != nil {
 		return s, nil, fmt.Errorf("%s: %w", settingsFile, err)
 	}
+	if len(data) == 0 {
+		warnings = append(warnings, settingsFile+" is empty")
+	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		value := members[key]
 		known, ok := settingKeys[key]
@@ -161,7 +164,7 @@ var settingKeys = map[string]settingKey{
 	"idle_timeout": {lenient: true, read: func(s *Settings, v json.RawMessage) error { return decodeDuration(v, &s.IdleTimeout) }},
 	"retries": {only: Triggered, read: func(s *Settings, v json.RawMessage) error {
 		if json.Unmarshal(v, &s.Retries) != nil || s.Retries < 0 || s.Retries > maxRetries {
-			return fmt.Errorf("%.80s is not a whole number from 0 to %d", v, maxRetries)
+			return fmt.Errorf("%.80s is not a whole number from 0 to %d, without quotes or a point", v, maxRetries)
 		}
 		return nil
 	}},

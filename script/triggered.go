@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/script/internal/records"
 )
 
@@ -50,10 +52,9 @@ func (r *Runner) currentDefinition(ctx context.Context, ref Ref) (*definition, e
 
 // runJob runs a launch as the attempt of a job.
 func (r *Runner) runJob(ctx context.Context, l *launch) error {
-	attempt, log := errand.Current(ctx), errand.Logger(ctx).Handler()
-	l.log = func(level slog.Level, text string) {
-		_ = log.Handle(ctx, slog.NewRecord(time.Now(), level, text, 0))
-	}
+	attempt, log := errand.Current(ctx), &jobLog{ctx: ctx, handler: errand.Logger(ctx).Handler()}
+	defer log.close()
+	l.log = log.add
 	l.report = func(s Status) { l.log(LevelSystem, "Status changed to "+string(s)) }
 	l.idle, l.idleKey = idleLimit(l.ref, l.settings, &r.site.Load().Site)
 	tick := ""
@@ -62,7 +63,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	}
 	l.env = []string{
 		"WEBJOBS_TYPE=" + string(Triggered),
-		"WEBJOBS_RUN_ID=" + runID(attempt.ID),
+		"WEBJOBS_RUN_ID=" + RunID(attempt.ID),
 		"WEBSITE_TRIGGERED_JOB_RUNNING_" + l.ref.Name + "=true",
 		"ERRAND_JOB_ID=" + attempt.ID.String(),
 		fmt.Sprint("ERRAND_ATTEMPT=", attempt.Attempt),
@@ -101,4 +102,46 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	l.report("Failed")
 	l.log(LevelFailure, "Job failed due to "+reason(err))
 	return err
+}
+
+// A jobLog writes straight to a job's log until that is full. Most of a flood
+// would be stored only to be dropped, so the rest goes through a journal.
+type jobLog struct {
+	ctx     context.Context
+	handler slog.Handler
+
+	mu      sync.Mutex
+	bytes   int
+	journal *journal
+	finish  func()
+}
+
+func (l *jobLog) add(level slog.Level, text string) {
+	const storedOverhead = 10
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bytes < lifecycle.MaxLog {
+		l.bytes += len(text) + storedOverhead
+		l.write(level, text)
+		return
+	}
+	if l.journal == nil {
+		l.journal, l.finish = openJournal("", func(lines []LogLine) bool {
+			for _, line := range lines {
+				l.write(line.Level, line.Text)
+			}
+			return true
+		})
+	}
+	l.journal.add(level, text)
+}
+
+func (l *jobLog) write(level slog.Level, text string) {
+	_ = l.handler.Handle(l.ctx, slog.NewRecord(time.Now(), level, text, 0)) // it only buffers
+}
+
+func (l *jobLog) close() {
+	if l.finish != nil {
+		l.finish()
+	}
 }

@@ -1,0 +1,148 @@
+//go:build unix
+
+package script_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/host"
+	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/script"
+	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/anystore"
+)
+
+// serveUntilSignal is the main function of a server process.
+func serveUntilSignal(url string) {
+	ctx, name := context.Background(), os.Getenv("SERVE_NAME")
+	s, err := anystore.Open(ctx, url)
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := errand.NewClient(s)
+	server := errand.NewServer(client, errand.ServerConfig{Name: name})
+	runner, err := script.NewRunner(client, server, script.Config{Name: name, Dir: os.Getenv("SERVE_DIR")})
+	if err != nil {
+		log.Fatal(err)
+	}
+	h := host.New()
+	h.Add("jobs", server)
+	h.Add("scripts", runner)
+	if err := h.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// spawn starts a server process, and returns the function that signals it and waits for its end.
+func (r *rig) spawn(url, name string) (end func(os.Signal) *os.ProcessState) {
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), "SERVE_STORE="+url, "SERVE_NAME="+name, "SERVE_DIR="+filepath.Join(r.tmp, name))
+	cmd.Stderr = r.t.Output()
+	r.check(cmd.Start())
+	wait := sync.OnceFunc(func() { _ = cmd.Wait() })
+	end = func(signal os.Signal) *os.ProcessState {
+		_ = cmd.Process.Signal(signal)
+		wait()
+		return cmd.ProcessState
+	}
+	r.t.Cleanup(func() { end(syscall.SIGTERM) })
+	return end
+}
+
+// alone notes each start, and an overlap if the child of an earlier one lives.
+const alone = `for pid in $(cat @TMP@/pids); do case $(ps -o stat= -p $pid) in ''|*Z*) ;; *) echo $pid >> @TMP@/overlap ;; esac; done
+` + stubbornChild + "echo $SERVE_NAME >> @TMP@/starts; wait"
+
+func (r *rig) wantNoOverlap() {
+	r.t.Helper()
+	if pids, err := os.ReadFile(filepath.Join(r.tmp, "overlap")); err == nil {
+		r.t.Errorf("it started while these lived: %s", pids)
+	}
+}
+
+func TestSingleInstanceFailsOverBetweenProcesses(t *testing.T) {
+	t.Parallel()
+	url := teststore.SQLite.NewURL(t)
+	r := rigOn(t, teststore.Open(t, url))
+	r.deploy(daemon, files{"run.sh": alone, "settings.job": `{"is_singleton": true, "stopping_wait_time": 0}`})
+	r.deploy(job, files{"run.sh": "sleep 600 & echo $! > @TMP@/run; wait"})
+	ranOn := func(name string) func() bool {
+		return func() bool { return slices.Contains(r.lines("starts", 1), name) }
+	}
+
+	endA := r.spawn(url, "a")
+	id := r.start(job, "")
+	child := r.lines("run", 1)[0]
+	r.until("it runs on a", ranOn("a"))
+	endB := r.spawn(url, "b")
+	r.awaitStatus(daemon, script.Running, script.InactiveInstance)
+
+	endA(syscall.SIGKILL)
+	r.until("it runs on b", ranOn("b"))
+	run, _ := r.wait(id)
+	if run.State != errand.Failed || !run.Aborted || run.End.IsZero() || !strings.Contains(run.Error, "server") {
+		t.Errorf("the run that was cut short is %s: %q", run.State, run.Error)
+	}
+	r.wantGone(child)
+	if left, _ := os.ReadDir(filepath.Join(r.tmp, "a", "work")); len(left) > 0 {
+		t.Errorf("the killed server left %v", left)
+	}
+	holder := r.awaitStatus(daemon, script.Running).Servers[0]
+	r.want(holder.Server, "b")
+
+	r.spawn(url, "c")
+	r.awaitStatus(daemon, script.Running, script.InactiveInstance)
+	if state := endB(syscall.SIGTERM); !state.Success() {
+		t.Errorf("b ended with %s", state)
+	}
+	r.until("it runs on c", ranOn("c"))
+	r.wantNoOverlap()
+}
+
+// cutOff is a store whose records one server can lose touch with.
+type cutOff struct {
+	store.Store
+	cut atomic.Bool
+}
+
+func (s *cutOff) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	if s.cut.Load() {
+		return nil, os.ErrDeadlineExceeded
+	}
+	return s.Store.Records(ctx, keys)
+}
+
+func TestHolderThatLosesTheStoreEndsItsProcess(t *testing.T) {
+	r := newRig(t)
+	link := &cutOff{Store: r.jobs.Store()}
+	// Its wait is far longer than the lease, and it outlives SIGTERM.
+	r.deploy(daemon, files{"run.sh": "[ -e @TMP@/go ] || { trap '' TERM; " + alone + "; }\n" + polite, "settings.job": `{"is_singleton": true, "stopping_wait_time": 600}`})
+	r.deploy(job, files{"run.sh": "echo > @TMP@/began\n" + awaitGo + "echo survived"})
+	rigOn(t, link).serve(script.Config{Lease: 5 * time.Second})
+	id := r.start(job, "")
+	r.lines("began", 1)
+	pid := r.lines("pids", 1)[0]
+
+	link.cut.Store(true)
+	r.until("the process is gone", func() bool { return !alive(pid) })
+	r.write(r.tmp, files{"go": ""})
+	link.cut.Store(false)
+
+	run, out := r.wait(id)
+	r.want(fmt.Sprint(run.State, " ", out), "succeeded survived")
+	r.awaitLine(daemon, "lost its lease")
+	r.wantNoOverlap()
+}

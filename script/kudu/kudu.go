@@ -1,0 +1,162 @@
+// Package kudu serves the REST API of Azure WebJobs on top of package script, so
+// that what deploys, triggers and watches WebJobs works unchanged.
+//
+//	api, err := kudu.New(client, kudu.Config{Token: token, Next: dashboard})
+//	kudu.HandleHooks(client, server)
+package kudu
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+)
+
+// Config is the API's settings.
+type Config struct {
+	// Token is what callers must send, as a bearer token or as the Basic password.
+	Token string
+	// Next gets the requests whose paths are not Kudu's. By default they are not found.
+	Next http.Handler
+	// BaseURL begins the URLs in answers, such as "https://example.com/errand". By
+	// default it is the request's host, and its scheme or X-Forwarded-Proto.
+	BaseURL string
+}
+
+type api struct {
+	config  Config
+	scripts *script.Client
+	hooks   *hooks
+	origins http.CrossOriginProtection
+}
+
+// New returns the API. It expects paths from the root, such as /api/triggeredwebjobs.
+func New(client *errand.Client, config Config) (http.Handler, error) {
+	if config.Token == "" {
+		return nil, errors.New("kudu: the API runs any code that it is sent, so it needs a token")
+	}
+	if config.Next == nil {
+		config.Next = http.NotFoundHandler()
+	}
+	return &api{config: config, scripts: script.NewClient(client), hooks: newHooks(client)}, nil
+}
+
+// A call is one request, with what its path names.
+type call struct {
+	http.ResponseWriter
+	*api
+	request *http.Request
+	base    string
+	ref     script.Ref
+	// item is the path's other variable: a run, a hook or an event.
+	item string
+}
+
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	c := &call{ResponseWriter: w, api: a, request: r, base: a.baseURL(r)}
+	methods, ours := c.route()
+	if !ours {
+		a.config.Next.ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	serve := methods[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]
+	switch {
+	case !a.authorized(r):
+		w.Header().Set("WWW-Authenticate", `Basic realm="errand"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	case a.origins.Check(r) != nil: // a browser remembers a Basic password
+		c.text(http.StatusForbidden, "A page from another site cannot use this API.")
+	case methods == nil:
+		w.WriteHeader(http.StatusNotFound)
+	case serve == nil:
+		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
+		w.WriteHeader(http.StatusMethodNotAllowed)
+	default:
+		if err := serve(c); err != nil {
+			c.fail(err)
+		}
+	}
+}
+
+func (a *api) authorized(r *http.Request) bool {
+	_, given, basic := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
+		given = token
+	}
+	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(a.config.Token))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func (a *api) baseURL(r *http.Request) string {
+	own := url.URL{Scheme: "http", Host: r.Host}
+	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
+		own.Scheme = "https"
+	}
+	return cmp.Or(strings.TrimSuffix(a.config.BaseURL, "/"), own.String())
+}
+
+// A requestError is answered with 400 and its text.
+type requestError string
+
+func (e requestError) Error() string { return string(e) }
+
+func (c *call) fail(err error) {
+	_, bad := errors.AsType[requestError](err)
+	switch text := strings.TrimPrefix(err.Error(), "errand: "); {
+	case errors.Is(err, script.ErrNothingToRun):
+		c.text(http.StatusBadRequest, "No runnable script file was found.")
+	case errors.Is(err, script.ErrBusy):
+		c.text(http.StatusConflict, "Cannot start a new run since job is already running.")
+	case errors.Is(err, script.ErrAllStopped):
+		c.text(http.StatusConflict, `WebJobs are currently in "stopped" state.`)
+	case errors.Is(err, script.ErrBrokenArchive):
+		c.text(http.StatusInternalServerError, text) // as Kudu has it
+	case errors.Is(err, errand.ErrNotFound):
+		c.WriteHeader(http.StatusNotFound)
+	case bad || errors.Is(err, errand.ErrInvalid):
+		c.text(http.StatusBadRequest, text)
+	case errors.Is(err, errand.ErrState):
+		c.text(http.StatusConflict, text)
+	default:
+		c.text(http.StatusServiceUnavailable, text)
+	}
+}
+
+const plainText = "text/plain; charset=utf-8"
+
+func (c *call) text(status int, text string) {
+	c.Header().Set("Content-Type", plainText)
+	c.WriteHeader(status)
+	fmt.Fprint(c, text)
+}
+
+// reply answers with JSON. A GET gets an ETag, and 304 if it has that already.
+func reply[T any](c *call, status int, value T) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if c.request.Method == http.MethodGet {
+		tag := fmt.Sprintf(`"%.12x"`, sha256.Sum256(body))
+		c.Header().Set("ETag", tag)
+		if strings.Contains(c.request.Header.Get("If-None-Match"), tag) {
+			c.WriteHeader(http.StatusNotModified)
+			return nil
+		}
+	}
+	c.Header().Set("Content-Type", "application/json; charset=utf-8")
+	c.WriteHeader(status)
+	_, _ = c.Write(body) // the caller may have gone
+	return nil
+}

@@ -1,0 +1,75 @@
+//go:build unix
+
+package script_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+)
+
+func (r *rig) awaitAbsent(ref script.Ref) {
+	r.t.Helper()
+	r.until(ref.String()+" is gone", func() bool {
+		_, err := r.Get(r.ctx, ref)
+		return errors.Is(err, errand.ErrNotFound)
+	})
+}
+
+func TestWatchedFolder(t *testing.T) {
+	r := newRig(t)
+	dir := t.TempDir()
+	r.write(dir, files{"triggered/Job/run.sh": "echo one", "continuous/empty/notes.txt": "", "triggered/.DS_Store": ""})
+	stop := r.serve(script.Config{Folder: dir})
+	r.want(r.output(job, ""), "one")
+	r.wantIn(fmt.Sprint(r.info(script.Ref{Name: "empty"}).Problems), "no runnable script file")
+
+	r.write(dir, files{"triggered/Job/settings.job": "{oops"})
+	r.awaitInfo(job, "the mistake is shown", func(i script.Info) bool { return strings.Contains(fmt.Sprint(i.Problems), "line 1") })
+	r.want(r.output(job, ""), "one")
+
+	r.write(dir, files{"triggered/Job/run.sh": "echo two", "triggered/Job/settings.job": "{}", "triggered/other/run.sh": ""})
+	r.awaitInfo(job, "it is deployed again", func(i script.Info) bool { return i.Previous != nil && len(i.Problems) == 0 })
+	r.want(r.output(job, ""), "two")
+
+	other := script.Ref{Name: "other"}
+	r.awaitStatus(other, script.Ready)
+	r.check(os.RemoveAll(filepath.Join(dir, "triggered/other")))
+	r.awaitAbsent(other)
+
+	stop()
+	r.check(os.RemoveAll(filepath.Join(dir, "triggered")))
+	r.serve(script.Config{Folder: dir})
+	r.awaitAbsent(job)
+}
+
+func TestFoldersDoNotTakeTurns(t *testing.T) {
+	r := newRig(t)
+	a, b := script.Config{Name: "a", Folder: t.TempDir()}, script.Config{Name: "b", Folder: t.TempDir()}
+	r.write(a.Folder, files{"triggered/Job/run.sh": "echo a", "triggered/own/run.sh": ""})
+	r.write(b.Folder, files{"triggered/Job/run.sh": "echo b"})
+	r.serve(a)()
+	stopB := r.serve(b)
+	r.serve(a)
+	r.want(r.output(job, ""), "b")
+
+	_, err := r.Rollback(r.ctx, job)
+	r.check(err)
+	stopB()
+	r.serve(b)
+	r.want(r.output(job, ""), "a")
+
+	// A script stays while another server's folder has it.
+	r.check(os.RemoveAll(filepath.Join(a.Folder, "triggered/Job")))
+	r.check(os.RemoveAll(filepath.Join(a.Folder, "triggered/own")))
+	r.awaitAbsent(script.Ref{Name: "own"})
+	r.want(r.output(job, ""), "a")
+	r.check(os.RemoveAll(filepath.Join(b.Folder, "triggered/Job")))
+	r.awaitAbsent(job)
+}
