@@ -47,7 +47,7 @@ func observe(ctx context.Context, a errand.Attempt, next errand.Handler, ended f
 // outcomeOf reads a handler's error, and why its context ended if it did, as the server will.
 func outcomeOf(a errand.Attempt, err, cause error) outcome {
 	verdict := lifecycle.Failure
-	if directive, ok := errors.AsType[*worker.Directive](err); ok {
+	if directive, ok := errors.AsType[*worker.VerdictError](err); ok {
 		verdict = directive.Verdict
 	}
 	switch {
