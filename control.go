@@ -83,6 +83,12 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 		return 0, nil
 	}
 	s, _ = f.search() // checked above
+	if action == lifecycle.Requeue && !f.ChildOf.IsZero() && s.Until == 0 {
+		// Copies are children too, and come last: the walk must not copy those again.
+		if s.Until, err = c.engine.Now(ctx); err != nil {
+			return 0, err
+		}
+	}
 	return c.engine.ActWhere(ctx, action, s, c.actor)
 }
 

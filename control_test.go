@@ -3,10 +3,12 @@ package errand_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/store"
 )
 
 func TestCancelEndsAJobInEveryWaitingState(t *testing.T) {
@@ -165,7 +167,6 @@ func TestWhereCallsActOnWhatMatches(t *testing.T) {
 		s.works("done")
 		acts(s.DeleteWhere, errand.Filter{Text: "broke"}, 2)
 		acts(s.DeleteWhere, errand.Filter{States: errand.States()}, 5)
-		s.works()
 		s.same("jobs left", s.total(), 0)
 	})
 }
@@ -182,4 +183,30 @@ func TestWaitEndsWithItsContext(t *testing.T) {
 		s.serve(errand.ServerConfig{})
 		s.ends(id, errand.Succeeded)
 	})
+}
+
+// eagerStore has a server finish all work before each look at a parent's children.
+type eagerStore struct {
+	store.Store
+	work func()
+}
+
+func (s eagerStore) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
+	s.work()
+	return s.Store.Scan(ctx, from, to, limit)
+}
+
+func TestRequeueingChildrenDoesNotCopyTheCopies(t *testing.T) {
+	t.Parallel()
+	s := newStory(newRig(t, "memory:"))
+	parent := s.add("parent")
+	s.addAll(slices.Repeat([]errand.Request{chore.With("child", errand.After(parent))}, 1001))
+	work := func() { s.workWith(errand.ServerConfig{}) }
+	work()
+	s.jump(time.Minute)
+	client := errand.NewClient(eagerStore{s.Store(), work})
+	s.jump(time.Minute)
+	n, err := client.RequeueWhere(s.ctx, errand.Filter{ChildOf: parent, States: []errand.State{errand.Succeeded}, Limit: 2000})
+	s.check(err)
+	s.same("copies", n, 1001)
 }

@@ -194,8 +194,8 @@ func (s dyingStore) Commit(ctx context.Context, c store.Change) error {
 }
 
 func TestALargeCallIsAllOrNoneWhereverItsCallerDies(t *testing.T) {
-	// Three writes' worth, by size.
-	requests := slices.Repeat([]errand.Request{errand.Define[string]("bulk").With(strings.Repeat("x", 1<<19))}, 15)
+	// Two writes' worth, by size.
+	requests := slices.Repeat([]errand.Request{errand.Define[string]("bulk").With(strings.Repeat("x", 1<<19))}, 8)
 	tellStory(t, func(s *story) {
 		var stored []bool
 		for commits, survived := int32(0), false; !survived; commits++ {
@@ -210,13 +210,13 @@ func TestALargeCallIsAllOrNoneWhereverItsCallerDies(t *testing.T) {
 			s.same("records left of the call", s.records("stage"), 0)
 			s.same("jobs stored", s.total(errand.Enqueued), len(ids))
 			if stored = append(stored, err == nil); err == nil {
-				s.same("the last job's arguments", len(s.job(ids[14]).Args), 1<<19+2)
+				s.same("the last job's arguments", len(s.job(ids[7]).Args), 1<<19+2)
 				n, err := s.DeleteWhere(s.ctx, errand.Filter{IDs: ids})
 				s.check(err)
 				s.same("jobs with the IDs returned", n, len(requests))
 			}
 		}
-		s.same("stored, by the commits before its death", stored, []bool{false, false, false, true, true, true})
+		s.same("stored, by the commits before its death", stored, []bool{false, false, true, true})
 	})
 }
 

@@ -141,8 +141,8 @@ func Tags(tags ...string) Option {
 // middleware finds in [Attempt].
 func Header(name, value string) Option {
 	return Option{"Header", anywhere, lifecycle.CheckName("the name", name), func(d *draft) {
-		others := slices.DeleteFunc(slices.Clone(d.Headers), func(h lifecycle.Header) bool { return h.Name == name })
-		d.Headers = append(others, lifecycle.Header{Name: name, Value: value})
+		d.Headers = slices.DeleteFunc(slices.Clone(d.Headers), func(h lifecycle.Header) bool { return h.Name == name })
+		d.Headers = append(d.Headers, lifecycle.Header{Name: name, Value: value})
 	}}
 }
 

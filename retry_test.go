@@ -83,7 +83,7 @@ func TestWaysForAnAttemptToEnd(t *testing.T) {
 		"retry after":    {handler: func(context.Context) error { return errand.RetryAfter(errNo, 7*time.Hour) }, state: errand.Retrying, attempts: 1, wait: 7 * time.Hour},
 		"snooze":         {handler: func(context.Context) error { return errand.Snooze(5 * time.Hour) }, opt: errand.Retries(0), state: errand.Scheduled, wait: 5 * time.Hour, reason: "snoozed"},
 		"panic":          {handler: func(context.Context) error { panic("boom") }, state: errand.Retrying, attempts: 1, reason: "panic: boom", stack: "retry_test.go"},
-		"panic nil":      {handler: func(context.Context) error { panic(nil) }, state: errand.Retrying, attempts: 1, reason: "panic", stack: "retry_test.go"}, //nolint:govet // the case under test
+		"panic nil":      {handler: func(context.Context) error { panic(nil) }, state: errand.Retrying, attempts: 1, reason: "panic", stack: "retry_test.go"},
 		"Goexit":         {handler: func(context.Context) error { runtime.Goexit(); return nil }, state: errand.Retrying, attempts: 1, reason: "Goexit", stack: "retry_test.go"},
 		"nil in error":   {handler: func(context.Context) error { return (*brokenError)(nil) }, state: errand.Retrying, attempts: 1, reason: "nil pointer", stack: "retry_test.go"},
 		"time-out":       {handler: timeOut, opt: brief, state: errand.Retrying, attempts: 1, reason: "timed out after 1ms"},

@@ -3,6 +3,7 @@ package errand_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -119,6 +120,23 @@ func TestPoliciesForMissedTicks(t *testing.T) {
 	})
 }
 
+func TestABackFillStaysInTurnWhenWaitingRunsAreRemoved(t *testing.T) {
+	tellStory(t, func(s *story) {
+		s.hourly(errand.Schedule{Request: tock.With(""), Missed: 10})
+		s.jump(7 * time.Hour)
+		s.works() // nothing handles them yet
+		runs := s.find(errand.Filter{Schedule: "n"})
+		slices.Reverse(runs)
+		s.check(s.Cancel(s.ctx, runs[0].ID))
+		s.check(s.Cancel(s.ctx, runs[3].ID))
+		s.check(s.Delete(s.ctx, runs[4].ID))
+		s.check(s.Cancel(s.ctx, runs[2].ID))
+		s.same("runs free to start", s.total(errand.Enqueued), 1)
+		s.noteTicks("15")
+		s.same("ticks", s.workWith(errand.ServerConfig{}), []string{"02", "06", "07"})
+	})
+}
+
 func TestPoliciesForOverlap(t *testing.T) {
 	tellStory(t, func(s *story) {
 		for overlap, want := range map[errand.Overlap][]errand.State{
@@ -226,7 +244,7 @@ func TestScenarioOneCatchUpAfterTwoWeeksDown(t *testing.T) {
 				// The end keeps a slow test from meeting a further tick.
 				end := s.clock().Add(twoWeeks)
 				s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: spec, Spec: spec, End: end, Request: chore.With(spec)}))
-				s.jump(twoWeeks + time.Second)
+				s.jump(twoWeeks + time.Hour)
 				s.works(spec)
 			}
 		})

@@ -62,7 +62,8 @@ func (e *Engine) sweepUntil(ctx context.Context, until store.Time, keep int) err
 		found, cursor, err := e.Store.Jobs(ctx, q)
 		// The count follows the read, so that what another server sweeps meanwhile
 		// is either out of the count or spoils the commit.
-		if excess := 0; err == nil && keep > 0 && len(found) > 0 {
+		if err == nil && keep > 0 && len(found) > 0 {
+			var excess int
 			if excess, err = e.excess(ctx, keep); excess <= len(found) {
 				found, cursor = found[:excess], ""
 			}

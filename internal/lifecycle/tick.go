@@ -122,11 +122,7 @@ func (tx *txn) startRun(s *Schedule, id store.ID, tick store.Time, reason string
 	}
 	j.ID, j.Schedule, j.Tick = id, s.Name, tick
 	if unfinished := tx.unfinishedRuns(s); len(unfinished) > 0 && s.Overlap != OverlapAllow {
-		// The first may outlast the last, if that is cancelled.
 		j.Parents = append(j.Parents, Parent{ID: unfinished[len(unfinished)-1].ID, When: OnTurn})
-		if len(unfinished) > 1 {
-			j.Parents = append(j.Parents, Parent{ID: unfinished[0].ID, When: OnTurn})
-		}
 	}
 	if reason != "" {
 		j.history.add(Event{Time: tx.now, State: Awaiting, Reason: reason})
