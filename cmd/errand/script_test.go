@@ -100,7 +100,7 @@ var taskKind = errand.Define[task]("task", errand.Queue("tasks"), errand.Retries
 func worker(ts *testscript.TestScript, _ bool, _ []string) {
 	client := openClient(ts)
 	server := errand.NewServer(client, errand.ServerConfig{
-		Name: "bench-1", Program: "workshop", Logger: slog.New(slog.DiscardHandler), Lease: time.Hour, StopGrace: time.Millisecond,
+		Name: "bench-1", Program: "workshop", Logger: slog.New(slog.DiscardHandler), Lease: 20 * time.Second, StopGrace: time.Millisecond,
 		Schedules: []errand.Schedule{{Name: "declared", Spec: "@every 1000h", Request: taskKind.With(task{Password: "hush"})}},
 	})
 	taskKind.Handle(server, func(ctx context.Context, t task) error {
