@@ -19,8 +19,9 @@ type Batch struct {
 }
 
 // NewBatch returns an empty batch. Of the options, it takes those about times,
-// parents, [IdempotencyKey], [InBatch], labels and alerts. No member starts
-// before the batch's own time and parents allow.
+// parents, [IdempotencyKey], [InBatch], [Queue], [Tags], [Header], [Keep] and
+// alerts. They are the batch's own: members inherit none, but none starts before
+// the batch's time and parents allow.
 func NewBatch(name string, opts ...Option) *Batch {
 	self := Request{
 		kind: &lifecycle.Kind{Name: name}, args: []byte("null"), err: lifecycle.CheckName("the batch's name", name),
@@ -47,6 +48,7 @@ func (b *Batch) AddBatch(nested *Batch) ID {
 
 // EnqueueBatch stores a batch with all its members, or nothing. If its
 // [IdempotencyKey] is known, it stores nothing and returns the first batch's ID.
+// To add to a stored batch, use [InBatch].
 func (c *Client) EnqueueBatch(ctx context.Context, b *Batch) (ID, error) {
 	requests, err := b.appendTo(nil, ID{}, map[*Batch]bool{})
 	if err != nil {

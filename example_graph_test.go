@@ -59,8 +59,9 @@ func ExampleInBatch() {
 			return nil
 		}
 		// The key keeps a retry of this job from adding the page twice.
-		job := errand.Current(ctx)
-		_, err := client.Enqueue(ctx, crawl.With(page+1, errand.InBatch(job.Batch), errand.IdempotencyKey(job.ID.String())))
+		batch := errand.Current(ctx).Batch
+		key := errand.IdempotencyKey(fmt.Sprint(batch, "/", page+1))
+		_, err := client.Enqueue(ctx, crawl.With(page+1, errand.InBatch(batch), key))
 		return err
 	})
 

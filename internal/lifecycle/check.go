@@ -43,6 +43,23 @@ func (tx *txn) repeats(c *call) bool {
 	return tx.job(root.ID) != nil
 }
 
+// checkRepeat refuses a batch value that has grown since it was stored, whose
+// new members would otherwise be dropped without a word.
+func (tx *txn) checkRepeat(c *call) error {
+	if c.ids[0] != c.drafts[0].ID {
+		return nil
+	}
+	for _, draft := range c.drafts {
+		if !draft.IsBatch {
+			continue
+		}
+		if stored := tx.peek(draft.ID); stored != nil && stored.Members.Total < draft.Members.Total {
+			return Refuse(ErrInvalid, "batch %s has grown since it was stored; add to a stored batch with the option InBatch", Show(draft.ID))
+		}
+	}
+	return nil
+}
+
 // checkCall refuses a call that does not fit what is stored.
 func (tx *txn) checkCall(c *call) error {
 	// Only a batch's drafts get their IDs before the call, and so can come twice.

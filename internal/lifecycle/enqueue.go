@@ -170,10 +170,11 @@ func admitAll(calls []*call) func(*txn) error {
 		}
 		tx.prefetchDrafts(drafts)
 		for _, c := range calls {
-			if c.err = nil; tx.unsure && tx.landed(c.drafts, c.ids) || tx.repeats(c) {
-				continue
-			}
-			if c.err = tx.checkCall(c); c.err == nil {
+			if tx.unsure && tx.landed(c.drafts, c.ids) {
+				c.err = nil
+			} else if tx.repeats(c) {
+				c.err = tx.checkRepeat(c)
+			} else if c.err = tx.checkCall(c); c.err == nil {
 				tx.join(c.drafts)
 				tx.admitDrafts(c.drafts, c.ids, c.graph)
 			}

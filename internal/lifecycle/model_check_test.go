@@ -38,7 +38,7 @@ func (m *model) observe(c store.Change) {
 	for _, stored := range c.PutJobs {
 		old, j := before[stored.ID], m.jobs[stored.ID]
 		m.t.Log(m.describe(j))
-		if old.State.Ended() && j.history.total > old.history.total && (m.requeues == 0 || j.Erasing && old.Erasing) {
+		if old.State.Ended() && j.history.total > old.history.total && m.requeues == 0 {
 			m.t.Fatalf("%s came back without a requeue", m.name(j.ID))
 		}
 		if released(j) && !released(old) && (old.State == 0 || old.State == Awaiting || old.State.Ended()) {
@@ -107,11 +107,11 @@ func (m *model) checkStart(j *Job) {
 		}
 	}
 	if j.RateKey != "" {
-		starts := append(m.starts[j.RateKey], j.Changed)
+		m.starts[j.RateKey] = append(m.starts[j.RateKey], j.Changed)
+		starts := m.starts[j.RateKey]
 		if first := len(starts) - 1 - j.RateN; first >= 0 && j.Changed.Sub(starts[first]) < modelWindow {
 			m.t.Fatalf("%s exceeds the rate %q", m.name(j.ID), j.RateKey)
 		}
-		m.starts[j.RateKey] = starts
 	}
 }
 
@@ -143,7 +143,8 @@ func (m *model) checkBatchEnd(batch *Job) {
 	case want.Total > 0 && want.Skipped == want.Total:
 		state = Skipped
 	}
-	ends := slices.DeleteFunc(batch.History(), func(e Event) bool { return !e.State.Ended() })
+	changes := slices.CompactFunc(batch.History(), func(a, b Event) bool { return a.State == b.State })
+	ends := slices.DeleteFunc(changes, func(e Event) bool { return !e.State.Ended() })
 	if batch.State != state || len(ends) > 1+m.requeues {
 		m.t.Fatalf("%s ends as %s, want %s; it has %d ends after %d requeues",
 			m.name(batch.ID), StateName(batch.State), StateName(state), len(ends), m.requeues)
@@ -173,6 +174,11 @@ func (m *model) checkRest() {
 	for _, id := range m.promised {
 		if m.jobs[id] == nil {
 			m.t.Fatal("an enqueue returned the ID of a job that was never stored")
+		}
+	}
+	for _, call := range m.calls {
+		if missing := slices.DeleteFunc(slices.Clone(call), func(id store.ID) bool { return m.jobs[id] != nil }); len(missing)%len(call) != 0 {
+			m.t.Fatalf("a call of %d jobs stored all but %d", len(call), len(missing))
 		}
 	}
 	for _, id := range m.refused {

@@ -69,12 +69,19 @@ func (m *model) enqueue() {
 		stored, err = e.Enqueue(ctx, s.drafts)
 		return err
 	})
+	var whole []store.ID
 	for i, j := range s.drafts {
+		if s.drafts[0].IsBatch || !hasKeys([]*Job{j}) {
+			whole = append(whole, j.ID)
+		}
 		if IsRefusal(err) {
 			m.refused = append(m.refused, j.ID)
 		} else if err == nil && (stored[0] == s.drafts[0].ID || !s.drafts[0].IsBatch) {
 			m.promised = append(m.promised, stored[i])
 		}
+	}
+	if len(whole) > 0 {
+		m.calls = append(m.calls, whole)
 	}
 }
 

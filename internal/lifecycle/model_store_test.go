@@ -46,7 +46,7 @@ func (u *unreliable) call() error {
 	if u.strikes("overtaken", 6) {
 		u.m.interfere()
 	}
-	if u.strikes("crash", 40) {
+	if u.strikes("crash", 16) {
 		u.crashed = true
 		u.crash()
 	}
@@ -88,6 +88,7 @@ func (u *unreliable) Exchange(_ context.Context, x store.Exchange) ([]store.ID, 
 	if err := u.call(); err != nil {
 		return nil, nil, err
 	}
+	x.Now = u.m.now // others may have gone first
 	refused, claimed, err := u.Store.Exchange(u.m.ctx, x)
 	u.m.must(err)
 	u.m.observe(store.Change{PutJobs: append(without(x.Put, refused), claimed...)})

@@ -28,9 +28,9 @@ func TestModel(t *testing.T) {
 	flags.Visit(func(f *flags.Flag) { given[f.Name] = true })
 	for _, backend := range teststore.All {
 		t.Run(backend.Name, func(t *testing.T) {
-			defaults := map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "6"}
+			defaults := map[string]string{"rapid.seed": "1", "rapid.nofailfile": "true", "rapid.checks": "10"}
 			if backend.Name == teststore.Memory.Name {
-				defaults["rapid.checks"] = "40"
+				defaults["rapid.checks"] = "80"
 			}
 			for name, value := range defaults {
 				if !given[name] {
@@ -69,9 +69,10 @@ type model struct {
 	jobs     map[store.ID]*Job // as last written; an erased one is marked deleted
 	order    []store.ID
 	drafts   map[store.ID]*Job
-	promised []store.ID  // by enqueues that succeeded
-	refused  []store.ID  // by those that were refused
-	running  []store.Job // claims whose handlers have not returned, also those of lost servers
+	promised []store.ID   // by enqueues that succeeded
+	refused  []store.ID   // by those that were refused
+	calls    [][]store.ID // the jobs of each, apart from those that a key may keep out
+	running  []store.Job  // claims whose handlers have not returned, also those of lost servers
 	starts   map[string][]store.Time
 
 	requeues, conflicts int
@@ -102,7 +103,7 @@ func (m *model) process(call func(context.Context, *Engine) error) error {
 	defer cancel()
 	u := &unreliable{Store: m.store, m: m, now: m.now, crash: cancel}
 	if !m.calm && !m.interfering && m.chance("faulty", 2) {
-		u.faults = 3
+		u.faults = 1 + m.pick("faults", 8)
 	}
 	err := call(ctx, New(u))
 	u.land()
@@ -156,7 +157,7 @@ func (m *model) some(what string, match func(*Job) bool) *Job {
 func (m *model) claim() {
 	_ = m.process(func(ctx context.Context, e *Engine) error {
 		want := []store.Want{{Queue: DefaultQueue, Kinds: []string{"job"}, N: 8}}
-		_, claimed, err := e.Store.Exchange(ctx, store.Exchange{Want: want, Owner: NewID(), Now: m.now})
+		_, claimed, err := e.Store.Exchange(ctx, store.Exchange{Want: want, Owner: NewID()})
 		m.running = append(m.running, claimed...)
 		return err
 	})

@@ -120,25 +120,29 @@ func (tx *txn) judge(child *Job, p *Parent) (broken string) {
 	return broken
 }
 
+// judgeAll returns the first parent that rules j out, and why.
+func (tx *txn) judgeAll(j *Job) (by store.ID, broken string) {
+	tx.loadJobs(j.parentIDs()...)
+	for i := range j.Parents {
+		if why := tx.judge(j, &j.Parents[i]); why != "" && broken == "" {
+			by, broken = j.Parents[i].ID, why
+		}
+	}
+	return by, broken
+}
+
+func (j *Job) allMet() bool {
+	return !slices.ContainsFunc(j.Parents, func(p Parent) bool { return !p.Met })
+}
+
 // parentsMet looks at all of j's parents. Unless they let it go on, it leaves j
 // Awaiting or skips it.
 func (tx *txn) parentsMet(j *Job, reason string) bool {
 	if len(j.Parents) == 0 || j.Members.Open {
 		return true
 	}
-	tx.loadJobs(j.parentIDs()...)
-	all := true
-	var broken string
-	var by store.ID
-	for i := range j.Parents {
-		p := &j.Parents[i]
-		if why := tx.judge(j, p); why != "" && broken == "" {
-			broken, by = why, p.ID
-		}
-		all = all && p.Met
-	}
-	switch {
-	case all:
+	switch by, broken := tx.judgeAll(j); {
+	case j.allMet():
 		return true
 	case broken != "":
 		tx.skip(j, by, broken)
@@ -178,7 +182,13 @@ func (tx *txn) reconsider(child *Job, parent store.ID) {
 	const back = "the parent that skipped it was requeued"
 	switch {
 	case child.SkippedBy == parent && broken == "" && child.State == Skipped:
-		_ = tx.revive(child, back) // with something in its way, it stays skipped
+		// To come back only to be skipped again would end its batch once too often.
+		if by, broken = tx.judgeAll(child); broken != "" {
+			child.SkippedBy, child.changed = by, true
+			child.history.add(Event{Time: tx.now, State: Skipped, Reason: broken})
+		} else {
+			_ = tx.revive(child, back) // with something in its way, it stays skipped
+		}
 	case child.SkippedBy == parent && broken == "" && waiting:
 		child.SkippedBy, child.changed = none, true
 		tx.tell(child)
@@ -186,7 +196,7 @@ func (tx *txn) reconsider(child *Job, parent store.ID) {
 	case !waiting || child.SkippedBy != none:
 	case broken != "":
 		tx.skip(child, by, broken)
-	case !slices.ContainsFunc(child.Parents, func(p Parent) bool { return !p.Met }):
+	case child.allMet():
 		tx.advance(child, "")
 	}
 }

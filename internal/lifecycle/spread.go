@@ -71,23 +71,35 @@ func (tx *txn) spreadToChildren(j *Job, at *followUp) (done bool) {
 	if room <= 0 {
 		return false
 	}
-	var children []store.ID
-	done = true
-	if j.Version > 0 {
-		edges := tx.scan(edgePrefix(j.ID), at.Edge, room)
-		for _, edge := range edges {
-			children, at.Edge = append(children, idAtEnd(edge.Key)), edge.Key
-		}
-		done = len(edges) < room
-	}
-	if done {
-		children = append(children, tx.newChildren(j)...)
-	}
-	tx.spent += len(children) + scanCost
-	for _, child := range tx.jobsOf(children) {
+	// No scan sees the new ones, and the next may start beyond them.
+	fresh := tx.newChildren(j)
+	for _, child := range tx.jobsOf(fresh) {
 		tx.reconsider(child, j.ID)
 	}
-	return done
+	var edges []store.Record
+	if j.Version > 0 {
+		edges = tx.scan(edgePrefix(j.ID), at.Edge, room)
+	}
+	children := make([]store.ID, len(edges))
+	for i, edge := range edges {
+		children[i] = idAtEnd(edge.Key)
+	}
+	tx.spent += len(fresh) + len(children) + scanCost
+	tx.jobsOf(children)
+	held := len(tx.jobs)
+	for i, id := range children {
+		// A child that goes on reads all its parents, which then guard the commit.
+		if len(tx.jobs)-held > page {
+			tx.spent += page
+			return false
+		}
+		if child := tx.job(id); child != nil {
+			tx.reconsider(child, j.ID)
+		}
+		at.Edge = edges[i].Key
+	}
+	tx.spent += len(tx.jobs) - held
+	return len(edges) < room
 }
 
 // newChildren returns the children that this txn gave to j.

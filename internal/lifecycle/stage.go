@@ -37,7 +37,7 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 	repeated := false
 	check := func(tx *txn) error {
 		if repeated = tx.repeats(c); repeated {
-			return nil
+			return tx.checkRepeat(c)
 		}
 		return tx.checkCall(c)
 	}
