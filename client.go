@@ -94,7 +94,9 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	var duplicates map[int]*bool
 	for i := range requests {
 		d, err := requests[i].draft(onJob)
-		if err != nil && len(requests) > 1 {
+		if err != nil && requests[0].isBatch {
+			err = fmt.Errorf("%w (in the batch %s)", err, requests[0].Kind())
+		} else if err != nil && len(requests) > 1 {
 			err = fmt.Errorf("%w (request %d of %d)", err, i+1, len(requests))
 		}
 		if err != nil {

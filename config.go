@@ -2,6 +2,7 @@ package errand
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"math"
 	"os"
@@ -37,7 +38,8 @@ type ServerConfig struct {
 
 	// Middleware wraps every attempt. The first is the outermost.
 	Middleware []Middleware
-	// Logger gets failed attempts and trouble with the store. The default is slog's.
+	// Logger gets failed attempts and trouble with the store. The default is the
+	// host's, or else slog's.
 	Logger *slog.Logger
 	// EchoJobLogs also sends what handlers write to [Logger] to the server's logger.
 	EchoJobLogs bool
@@ -80,7 +82,7 @@ type Retention struct {
 
 const defaultLease = 10 * time.Second
 
-func (c *ServerConfig) resolve(traits store.Traits) (worker.Config, error) {
+func (c *ServerConfig) resolve(ctx context.Context, traits store.Traits) (worker.Config, error) {
 	keep := lifecycle.Retention{Age: 24 * time.Hour, Count: 1_000_000, LogBytes: 1 << 30}
 	if traits.InMemory {
 		keep.Count, keep.LogBytes = 100_000, 128<<20
@@ -89,7 +91,7 @@ func (c *ServerConfig) resolve(traits store.Traits) (worker.Config, error) {
 		Name: cmp.Or(c.Name, hostName()), Program: cmp.Or(c.Program, programName()),
 		Workers: cmp.Or(c.Workers, 100), StrictQueues: c.StrictQueues,
 		Lease: cmp.Or(c.Lease, defaultLease), StopGrace: cmp.Or(c.StopGrace, 15*time.Second),
-		Logger: cmp.Or(c.Logger, slog.Default()),
+		Logger: cmp.Or(c.Logger, loggerOf(ctx)),
 		Retention: lifecycle.Retention{
 			Age:      cmp.Or(c.Retention.Age, keep.Age),
 			Count:    cmp.Or(c.Retention.Count, keep.Count),
@@ -130,6 +132,12 @@ func (c *ServerConfig) definitions() ([]lifecycle.Definition, error) {
 		seen[s.Name] = true
 	}
 	return all, nil
+}
+
+// loggerOf returns the logger that a host gave to a service's context, or slog's default.
+func loggerOf(ctx context.Context) *slog.Logger {
+	logger, _ := ctx.Value((*slog.Logger)(nil)).(*slog.Logger)
+	return cmp.Or(logger, slog.Default())
 }
 
 func hostName() string {

@@ -3,6 +3,7 @@ package errand
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
@@ -42,6 +43,9 @@ type JobError struct {
 }
 
 func (e *JobError) Error() string {
+	if e.State == Cancelled && strings.HasPrefix(e.Reason, string(Cancelled)) {
+		return fmt.Sprintf("job %s (%s) %s", e.ID, e.Kind, e.Reason)
+	}
 	return fmt.Sprintf("job %s (%s) %s: %s", e.ID, e.Kind, e.State, e.Reason)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
@@ -68,6 +69,9 @@ func SetProgress(ctx context.Context, done, total int64, note string) {
 // SetResult sets the value that is stored, as JSON, with the attempt's outcome.
 // It refuses one that cannot be encoded or is over 1 MiB.
 func SetResult[T any](ctx context.Context, v T) error {
+	if payload.Opaque[T]() {
+		return invalid("the result would be lost: %T has no exported field", v)
+	}
 	result, err := encode("the result", v, payload.Encode)
 	if a := worker.From(ctx); a != nil && err == nil {
 		a.SetResult(result)
@@ -123,6 +127,9 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if err := lifecycle.CheckKey("the step's name", name); err != nil {
 		return result, err
 	}
+	if t := reflect.TypeFor[T](); payload.Opaque[T]() || t.Kind() == reflect.Interface && t.NumMethod() > 0 {
+		return result, Permanent(invalid("step %q: JSON cannot bring back a %s; return a type with exported fields", name, t))
+	}
 	a := worker.From(ctx)
 	if a == nil {
 		return fn(ctx)
@@ -160,7 +167,8 @@ func Do(ctx context.Context, name string, fn func(context.Context) error) error 
 //
 // After an error, roll back; it matches [ErrLeaseLost] if the attempt is no longer
 // the job's current one. Once the transaction has committed, what the handler
-// returns or logs is ignored.
+// returns or logs is ignored. If the transaction does not commit, the attempt has
+// failed, even if the handler returns nil.
 //
 // On PostgreSQL use READ COMMITTED. At a stricter level it fails with
 // [store.ErrConflict] if the job (its log and progress too), its batch or its

@@ -136,6 +136,7 @@ func newJob(j *lifecycle.Job) *Job {
 		}
 	}
 	if m := j.Members; j.IsBatch {
+		job.MaxAttempts = 0
 		job.Members = &Members{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
 		job.Progress = Progress{Done: int64(m.Total - m.Unfinished()), Total: int64(m.Total)}
 	}

@@ -42,6 +42,13 @@ func NewKind[T any](name string, defaults ...Option) (*Kind[T], error) {
 	if payload.Opaque[T]() {
 		return nil, invalid("kind %q: %s has no exported field, so its jobs would lose their arguments", name, reflect.TypeFor[T]())
 	}
+	t := reflect.TypeFor[T]()
+	if t.Kind() != reflect.Pointer {
+		t = reflect.PointerTo(t)
+	}
+	if _, has := t.MethodByName("JobOptions"); has && !t.Implements(reflect.TypeFor[optioned]()) {
+		return nil, invalid("kind %q: the method of %s must be JobOptions() []errand.Option", name, reflect.TypeFor[T]())
+	}
 	d := draft{Job: (&lifecycle.Kind{Name: name}).NewDraft()}
 	d.Secrets = payload.Secrets[T]()
 	if err := d.apply(defaults, onKind); err != nil {

@@ -103,7 +103,11 @@ func Backoff(first, most time.Duration) Option {
 // Timeout cancels the context of an attempt that takes longer than d. The worker
 // stays taken until the handler returns. The default, and 0, is none.
 func Timeout(d time.Duration) Option {
-	return Option{"Timeout", onRuns, checkRange("d", d, 0, century), func(j *draft) { j.Timeout = d }}
+	err := checkRange("d", d, 0, century)
+	if d > 0 && d < time.Millisecond {
+		err = fmt.Errorf("%s is under 1ms; give it a unit, as in 30*time.Second", d)
+	}
+	return Option{"Timeout", onRuns, err, func(j *draft) { j.Timeout = d }}
 }
 
 // AtMostOnce never starts a job twice: if its attempt fails, snoozes, is
@@ -149,6 +153,8 @@ func Header(name, value string) Option {
 // Limit lets at most n jobs with this key run at once across all servers, first
 // come first served. With n = 1 it is a mutex. Kinds can share a key; where jobs
 // disagree on n, the newest wins. A job that waits to retry gives its slot up.
+//
+// A job has one limit. Its own replaces its kind's, and a second key is refused.
 func Limit(key string, n int) Option { return limit("Limit", key, n, false) }
 
 // LimitInOrder is [Limit] for a job that keeps its slot while it waits to retry,
@@ -163,6 +169,7 @@ func limit(name, key string, n int, strict bool) Option {
 
 // Rate lets at most n attempts with this key start in any window of per, across
 // all servers. Kinds can share a key; where jobs disagree, the newest wins.
+// A job has one rate, as it has one [Limit].
 func Rate(key string, n int, per time.Duration) Option {
 	err := cmp.Or(lifecycle.CheckKey("the key", key), checkCount("n", n), checkPeriod("per", per))
 	return Option{"Rate", onRuns, err, func(d *draft) { d.RateKey, d.RateN, d.RatePer = key, n, per }}

@@ -58,6 +58,7 @@ type draft struct {
 }
 
 func (d *draft) apply(opts []Option, use scope) error {
+	var limit, rate string // the keys that opts have set
 	for _, o := range opts {
 		switch {
 		case o.set == nil:
@@ -68,6 +69,16 @@ func (d *draft) apply(opts []Option, use scope) error {
 		default:
 			o.set(d)
 		}
+		key, now := &limit, d.LimitKey
+		if o.name == "Rate" {
+			key, now = &rate, d.RateKey
+		} else if o.name != "Limit" && o.name != "LimitInOrder" {
+			continue
+		}
+		if *key != "" && *key != now {
+			return invalid("%s: the option %s has the keys %q and %q; a job has one limit and one rate", d.Kind, o.name, *key, now)
+		}
+		*key = now
 	}
 	headers := 0
 	for _, h := range d.Headers {

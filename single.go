@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/errand/errand/internal/lease"
@@ -39,7 +38,7 @@ func (s *single) Run(ctx context.Context) error {
 	if err := lifecycle.CheckName("the service's name", s.name); err != nil {
 		return err
 	}
-	health := &worker.Health{Logger: slog.Default()}
+	health := &worker.Health{Logger: loggerOf(ctx)}
 	l := lease.Lease{
 		Store: s.client.Store(), Name: s.name, Holder: fmt.Sprintf("%s (process %d)", hostName(), os.Getpid()),
 		Term: defaultLease, Lost: ErrLeaseLost,

@@ -3,6 +3,7 @@ package errand
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -21,7 +22,14 @@ func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
 		if c.engine.InTx() {
 			return nil, lifecycle.Refuse(ErrState, "job %s cannot end while this transaction waits for it; commit first", id)
 		}
-		j, err = c.waits.wait(ctx, j)
+		first := j
+		if j, err = c.waits.wait(ctx, j); err != nil && ctx.Err() != nil {
+			was := string(stateOf(first.State))
+			if what := waitingFor(first); what != "" {
+				was += ", waiting for " + what
+			}
+			err = fmt.Errorf("errand: job %s has not ended; when the wait began it was %s: %w", id, was, err)
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -66,7 +66,10 @@ func (tx *txn) tick(s *Schedule) {
 	if unfinished := tx.unfinishedRuns(s); len(due) > 0 && tx.makeWay(s, unfinished) {
 		s.SkipsInARow, s.LastTick = 0, last
 		for _, tick := range due {
-			tx.startRun(s, NewID(), tick, "")
+			id := NewID()
+			if run := tx.startRun(s, id, tick, ""); run != id {
+				s.recordSkip(tick, fmt.Sprintf("job %s holds its key", Show(run)))
+			}
 		}
 	} else if len(due) > 0 {
 		reason := fmt.Sprintf("run %s had not finished", Show(unfinished[0].ID))
