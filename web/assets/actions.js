@@ -41,7 +41,8 @@ onAction("[data-call]", async (button) => {
   if (question && !(await ask(question, warn, button.textContent))) return;
   const { id } = await api(...call.split(" "));
   const other = id && !location.pathname.endsWith(id) ? id : undefined;
-  if (then) return location.assign(then);
+  // The dialog stays open until the page has gone, so that nothing asks for what was deleted.
+  if (then) return new Promise(() => location.replace(then));
   if (other && follow !== undefined) return location.assign("jobs/" + other);
   toast(done, { job: other });
   refresh(true);

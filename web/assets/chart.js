@@ -101,7 +101,7 @@ customElements.define("errand-chart", class extends HTMLElement {
       scales: { x: { range: timeRange }, y: { range: (_, __, max) => [0, Math.max(max * 1.1, 4)] } },
       axes: [
         { ...axis, size: 30, space: 72, grid: { show: false }, incrs: [60, 120, 10800, 21600, 43200, 432000, 604800, 1209600], values: (_, ticks) => ticks.map((t) => this.when(t)) },
-        { ...axis, size: 50, space: 30, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(short.format) },
+        { ...axis, size: 50, space: 40, grid: { stroke: colour("line"), width: 1 }, values: (_, ticks) => ticks.map(short.format) },
       ],
       series: [{}, series("succeeded"), series("failed")],
       hooks: { setCursor: [(plot) => this.legend(plot.cursor.idx)] },

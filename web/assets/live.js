@@ -26,11 +26,11 @@ async function api(method, path, body) {
   return answer;
 }
 
-// poll repeats work while the tab is in view. After slow work it waits longer, to spare a busy store.
+// poll repeats work while the page is in view and under no dialog. After slow work it waits longer, to spare a busy store.
 async function poll(interval, work, wanted = () => true) {
   for (let first = true; wanted(); first = false) {
     const start = performance.now();
-    if (!document.hidden) await work().catch(() => {}); // the page's own refresh tells of trouble
+    if (!document.hidden && !$("dialog[open]")) await work().catch(() => {}); // the page's own refresh tells of trouble
     const pause = first ? interval : Math.max(interval, Math.min(30 * (performance.now() - start), 10000));
     await new Promise((resolve) => setTimeout(resolve, pause));
   }
@@ -81,6 +81,6 @@ addEventListener("load", () => {
   for (const place of $$("[data-address]")) place.textContent = document.baseURI;
   for (const current of $$("nav [aria-current]")) current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 3;
   setTimeout(poll, 2000, 2000, async () => {
-    if ($("#app[data-live]") && !$("dialog[open]") && !selecting()) await refresh(false);
+    if ($("#app[data-live]") && !selecting()) await refresh(false);
   });
 });
