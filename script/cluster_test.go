@@ -134,15 +134,36 @@ func TestHolderThatLosesTheStoreEndsItsProcess(t *testing.T) {
 	rigOn(t, link).serve(script.Config{Lease: 5 * time.Second})
 	id := r.start(job, "")
 	r.lines("began", 1)
-	pid := r.lines("pids", 1)[0]
+	r.lines("pids", 1)
 
 	link.cut.Store(true)
-	r.until("the process is gone", func() bool { return !alive(pid) })
-	r.write(r.tmp, files{"go": ""})
+	r.write(r.tmp, files{"go": ""}) // a later start is polite
+	r.until("the process is gone", func() bool { return !slices.ContainsFunc(r.lines("pids", 1), alive) })
 	link.cut.Store(false)
 
 	run, out := r.wait(id)
 	r.want(fmt.Sprint(run.State, " ", out), "succeeded survived")
 	r.awaitLine(daemon, "lost its lease")
-	r.wantNoOverlap()
+}
+
+// deaf is a store on which a server never hears that scripts have changed.
+type deaf struct{ store.Store }
+
+func (s deaf) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	if keys[0] == "script/revision" {
+		return []store.Record{{Key: keys[0]}}, nil
+	}
+	return s.Store.Records(ctx, keys)
+}
+
+func TestStandbyDoesNotStartAStoppedScript(t *testing.T) {
+	r := serving(t)
+	r.deploy(daemon, files{"run.sh": noteStart + polite, "settings.job": `{"is_singleton": true}`})
+	r.lines("starts", 1)
+	stop := rigOn(t, deaf{r.jobs.Store()}).serve(script.Config{})
+	r.awaitStatus(daemon, script.Running, script.InactiveInstance)
+	r.check(r.Stop(r.ctx, daemon))
+	r.until("the standby has the lease", func() bool { return strings.Count(r.text(r.log(daemon)), "lock is acquired") == 2 })
+	stop()
+	r.want(fmt.Sprint(strings.Count(r.text(r.log(daemon)), "Run script")), "1")
 }

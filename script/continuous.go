@@ -99,6 +99,10 @@ func (s *supervisor) runAlone(ctx context.Context) {
 
 func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 	for wait, failures := time.Duration(0), 0; ctx.Err() == nil; {
+		if !s.stillWanted(ctx) {
+			sleep(ctx, pollEvery)
+			continue
+		}
 		s.report(Starting)
 		started := time.Now()
 		outcome, failed := s.runOnce(ctx, abort)
@@ -124,6 +128,24 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 		s.report(PendingRestart)
 		sleep(ctx, wait)
 	}
+}
+
+// stillWanted looks at the store before a start. A standby may get the lease
+// before it hears of the stop or the deploy for which the holder gave it up.
+func (s *supervisor) stillWanted(ctx context.Context) bool {
+	limited, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	def, err := s.runner.client.definition(limited, s.ref)
+	switch {
+	case errors.Is(err, errand.ErrNotFound) || ctx.Err() != nil:
+		return false
+	case err != nil:
+		return true // an outage stops no script
+	case def.Value.Stopped || def.Value.Current.Digest != s.release.Digest:
+		return false
+	}
+	s.release = def.Value.Current // the same content may have been stored afresh
+	return true
 }
 
 func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcome string, failed bool) {

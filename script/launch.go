@@ -49,11 +49,11 @@ func (e *idleError) Error() string {
 
 // execute runs a launch to its end. The exit is nil if no process started.
 func (r *Runner) execute(ctx context.Context, l *launch) (*process.Exit, error) {
-	release, err := r.workspace.hold()
+	defer r.workspace.hold()()
+	err := r.workspace.open()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("preparing %s for scripts: %w", r.config.Dir, err)
 	}
-	defer release()
 	root := l.dir
 	if l.release != nil {
 		var done func()

@@ -99,11 +99,7 @@ func (r *Runner) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	release, err := r.workspace.hold()
-	if err != nil {
-		return fmt.Errorf("preparing %s for scripts: %w", r.config.Dir, err)
-	}
-	defer release()
+	defer r.workspace.hold()()
 	r.used.Store(true)
 
 	// Others hear of us until the last process is gone.

@@ -64,7 +64,7 @@ func (s *Settings) stopTimes(t Type) (signal, kill time.Duration) {
 	case t == Continuous:
 		signal = wait // one written for Kudu counts on all of it, and would die of the signal
 	case t == Triggered:
-		signal = min(wait/2, 5*time.Second)
+		signal = min(wait/2, 3*time.Second)
 	}
 	return signal, max(wait, signal+afterSignal)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // A workspace is a runner's working copies and its keeper of processes. It is
-// open while anyone holds it, since runs may outlast [Runner.Run].
+// kept while anyone holds it, since runs may outlast [Runner.Run].
 type workspace struct {
 	client *Client
 	parent string
@@ -31,27 +31,29 @@ type workingCopy struct {
 	dir string // empty until unpacked
 }
 
-// hold opens the workspace. Its root and keeper stay as they are until release.
-func (w *workspace) hold() (release func(), err error) {
+// hold keeps the workspace, once it is open, as it is until release.
+func (w *workspace) hold() (release func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.users == 0 {
-		if err := w.open(); err != nil {
-			return nil, err
-		}
-	}
 	w.users++
 	return func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.users--; w.users == 0 {
+		if w.users--; w.users == 0 && w.keeper != nil {
 			w.keeper.Close()
 			_ = os.RemoveAll(w.root)
+			w.keeper, w.copies = nil, nil
 		}
-	}, nil
+	}
 }
 
+// open waits for the first script, so that a server without any needs no folder and no shell.
 func (w *workspace) open() (err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.keeper != nil {
+		return nil
+	}
 	if err := os.MkdirAll(w.parent, 0o700); err != nil {
 		return err
 	}
