@@ -185,10 +185,7 @@ func TestAKeyOfTheWrongTypeStopsACommitBeforeItWrites(t *testing.T) {
 	if stored := list(t, s, store.Query{IDs: ids(jobs)}); len(stored) > 0 {
 		t.Errorf("the commit stored %v", stored)
 	}
-	// A transaction carries on past an error.
-	if err := s.Insert(t.Context(), jobs); !errors.Is(err, store.ErrUnknown) {
-		t.Errorf("Insert returned %v; want ErrUnknown", err)
-	}
+	wantNotWritten(t, s.Insert(t.Context(), jobs), keys+"labels holds a string")
 }
 
 func TestDamagedJobs(t *testing.T) {

@@ -13,6 +13,7 @@ type keys struct {
 	prefix string // a hash tag, which puts all the keys in one Cluster slot
 	format string // hash: version, oldest
 
+	inbox   string // list: new jobs that are not yet in the keys below
 	jobs    string // hash: ID to the job without its arguments
 	args    string // hash: ID to arguments
 	shelves string // sorted by name: the shelves that hold jobs
@@ -31,7 +32,7 @@ func newKeys(prefix string) keys {
 	p := "{" + prefix + "}:"
 	return keys{
 		prefix: p, format: p + "format",
-		jobs: p + "jobs", args: p + "args", shelves: p + "shelves", due: p + "due", labels: p + "labels",
+		inbox: p + "inbox", jobs: p + "jobs", args: p + "args", shelves: p + "shelves", due: p + "due", labels: p + "labels",
 		recordHeads: p + "records:heads", recordValues: p + "records:values",
 		recordKeys: p + "records:keys", recordsDue: p + "records:due",
 		hints: p + "hints",

@@ -56,6 +56,9 @@ func Open(ctx context.Context, url string, opts ...Option) (*Store, error) {
 // parseURL's errors quote nothing that could be a password.
 func parseURL(text string) (*redis.Options, []Option, error) {
 	u, err := url.Parse(text)
+	if !strings.Contains(text, "://") {
+		return nil, nil, errors.New("it must start with redis:// or rediss://, as in redis://localhost:6379")
+	}
 	// A password with a bare / ? or # ends the host early, and spills over.
 	if err != nil || strings.Contains(u.EscapedPath()+u.RawQuery, "@") || strings.Contains(text, "#") {
 		return nil, nil, errors.New("check its host and port, and percent-encode any of / ? # @ % in its password or parameters")

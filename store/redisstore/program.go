@@ -60,8 +60,6 @@ func (p *program) leave(job *store.Job, id any) {
 	g.addJob(id, job.Version)
 }
 
-func (p *program) insertJob(job *store.Job) { p.enter(job, job.ID[:], 0) }
-
 func (p *program) putJob(job *store.Job) {
 	var id any = job.ID[:]
 	p.leave(job, id)
@@ -201,7 +199,7 @@ func (p *program) commands() []command {
 	add("zset", "ZREM", k.recordKeys, p.deletedRecords)
 	add("zset", "ZREM", k.recordsDue, p.deletedRecords)
 
-	add("zset", "ZADD", k.shelves, shelves) // last, for transact
+	add("zset", "ZADD", k.shelves, shelves)
 	return commands
 }
 

@@ -19,11 +19,13 @@ const chunk = 1000
 var luaFiles embed.FS
 
 var (
-	readScript = newScript("no-writes", "prelude", "read")
+	readScript = newScript("no-writes", "prelude", "settled", "read")
+	// shelveAndReadScript stands in for readScript while the inbox has jobs.
+	shelveAndReadScript = newScript("allow-oom", "prelude", "inbox", "read")
 	// A full Redis refuses addScript, and runs writeScript, so that it can still
 	// finish jobs and delete them.
-	addScript   = newScript("", "prelude", "layout", "claim", "write")
-	writeScript = newScript("allow-oom", "prelude", "layout", "claim", "write")
+	addScript   = newScript("", "prelude", "inbox", "layout", "claim", "write")
+	writeScript = newScript("allow-oom", "prelude", "inbox", "layout", "claim", "write")
 	mendScript  = newScript("allow-oom", "prelude", "mend")
 )
 
@@ -48,7 +50,7 @@ func newScript(flags string, files ...string) script {
 // Cluster moves their slot. So it declares one key that exists and one that
 // never does, and until the move is over both nodes answer TRYAGAIN.
 func (s *Store) newCall(capacity int) []any {
-	return append(make([]any, 0, 5+capacity), "evalsha", nil, "2", s.keys.format, s.keys.prefix)
+	return append(make([]any, 0, 5+capacity), nil, nil, "2", s.keys.format, s.keys.prefix)
 }
 
 // run sends a call, and sends the script itself if Redis does not know it.
@@ -56,7 +58,7 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 	if s.closed.Load() {
 		return nil, errClosed
 	}
-	call[1] = sc.hash
+	call[0], call[1] = "evalsha", sc.hash
 	cmd := redis.NewCmd(ctx, call...)
 	err := send(cmd)
 	if redis.HasErrorPrefix(err, "NOSCRIPT") {
@@ -74,7 +76,12 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 // read runs the named part of lua/read.lua.
 func (s *Store) read(ctx context.Context, name string, args ...any) (reply, error) {
 	call := append(append(s.newCall(len(args)+1), args...), name)
-	return s.run(ctx, readScript, call, func(cmd *redis.Cmd) error { return s.client.Process(ctx, cmd) })
+	send := func(cmd *redis.Cmd) error { return s.client.Process(ctx, cmd) }
+	r, err := s.run(ctx, readScript, call, send)
+	if redis.HasErrorPrefix(err, "ERRANDINBOX") {
+		return s.run(ctx, shelveAndReadScript, call, send)
+	}
+	return r, err
 }
 
 // write runs a script at most once. Redis names the script in the error of one
@@ -88,35 +95,6 @@ func (s *Store) write(ctx context.Context, sc script, call []any) (reply, error)
 	})
 }
 
-// transact runs commands at most once, as a transaction. The last must end in a string.
-func (s *Store) transact(ctx context.Context, commands []command) error {
-	if s.closed.Load() {
-		return errClosed
-	}
-	var end lastArg
-	tx := s.client.TxPipeline()
-	for i, c := range commands {
-		args := append(append(make([]any, 0, 2+len(c.args)), c.name, c.key), c.args...)
-		if last := &args[len(args)-1]; i == len(commands)-1 {
-			end.text, *last = (*last).(string), &end
-		}
-		_ = tx.Process(ctx, sentOnce{redis.NewCmd(ctx, args...)}) // only queues it
-	}
-	cmds, err := tx.Exec(ctx)
-	if err == nil {
-		return nil
-	}
-	s.probeAfter(err)
-	refused := redis.IsExecAbortError(err) || redis.IsTryAgainError(err) || redis.IsClusterDownError(err)
-	for _, cmd := range cmds {
-		if cause := cmd.Err(); refused && isAnswer(cause) && !redis.IsExecAbortError(cause) {
-			err = cause
-			break
-		}
-	}
-	return s.explain(end.outcome(err, refused))
-}
-
 // sentOnce keeps go-redis from repeating a command whose reply was lost, as the
 // repeat would find the guards stale and report a write as a conflict.
 type sentOnce struct{ *redis.Cmd }
@@ -126,13 +104,13 @@ func (sentOnce) NoRetry() bool { return true }
 // lastArg ends a write, and notes when go-redis comes to send it. Until then
 // Redis cannot have run the write.
 type lastArg struct {
-	text string
+	data []byte
 	sent bool
 }
 
 func (a *lastArg) MarshalBinary() ([]byte, error) {
 	a.sent = true
-	return []byte(a.text), nil
+	return a.data, nil
 }
 
 // outcome marks the error of a write that may have happened.

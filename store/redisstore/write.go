@@ -20,12 +20,13 @@ func (s *Store) execute(ctx context.Context, sc script, p *program, x *store.Exc
 	return s.write(ctx, sc, p.appendTo(s.newCall(0), x))
 }
 
-// Insert implements [store.Store]. It has no guards, so it can be a plain
-// transaction, which for one job costs Redis half as much as a script.
+// Insert implements [store.Store]. Either way it leaves a stored job alone, since
+// an insert that timed out may arrive after a commit has stored its jobs.
 func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
-	p := s.newProgram(len(jobs))
-	each(jobs, p.insertJob)
-	return s.transact(ctx, p.commands())
+	if len(jobs) == 1 && fitsInbox(&jobs[0]) {
+		return s.push(ctx, &jobs[0])
+	}
+	return s.Commit(ctx, store.Change{PutJobs: jobs})
 }
 
 // Commit implements [store.Store].

@@ -1,6 +1,7 @@
 -- Every script starts with this. keys.go describes the keys.
 local call, sub = redis.call, string.sub
 local formatKey, prefix = KEYS[1], KEYS[2]
+local inboxKey = prefix .. 'inbox'
 
 -- Redis would format a number as a float, which is slow.
 local function digits(n) return string.format('%d', n) end
