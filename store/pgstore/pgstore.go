@@ -126,8 +126,9 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	}
 	// A bare @ or / in a password spills the rest of it into the host or the database.
 	spilled := config.ConnConfig.Host + "/" + config.ConnConfig.Database
-	if _, after, found := strings.Cut(spilled, "@"); found && !strings.Contains(url, "%40"+after) {
-		return nil, errors.New("pgstore: bad URL: it has an @ in its host or database; " + advice)
+	if _, after, found := strings.Cut(spilled, "@"); found && !strings.Contains(url, "%40"+after) ||
+		strings.Contains(url, "://") && strings.Count(url, "@") > 1 && !strings.Contains(config.ConnConfig.Password+config.ConnConfig.User, "@") {
+		return nil, errors.New("pgstore: bad URL: it has an @ in its host, database or parameters; " + advice)
 	}
 	if !strings.Contains(url, "pool_max_conns") {
 		config.MaxConns = defaultConnections

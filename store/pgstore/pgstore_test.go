@@ -48,6 +48,8 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	refuse("postgres://errand:hunter2@127.0.0.1:port/postgres", "bad URL: invalid port")
 	refuse("postgres://errand:hunter%zz@"+pg.Addr+"/postgres", "bad URL")
 	refuse("postgres://errand:a@hunter@"+pg.Addr+"/postgres", "percent-encoded")
+	refuse("postgres://errand:a@hunter,x@"+pg.Addr+"/postgres", "percent-encoded")
+	refuse("postgres://errand:a@hunter?x=y@"+pg.Addr+"/postgres", "percent-encoded")
 	refuse("postgres://errand:12/hunter@"+pg.Addr+"/postgres", "percent-encoded")
 	refuse("host=127.0.0.1 password=two hunter", "bad URL")
 	refuse(pg.URL+"&sslmode=maybe", "sslmode")

@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 
 	"modernc.org/sqlite"
 
@@ -32,6 +33,10 @@ type Store struct {
 // Open opens the store in the file at path, creating or migrating it as
 // needed. The folder must exist. A new file is for its owner only.
 func Open(ctx context.Context, path string, opts ...Option) (*Store, error) {
+	// This comes first and quotes nothing, since a URL may hold a password.
+	if strings.Contains(path, "://") || strings.HasPrefix(path, "file:") || strings.Contains(path, "?_") {
+		return nil, errors.New("sqlitestore: Open takes the path of a file, not a URL or a driver's settings; anystore.Open takes URLs")
+	}
 	var o options
 	for _, opt := range opts {
 		opt(&o)

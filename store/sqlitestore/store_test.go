@@ -77,7 +77,7 @@ func wantIntact(t *testing.T, s *sqlitestore.Store) {
 }
 
 func TestOddPaths(t *testing.T) {
-	for _, name := range []string{"a b+c", "50%25#1", "x?mode=ro&y=", "file:é'"} {
+	for _, name := range []string{"a b+c", "50%25#1", "x?mode=ro&y=", "a file:é'"} {
 		if runtime.GOOS == "windows" && strings.ContainsAny(name, "?:") {
 			continue
 		}
@@ -98,10 +98,13 @@ func TestOddPaths(t *testing.T) {
 func TestBadPaths(t *testing.T) {
 	folder := t.TempDir()
 	for path, want := range map[string]string{
-		"":                                  "needs the path of a file",
-		":memory:":                          "memstore",
-		folder:                              "is a folder",
-		filepath.Join(folder, "no", "such"): "does not exist",
+		"":                                   "needs the path of a file",
+		":memory:":                           "memstore",
+		"file:x.db":                          "not a URL",
+		"x.db?_journal_mode=WAL":             "not a URL",
+		"postgres://app:secret@localhost/db": "not a URL",
+		folder:                               "is a folder",
+		filepath.Join(folder, "no", "such"):  "does not exist",
 	} {
 		_, err := sqlitestore.Open(t.Context(), path)
 		wantError(t, err, want)
