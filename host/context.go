@@ -17,8 +17,11 @@ type scope struct {
 
 type scopeKey struct{}
 
+// loggerKey lets a package that does not import this one find a service's logger.
+var loggerKey *slog.Logger
+
 func withScope(ctx context.Context, s scope) context.Context {
-	return context.WithValue(ctx, scopeKey{}, s)
+	return context.WithValue(context.WithValue(ctx, loggerKey, s.log), scopeKey{}, s)
 }
 
 // Logger returns the logger of the service that ctx belongs to, which adds the
@@ -58,7 +61,7 @@ type splice struct {
 }
 
 func (s splice) Value(key any) any {
-	if key == (scopeKey{}) {
+	if key == (scopeKey{}) || key == loggerKey {
 		return s.service.Value(key)
 	}
 	// WithoutCancel hides the key through which context.Cause finds the cause.

@@ -190,13 +190,26 @@ func watchSignals(ctx context.Context, signals <-chan os.Signal, first, second c
 			return nil, false
 		}
 	}
-	if s, ok := next(); ok {
-		first(fmt.Errorf("signal: %s", s))
+	s, ok := next()
+	if !ok {
+		return
 	}
-	if _, ok := next(); ok {
-		second(errors.New("a second signal ended the wait"))
+	first(fmt.Errorf("signal: %s", s))
+	for heard := time.Now(); ; {
+		again, ok := next()
+		if !ok {
+			return
+		}
+		if again != s || time.Since(heard) >= signalEcho {
+			second(errors.New("a second signal ended the wait"))
+			return
+		}
 	}
 }
+
+// signalEcho is how soon the same signal again is still the first: programs such
+// as timeout send it to the process and to its group.
+const signalEcho = 50 * time.Millisecond
 
 func (h *Host) log() *slog.Logger {
 	if h.Logger == nil {

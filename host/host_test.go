@@ -238,6 +238,17 @@ func TestSecondSignalEndsTheWait(t *testing.T) {
 	})
 }
 
+func TestOneSignalDeliveredTwiceIsNotASecond(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.probe("a").run = lingers(time.Second)
+		r.start()
+		r.signal()
+		if err := r.stop(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestGraceCountsFromTheStartOfTheShutdown(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		var ended time.Time

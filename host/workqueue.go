@@ -83,7 +83,7 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 
 	work, cancelWork := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancelWork(nil)
-	var alive atomic.Int64
+	var alive, busy atomic.Int64
 	idle := make(chan struct{})
 	workers := cmp.Or(q.Workers, defaultWorkers)
 	alive.Store(int64(workers))
@@ -95,7 +95,9 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 				}
 			}()
 			for item := range items {
+				busy.Add(1)
 				item.run(work)
+				busy.Add(-1)
 			}
 		}()
 	}
@@ -115,8 +117,10 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 	}
 
 	dropped := drop(items, Logger(ctx))
-	cancelled := alive.Load() // with the channel empty and closed, only busy workers remain
+	cancelled := busy.Load()
 	if dropped == 0 && cancelled == 0 {
+		cancelWork(context.Cause(grace)) // for one that a worker has taken and not begun
+		<-idle
 		return nil
 	}
 	// Logged now, because work that ignores its context keeps Run from returning.
