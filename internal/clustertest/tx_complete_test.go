@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/errand/errand"
@@ -17,6 +18,7 @@ func TestComplete(t *testing.T) {
 	onEveryDatabase(t,
 		txCase{"commit", completeCommits, everywhere},
 		txCase{"rollback", completeRollsBack, everywhere},
+		txCase{"forgotten commit", completeIsNeverCommitted, everywhere},
 		txCase{"stale attempt", completeOfAStaleAttempt, everywhere},
 		txCase{"children, batch and limit", completeSetsOffWhatFollows, everywhere},
 		txCase{"conflict", completeInConflict, postgresOnly},
@@ -81,6 +83,18 @@ func completeRollsBack(t *testing.T, d *database) {
 	a.returns <- errors.New("changed my mind")
 	if job := d.ends(id, errand.Failed); job.Error != "changed my mind" || d.orders() != orders {
 		t.Errorf("the error is %q, with %d new orders", job.Error, d.orders()-orders)
+	}
+}
+
+func completeIsNeverCommitted(t *testing.T, d *database) {
+	id := d.enqueue(steered.With(none{}))
+	a := d.steer()()
+	tx, in := d.order()
+	d.check(in.Complete(a.ctx))
+	d.check(tx.rollback())
+	a.returns <- nil
+	if job := d.ends(id, errand.Failed); !strings.Contains(job.Error, "did not commit") {
+		t.Errorf("the error is %q", job.Error)
 	}
 }
 

@@ -55,6 +55,8 @@ type Outcome struct {
 	// lease, by which further delays scale.
 	Wait   time.Duration
 	Server string
+	// Completed says that the handler recorded its success in a transaction.
+	Completed bool
 }
 
 // MaxAttempts returns how many attempts the policy allows.
@@ -100,19 +102,38 @@ func PlainOutcome(o *Outcome, now store.Time, scratch *Job) (store.Job, bool) {
 // Conclude records outcomes with all that follows from them, and drops those of
 // attempts that are no longer current. It returns those to try again.
 func (e *Engine) Conclude(ctx context.Context, outcomes []*Outcome) (left []*Outcome, err error) {
-	return inRuns(ctx, e, outcomes, (*Outcome).size, func(tx *txn, outcomes []*Outcome) {
-		reports := make([]*Report, len(outcomes))
-		for i, o := range outcomes {
-			reports[i] = &o.Report
+	return inRuns(ctx, e, outcomes, (*Outcome).size, (*txn).concludeAll)
+}
+
+// ConcludeQuickly is Conclude for a caller that others wait on: it leaves a group
+// in conflict whole, rather than search it for the outcomes at fault.
+func (e *Engine) ConcludeQuickly(ctx context.Context, outcomes []*Outcome) (left []*Outcome, err error) {
+	for _, run := range runs(outcomes, (*Outcome).size) {
+		if err == nil {
+			err = e.tryAll(ctx, func(tx *txn) { tx.concludeAll(run) })
 		}
-		e.recent.offer(tx)
-		tx.loadAttempts(reports)
-		for _, o := range outcomes {
-			if j := tx.job(o.Claimed.ID); j.isAttempt(&o.Claimed) {
-				tx.conclude(j, o)
-			}
+		if err != nil {
+			left = append(left, run...)
 		}
-	})
+	}
+	if blamesItems(err) {
+		err = nil
+	}
+	return left, err
+}
+
+func (tx *txn) concludeAll(outcomes []*Outcome) {
+	reports := make([]*Report, len(outcomes))
+	for i, o := range outcomes {
+		reports[i] = &o.Report
+	}
+	tx.e.recent.offer(tx)
+	tx.loadAttempts(reports)
+	for _, o := range outcomes {
+		if j := tx.job(o.Claimed.ID); j.isAttempt(&o.Claimed) {
+			tx.conclude(j, o)
+		}
+	}
 }
 
 // Checkpoint records reports of attempts that go on. It returns those to try again.
@@ -137,17 +158,6 @@ func (e *Engine) Complete(ctx context.Context, o *Outcome) error {
 		tx.conclude(j, o)
 		return nil
 	})
-}
-
-// inRuns is updateEach for any number of items.
-func inRuns[T any](ctx context.Context, e *Engine, items []T, size func(T) (int, int), rule func(*txn, []T)) (left []T, err error) {
-	for _, run := range runs(items, size) {
-		if err == nil {
-			run, err = updateEach(ctx, e, run, rule)
-		}
-		left = append(left, run...)
-	}
-	return left, err
 }
 
 func (r *Report) size() (items, bytes int) {
@@ -191,6 +201,9 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 	switch {
 	case j.Damaged:
 		tx.failJob(j, damagedReason, "")
+	case o.Verdict == Success && o.Completed:
+		// The job is still running, so the handler's writes were not committed either.
+		tx.retry(j, o, "the handler called Complete and returned nil, but its transaction did not commit", "")
 	case o.Verdict == Success:
 		j.Error, j.Result = "", o.Result
 		tx.end(j, Event{State: Succeeded})

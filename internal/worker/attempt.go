@@ -27,6 +27,7 @@ type Attempt struct {
 	queued     bool // a reporter will look at it
 	stale      bool // the stored job has been rewritten
 	completing bool // a transaction of the handler's may end the job
+	completed  bool // and has been told to
 	log        []lifecycle.LogPart
 	logBytes   int
 	logEnd     int64
@@ -99,13 +100,17 @@ func (a *Attempt) SetResult(result []byte) {
 }
 
 // Complete records the job's success through an engine in a caller's
-// transaction. If that is rolled back, the handler's return decides as usual.
+// transaction. If that is rolled back, the attempt has failed.
 func (a *Attempt) Complete(ctx context.Context, in *lifecycle.Engine) error {
 	a.mu.Lock()
 	a.completing, a.stale = true, true
 	o := lifecycle.Outcome{Report: a.report(), Result: a.result, Server: a.server.Name}
 	a.mu.Unlock()
-	return in.Complete(ctx, &o)
+	err := in.Complete(ctx, &o)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.completed = a.completed || err == nil
+	return err
 }
 
 func (a *Attempt) queueReport() {
@@ -145,5 +150,5 @@ func (a *Attempt) close() {
 	defer a.mu.Unlock()
 	a.closed = true
 	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
-	a.log = nil
+	a.outcome.Completed, a.log = a.completed, nil
 }

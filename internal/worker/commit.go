@@ -64,17 +64,37 @@ func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
 	if len(attempts) == 0 {
 		return true
 	}
+	// Two loops at once would only conflict over the same batches and gates.
+	s.concluding.Lock()
+	defer s.concluding.Unlock()
+	return s.record(ctx, attempts, s.engine.ConcludeQuickly)
+}
+
+// retryLoop tries the outcomes that were left over, so that claims do not wait with them.
+func (s *Server) retryLoop(ctx context.Context) {
+	for s.wakeRetry.wait(ctx) && sleep(ctx, retryLocked) {
+		s.mu.Lock()
+		attempts := s.leftOver
+		s.leftOver = nil
+		s.mu.Unlock()
+		if !s.record(ctx, attempts, s.engine.Conclude) {
+			sleep(ctx, pollEvery)
+		}
+		s.wakeClaim.send()
+	}
+}
+
+type concluder func(context.Context, []*lifecycle.Outcome) (left []*lifecycle.Outcome, err error)
+
+func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concluder) bool {
 	outcomes := make([]*lifecycle.Outcome, len(attempts))
 	for i, a := range attempts {
 		outcomes[i] = &a.outcome
 	}
-	// Two loops at once would only conflict over the same batches and gates.
-	s.concluding.Lock()
 	ok := s.call(ctx, concludeTask, s.storePatience(), func(ctx context.Context) (err error) {
-		outcomes, err = s.engine.Conclude(ctx, outcomes)
+		outcomes, err = conclude(ctx, outcomes)
 		return err
 	})
-	s.concluding.Unlock()
 
 	left := make(map[*lifecycle.Outcome]bool, len(outcomes))
 	for _, o := range outcomes {
@@ -90,12 +110,8 @@ func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
 	})
 	s.tellWaiters()
 	if len(attempts) > 0 {
-		time.AfterFunc(retryLocked, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.finished = append(s.finished, attempts...)
-			s.wakeClaim.send()
-		})
+		s.leftOver = append(s.leftOver, attempts...)
+		s.wakeRetry.send()
 	}
 	return ok
 }

@@ -3,6 +3,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,6 +88,7 @@ type Server struct {
 	mu       sync.Mutex
 	attempts map[attemptKey]*Attempt // claimed, and without a recorded outcome
 	finished []*Attempt              // whose outcome nobody has taken yet
+	leftOver []*Attempt              // whose outcome could not be recorded at the first try
 	running  int                     // handlers that have not returned
 	reserved int                     // workers that exchanges in flight will add to attempts
 	lanes    lanes
@@ -94,7 +96,7 @@ type Server struct {
 	changed  signal // when running or attempts shrink while stopping
 	quiet    signal // when the last attempt has gone, or a timer has fired
 
-	wakeClaim, wakeLanes, wakeInspect, wakeRescue, wakeDeclare signal
+	wakeClaim, wakeLanes, wakeInspect, wakeRescue, wakeDeclare, wakeRetry signal
 
 	jobTimer, recordTimer timer
 	reports, starts       reporter
@@ -117,7 +119,7 @@ func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 		attempts: map[attemptKey]*Attempt{},
 		lanes:    newLanes(config),
 		changed:  newSignal(), quiet: newSignal(), wakeClaim: newSignal(), wakeLanes: newSignal(),
-		wakeInspect: newSignal(), wakeRescue: newSignal(), wakeDeclare: newSignal(),
+		wakeInspect: newSignal(), wakeRescue: newSignal(), wakeDeclare: newSignal(), wakeRetry: newSignal(),
 		jobTimer:    timer{wake: newSignal(), fire: e.FireJobs, what: "starting due jobs"},
 		recordTimer: timer{wake: newSignal(), fire: e.FireRecords, what: "firing schedules and follow-ups"},
 		reports:     reporter{wake: newSignal(), delay: reportDelay},
@@ -169,6 +171,7 @@ func (s *Server) Run(ctx context.Context) error {
 	start(ctx, func(ctx context.Context) { s.timerLoop(ctx, &s.recordTimer) })
 	start(serving, s.heartbeatLoop)
 	start(serving, s.inspectLoop)
+	start(serving, s.retryLoop)
 	start(serving, func(ctx context.Context) { s.reportLoop(ctx, &s.reports) })
 	start(serving, func(ctx context.Context) { s.reportLoop(ctx, &s.starts) })
 	for range s.engine.Traits.Writers {
@@ -181,7 +184,7 @@ func (s *Server) Run(ctx context.Context) error {
 	loops.Wait()
 	s.crew.dismiss()
 	if unrecorded > 0 {
-		return fmt.Errorf("errand: the store did not take the outcomes of %d jobs, which will run again: %w", unrecorded, s.health.Err())
+		return fmt.Errorf("errand: the store did not take the outcomes of %d jobs, which will run again: %w", unrecorded, cmp.Or(s.health.Err(), store.ErrConflict))
 	}
 	s.Leave(s.base)
 	return nil
