@@ -51,7 +51,12 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 	case len(drafts) > 1 && (c.items > maxWrite || c.bytes > maxWriteBytes):
 		err = e.stage(ctx, c)
 	default:
-		err = e.intake.submit(ctx, e, c)
+		if err = e.intake.submit(ctx, e, c); isConflict(err) && !e.inTx {
+			// What it needs may stay locked for long, so it waits without holding a writer.
+			if err = e.update(ctx, admitAll([]*call{c})); err == nil {
+				err = c.err
+			}
+		}
 	}
 	if errors.Is(err, store.ErrUnknown) {
 		return nil, fmt.Errorf("errand: job %s may or may not be stored; with an IdempotencyKey the call is safe to repeat: %w", Show(drafts[0].ID), err)
@@ -135,11 +140,11 @@ func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
 	needsAnswer := slices.ContainsFunc(calls, func(c *call) bool {
 		return hasKeys(c.drafts) || joins(c.drafts)
 	})
-	if needsAnswer || e.inTx {
+	if e.inTx {
 		return e.update(ctx, admitAll(calls))
 	}
 	err := e.try(ctx, 2*patientTries, nil, admitAll(calls))
-	if !errors.Is(err, store.ErrConflict) {
+	if needsAnswer || !errors.Is(err, store.ErrConflict) {
 		return err
 	}
 	return e.update(ctx, func(tx *txn) error {
