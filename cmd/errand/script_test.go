@@ -41,6 +41,11 @@ func TestScriptOnEachStore(t *testing.T) {
 	})
 }
 
+func TestScriptOnAStoreThatForgets(t *testing.T) {
+	t.Parallel()
+	runScripts(t, testscript.Params{Files: []string{"testdata/volatile.txtar"}}, testserver.StartRedis(t, "appendonly=no").StoreURL())
+}
+
 func runScripts(t *testing.T, params testscript.Params, storeURL string) {
 	params.RequireExplicitExec = true
 	params.Setup = func(env *testscript.Env) error {

@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 
@@ -30,7 +31,8 @@ func commands() []*cobra.Command {
 
 // Main runs a command line and returns its exit code.
 func Main(args []string) int {
-	redis.SetLogger(&logging.VoidLogger{}) // go-redis would write to standard error what it also returns
+	redis.SetLogger(&logging.VoidLogger{})         // go-redis would write to standard error what it also returns
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a store logs as it opens what doctor, migrate and serve report
 
 	root := &cobra.Command{
 		Use:   "errand",

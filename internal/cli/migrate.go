@@ -41,7 +41,11 @@ on PostgreSQL, for the schema that the store's URL names.`,
 			return err
 		}
 		out.printf("%s is up to date", store.Traits().Name)
-		return errors.Join(store.Close(), out.flush())
+		warnings, err := store.Check(cmd.Context())
+		for _, warning := range warnings {
+			out.notef("Warning: %s", warning)
+		}
+		return errors.Join(err, store.Close(), out.flush())
 	}
 	return cmd
 }

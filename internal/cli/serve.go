@@ -77,6 +77,7 @@ func serve(cmd *cobra.Command, _ []string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
+	slog.SetDefault(logger)
 	s.client = errand.NewClient(store)
 	s.metrics = telemetry.NewMetrics(s.client)
 
