@@ -42,19 +42,19 @@ type Site struct {
 // As there, a number that cannot be read means the default.
 func SiteFromEnv(getenv func(string) string) Site {
 	on := func(name string) bool { return getenv(name) == "1" || strings.EqualFold(getenv(name), "true") }
-	number := func(name string) (time.Duration, bool) {
+	number := func(name string) (int, bool) {
 		n, err := strconv.ParseInt(strings.TrimSpace(getenv(name)), 10, 32)
-		return time.Duration(max(n, 0)), err == nil
+		return int(max(n, 0)), err == nil
 	}
 	site := Site{Zone: getenv("WEBSITE_TIME_ZONE"), Stopped: on("WEBJOBS_STOPPED"), DisableSchedule: on("WEBJOBS_DISABLE_SCHEDULE")}
 	if n, ok := number("WEBJOBS_HISTORY_SIZE"); ok {
-		site.HistorySize = int(n)
+		site.HistorySize = n
 	}
 	if n, ok := number("WEBJOBS_RESTART_TIME"); ok {
-		site.RestartTime = max(n*time.Second, 100*time.Millisecond)
+		site.RestartTime = max(time.Duration(n)*time.Second, 100*time.Millisecond)
 	}
 	if n, ok := number("WEBJOBS_IDLE_TIMEOUT"); ok {
-		site.IdleTimeout = 2 * n * time.Second // Kudu in fact waits twice the setting
+		site.IdleTimeout = 2 * time.Duration(n) * time.Second // Kudu in fact waits twice the setting
 	}
 	return site
 }

@@ -29,7 +29,7 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 	}
 	return r.runJob(ctx, &launch{
 		ref: def.Ref, settings: &def.Current.Settings, release: def.Current,
-		arguments: argumentsOf(args), input: append(args[:len(args):len(args)], '\n'),
+		arguments: argumentsOf(args), input: fmt.Appendln(nil, string(args)),
 	})
 }
 
