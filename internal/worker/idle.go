@@ -2,9 +2,11 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -35,9 +37,18 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 		defer s.mu.Unlock()
 		return len(s.attempts) > 0
 	}
+	if busy() {
+		return false, nil
+	}
+	if overdue, err := s.peerIsOverdue(ctx); overdue || err != nil {
+		return false, err
+	}
+	if err := s.rescue(ctx); err != nil && !errors.Is(err, store.ErrConflict) {
+		return false, err
+	}
 	// A timer may sleep with its lock held, and under testing/synctest a wait for
 	// a lock would stop the clock.
-	if busy() || !s.firing.TryLock() {
+	if !s.firing.TryLock() {
 		return false, nil
 	}
 	defer s.firing.Unlock()
@@ -70,4 +81,17 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return err == nil, err
+}
+
+// peerIsOverdue reports whether another server has missed some heartbeats. A
+// program that only ever drains must stay to judge it, or nobody would.
+func (s *Server) peerIsOverdue(ctx context.Context) (bool, error) {
+	_, pulses, err := s.engine.Servers(ctx)
+	delete(pulses, lifecycle.RunID(s.member.Load().id))
+	for _, p := range pulses {
+		if s.engine.Estimate().Sub(p.At) > p.Lease/3 {
+			return true, err
+		}
+	}
+	return false, err
 }
