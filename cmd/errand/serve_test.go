@@ -78,9 +78,9 @@ type served struct {
 	log  strings.Builder
 }
 
-func (f *folder) serve() *served {
+func (f *folder) serve(flags ...string) *served {
 	f.Helper()
-	s := &served{folder: f, cmd: f.command("serve", "--listen", "127.0.0.1:0")}
+	s := &served{folder: f, cmd: f.command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)}
 	s.cmd.Stderr = &s.log
 	stdout, err := s.cmd.StdoutPipe()
 	f.check(err)

@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/httpjob"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/script"
 )
 
 // webhookSettings are a request, and the defaults of the kind that makes it.
@@ -39,6 +40,7 @@ type httpJobSettings struct {
 // declarations are the config file's jobs, checked.
 type declarations struct {
 	endpoints map[*errand.Kind[json.RawMessage]]*httpjob.Endpoint
+	commands  []script.Command
 	schedules []errand.Schedule
 	alert     *errand.Kind[errand.Alert]
 	alerting  *errand.Kind[json.RawMessage] // the same kind, if the file has an alert
@@ -71,6 +73,15 @@ func (s *settings) declarations() (*declarations, error) {
 			check("http-jobs."+name, errors.New("this name is the alert's"))
 		}
 		check("http-jobs."+name, d.addHTTPJob(name, s.HTTPJobs[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Commands)) {
+		check("commands."+name, d.addCommand(name, s.Commands[name]))
+	}
+	if !s.Scripts && (s.Jobs != "" || len(s.Commands) > 0) {
+		check("scripts", errors.New("jobs and commands need it to be true"))
+	}
+	if s.ScriptsStopWait < 0 {
+		check("scripts-stop-wait", errors.New("it is negative"))
 	}
 	return d, errors.Join(errs...)
 }

@@ -39,7 +39,7 @@ var checks = []struct {
 	{"store", "", checkStore},
 	{"settings", "durability settings and open transactions give no cause for concern", checkStoreSettings},
 	{"clock", "this machine's clock agrees with the store's", checkClock},
-	{"config", "the HTTP jobs and the alert, if any, are valid", checkConfig},
+	{"config", "the commands, HTTP jobs and alert, if any, are valid", checkConfig},
 	{"servers", "", checkServers},
 	{"queues", "none is paused or far behind", checkQueues},
 	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},

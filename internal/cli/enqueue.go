@@ -15,6 +15,7 @@ func enqueueCommand() *cobra.Command {
 		Long: `Store a job and print its ID.
 
 The job gets the defaults that a server has published for its kind.
+KIND may also be the name of a script, which gets the JSON on standard input.
 Give - as ARGS_JSON to read the arguments from standard input.`,
 		Example: `  errand enqueue send-welcome '{"UserID": 42}' --delay 2m
   errand enqueue report --wait && echo done`,

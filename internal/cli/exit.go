@@ -25,10 +25,10 @@ const (
 const exitCodesHelp = `Exit codes:
   1    the store or the system failed
   2    a wrong command, flag, argument or setting
-  3    no such job, kind or schedule
+  3    no such job, kind, schedule or script
   4    not possible in the present state
   5    the job waited for did not succeed
-  6    doctor found a problem
+  6    doctor found a problem, or crontab left a line out
   124  --wait-timeout passed
   130  interrupted`
 

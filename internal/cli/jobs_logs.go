@@ -11,6 +11,8 @@ import (
 	"github.com/errand/errand"
 )
 
+const logTimeLayout = "2006-01-02 15:04:05.000"
+
 // logFlags say which part of a job's log to print.
 type logFlags struct {
 	follow bool
@@ -37,9 +39,7 @@ func jobsLogsCommand() *cobra.Command {
 
 func (l *logFlags) print(ctx context.Context, c *call, id errand.ID) error {
 	page, err := readLog(ctx, c.client, id, 0)
-	if n := uint(len(page.Lines)); l.tail > 0 && n > l.tail {
-		page.Lines = page.Lines[n-l.tail:]
-	}
+	page.Lines = tailOf(page.Lines, l.tail)
 	for err == nil {
 		for _, entry := range page.Lines {
 			c.printLogLine(entry)
@@ -55,6 +55,14 @@ func (l *logFlags) print(ctx context.Context, c *call, id errand.ID) error {
 		page, err = readLog(ctx, c.client, id, page.Next)
 	}
 	return err
+}
+
+// tailOf returns the last n lines, or with 0 all.
+func tailOf[T any](lines []T, n uint) []T {
+	if size := uint(len(lines)); n > 0 && size > n {
+		return lines[size-n:]
+	}
+	return lines
 }
 
 // readLog reads up to where the log ends now, however fast the job adds to it.
@@ -80,5 +88,5 @@ func (o *output) printLogLine(l errand.LogLine) {
 		o.printJSON(logLineJSON(l))
 		return
 	}
-	o.printBlock(fmt.Sprintf("%s %-5s ", l.Time.Local().Format("2006-01-02 15:04:05.000"), l.Level), l.Text)
+	o.printBlock(fmt.Sprintf("%s %-5s ", l.Time.Local().Format(logTimeLayout), l.Level), l.Text)
 }

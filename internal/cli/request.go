@@ -61,6 +61,9 @@ func (r *requestFlags) request(ctx context.Context, client *errand.Client, words
 		return errand.Request{}, err
 	}
 	request, err := client.Request(ctx, words[0], args, r.options...)
+	if errors.Is(err, errand.ErrNotFound) {
+		request, err = scriptRequest(ctx, client, words[0], args, r.options)
+	}
 	switch {
 	case !errors.Is(err, errand.ErrNotFound):
 		return request, err

@@ -37,14 +37,15 @@ type serving struct {
 var serveParts = []func(*serving) error{
 	(*serving).addListener,
 	(*serving).addJobs,
+	(*serving).addScripts,
 	(*serving).addWeb,
 }
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run a server, the dashboard and the config file's jobs",
-		Long: `Run a server, the dashboard and the config file's jobs, until SIGINT or SIGTERM.
+		Short: "Run a server, the dashboard, scripts and the config file's jobs",
+		Long: `Run a server, the dashboard, scripts and the config file's jobs, until SIGINT or SIGTERM.
 
 The admin token is ERRAND_TOKEN. Without it, serve makes one, keeps it in a file
 that only this user can read, and prints a link that signs in.`,
@@ -53,7 +54,9 @@ that only this user can read, and prints a link that signs in.`,
 	}
 	cmd.Flags().String("listen", defaultListen, "the `ADDRESS` of the dashboard and the API")
 	cmd.Flags().Int("workers", 0, "run at most `N` jobs at once (default 100)")
-	markSetting(cmd.Flags(), "listen", "workers")
+	cmd.Flags().String("jobs", "", "deploy and watch the scripts in `DIR`/triggered and DIR/continuous")
+	must(cmd.MarkFlagDirname("jobs"))
+	markSetting(cmd.Flags(), "jobs", "listen", "workers")
 	return cmd
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/errand/errand/host"
+	"github.com/errand/errand/script/kudu"
 	"github.com/errand/errand/web"
 )
 
@@ -25,11 +26,17 @@ func (s *serving) addListener() error {
 }
 
 func (s *serving) addWeb() error {
+	var dashboard http.Handler
 	dashboard, err := web.New(s.client, web.Config{
 		Token: s.tokens.admin, ViewerToken: s.tokens.viewer, Origins: s.settings.Origins, Logger: s.loggerOf("web"),
 	})
 	if err != nil {
 		return usagef("%w", err)
+	}
+	if s.settings.Scripts {
+		if dashboard, err = kudu.New(s.client, kudu.Config{Token: s.tokens.admin, Next: dashboard}); err != nil {
+			return err
+		}
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s.metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

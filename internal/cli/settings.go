@@ -30,6 +30,11 @@ type settings struct {
 	Lease         time.Duration
 	Retention     errand.Retention
 
+	Scripts          bool
+	Jobs, ScriptsDir string
+	ScriptsStopWait  time.Duration
+	Commands         map[string]commandSettings
+
 	HTTPJobs map[string]httpJobSettings
 	Alert    *webhookSettings
 
@@ -53,7 +58,7 @@ func loadSettings(cmd *cobra.Command) (*settings, error) {
 			options.Args = append(options.Args, "--"+f.Name+"="+f.Value.String())
 		}
 	})
-	s := &settings{Store: defaultStore, Listen: defaultListen, TokenFile: "errand.token"}
+	s := &settings{Store: defaultStore, Listen: defaultListen, TokenFile: "errand.token", Scripts: true, ScriptsStopWait: 30 * time.Second}
 	if _, err := config.Load(s, options); err != nil {
 		return nil, usagef("%w", err)
 	}

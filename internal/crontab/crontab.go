@@ -8,9 +8,8 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os/exec"
-	"os/user"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -184,7 +183,7 @@ func isWeekdays(word string) bool {
 func (p *parser) withoutUser(command string) (string, error) {
 	first, rest := cutWord(command)
 	switch {
-	case p.options.User == "" && rest != "" && onlyAUser(first):
+	case p.options.User == "" && slices.Contains(usualUsers, first):
 		return "", fmt.Errorf("%s is a user and not a command; give --user for a system crontab", first)
 	case p.options.User == "":
 		return command, nil
@@ -194,13 +193,8 @@ func (p *parser) withoutUser(command string) (string, error) {
 	return rest, nil
 }
 
-func onlyAUser(word string) bool {
-	if _, err := user.Lookup(word); err != nil && word != "root" {
-		return false
-	}
-	_, err := exec.LookPath(word)
-	return err != nil
-}
+// usualUsers are no program's names, as mail and backup may be.
+var usualUsers = []string{"root", "www-data", "nobody"}
 
 func cutWord(text string) (first, rest string) {
 	if i := strings.IndexAny(text, blanks); i >= 0 {

@@ -1,0 +1,222 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+)
+
+func scriptsCommand() *cobra.Command {
+	return group("scripts", "Deploy, run and control scripts",
+		scriptsDeployCommand(), scriptsListCommand(), scriptsRunCommand(), scriptsLogsCommand(),
+		withJSON(scriptCommand("show", "Show a script with its versions, servers and latest runs", showScript)),
+		scriptCommand("start", "Start a stopped continuous script, or resume a script's schedule", startScript),
+		scriptCommand("stop", "Keep a continuous script stopped, or pause a script's schedule", stopScript),
+		scriptCommand("rollback", "Swap a script's current and previous versions", rollBackScript),
+		scriptCommand("delete", "Remove a script with its versions, history and logs", deleteScript))
+}
+
+func (c *call) scripts() *script.Client { return script.NewClient(c.client) }
+
+// parseRef reads NAME, or TYPE/NAME for a name that two types share.
+func parseRef(text string) script.Ref {
+	for _, t := range []script.Type{script.Triggered, script.Continuous, script.Declared} {
+		if name, ok := strings.CutPrefix(text, string(t)+"/"); ok {
+			return script.Ref{Name: name, Type: t}
+		}
+	}
+	return script.Ref{Name: text}
+}
+
+// scriptCommand returns a command whose first argument names an existing script.
+func scriptCommand(verb, short string, run func(context.Context, *call, *script.Info) error) *cobra.Command {
+	return &cobra.Command{
+		Use:               verb + " NAME",
+		Short:             short,
+		Args:              takes(1, 1),
+		ValidArgsFunction: scriptNames.at(0),
+		RunE: onStore(func(ctx context.Context, c *call) error {
+			info, err := c.scripts().Get(ctx, parseRef(c.args[0]))
+			if err != nil {
+				return err
+			}
+			return run(ctx, c, &info)
+		}),
+	}
+}
+
+var scriptNames source = func(ctx context.Context, c *errand.Client) (names []string, _ error) {
+	scripts, err := script.NewClient(c).List(ctx)
+	for _, s := range scripts {
+		names = append(names, cobra.CompletionWithDesc(s.Name, string(s.Type)))
+	}
+	return names, err
+}
+
+type deploymentJSON struct {
+	Name    string       `json:"name"`
+	Type    script.Type  `json:"type"`
+	Changed bool         `json:"changed"`
+	Version *versionInfo `json:"version"`
+}
+
+func scriptsDeployCommand() *cobra.Command {
+	cmd := withJSON(&cobra.Command{
+		Use:   "deploy NAME PATH",
+		Short: "Make a folder, a zip or one file a script's current version",
+		Example: `  errand scripts deploy report ./report
+  errand scripts deploy listener listener.zip --continuous`,
+		Args:              takes(2, 2),
+		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+	})
+	continuous := cmd.Flags().Bool("continuous", false, "keep it running; by default a new script runs on demand or on its schedule")
+	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
+		ref, err := deployTarget(ctx, c, parseRef(c.args[0]), *continuous)
+		if err != nil {
+			return err
+		}
+		if _, err := parseText(c.args[1]); err != nil {
+			return usagef("PATH: %w", err)
+		}
+		d, err := c.scripts().Deploy(ctx, ref, script.Path(c.args[1]))
+		switch {
+		case err != nil:
+			return err
+		case c.json:
+			c.printJSON(deploymentJSON{ref.Name, ref.Type, d.Changed, newVersionInfo(&d.Version)})
+		case d.Changed:
+			c.printf("deployed %s: %s", ref, versionText(&d.Version))
+		default:
+			c.printf("%s is unchanged: %s", ref, versionText(&d.Version))
+		}
+		for _, warning := range d.Warnings {
+			c.notef("Warning: %s", warning)
+		}
+		return nil
+	})
+	return cmd
+}
+
+// deployTarget keeps a script's type, so that a forgotten --continuous makes no twin.
+func deployTarget(ctx context.Context, c *call, ref script.Ref, continuous bool) (script.Ref, error) {
+	switch {
+	case continuous && ref.Type != "" && ref.Type != script.Continuous:
+		return ref, usagef("%s cannot be deployed with --continuous", ref)
+	case continuous:
+		ref.Type = script.Continuous
+	case ref.Type == "":
+		existing, err := c.scripts().Get(ctx, ref)
+		if err != nil && !errors.Is(err, errand.ErrNotFound) {
+			return ref, err
+		}
+		if ref.Type = script.Triggered; existing.Type == script.Continuous {
+			ref.Type = script.Continuous
+		}
+	}
+	return ref, nil
+}
+
+func scriptsRunCommand() *cobra.Command {
+	var w *waitFlags
+	cmd := withJSON(scriptCommand("run", "Run a triggered script or a command, and print the job's ID",
+		func(ctx context.Context, c *call, s *script.Info) error {
+			id, err := c.scripts().Run(ctx, s.Ref, script.RunOptions{Arguments: joinArguments(c.args[1:]), Trigger: "Command line - " + userName()})
+			if err != nil {
+				return err
+			}
+			if !s.Runnable {
+				c.notef("No live server can run %s yet; the run waits for one.", s.Ref)
+			}
+			err = w.announce(ctx, c, id)
+			if errors.As(err, new(*errand.JobError)) {
+				return fmt.Errorf("%w\nIts output: errand jobs logs %s", err, id)
+			}
+			return err
+		}))
+	cmd.Use += " [-- ARGUMENT...]"
+	cmd.Example = `  errand scripts run report --wait -- --month 3 "North Region"`
+	cmd.Args = takes(1, math.MaxInt)
+	w = newWaitFlags(cmd)
+	return cmd
+}
+
+var (
+	beforeQuote = regexp.MustCompile(`(\\*)"`)
+	beforeEnd   = regexp.MustCompile(`\\+$`)
+)
+
+// joinArguments quotes words as Windows does, which is how a run's arguments are split.
+func joinArguments(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, " \t\r\n\"") {
+			word = `"` + beforeEnd.ReplaceAllString(beforeQuote.ReplaceAllString(word, `$1$1\"`), "$0$0") + `"`
+		}
+		quoted[i] = word
+	}
+	return strings.Join(quoted, " ")
+}
+
+func startScript(ctx context.Context, c *call, s *script.Info) error {
+	if err := c.scripts().Start(ctx, s.Ref); err != nil {
+		return err
+	}
+	if s.Type == script.Continuous {
+		c.printf("starting %s", s.Ref)
+	} else {
+		c.printf("resumed the schedule of %s", s.Ref)
+	}
+	return nil
+}
+
+func stopScript(ctx context.Context, c *call, s *script.Info) error {
+	if err := c.scripts().Stop(ctx, s.Ref); err != nil {
+		return err
+	}
+	if s.Type == script.Continuous {
+		c.printf("stopping %s", s.Ref)
+	} else {
+		c.printf("paused the schedule of %s", s.Ref)
+	}
+	return nil
+}
+
+func rollBackScript(ctx context.Context, c *call, s *script.Info) error {
+	now, err := c.scripts().Rollback(ctx, s.Ref)
+	if err == nil {
+		c.printf("rolled back %s: %s", s.Ref, versionText(&now))
+	}
+	return err
+}
+
+func deleteScript(ctx context.Context, c *call, s *script.Info) error {
+	if err := c.scripts().Delete(ctx, s.Ref); err != nil {
+		return err
+	}
+	c.printf("deleted %s", s.Ref)
+	if s.Current != nil && s.Current.Folder != "" {
+		c.notef("It came from the watched folder %s. Remove it there too, or it may come back.", s.Current.Folder)
+	}
+	return nil
+}
+
+// scriptRequest is for a name that is no kind. Its error matches ErrNotFound if it is no script either.
+func scriptRequest(ctx context.Context, client *errand.Client, name string, args json.RawMessage, options []errand.Option) (errand.Request, error) {
+	s, err := script.NewClient(client).Get(ctx, parseRef(name))
+	if err != nil {
+		return errand.Request{}, err
+	}
+	if s.Type == script.Continuous {
+		return errand.Request{}, exitf(exitState, "%s has no runs; it can be started and stopped", s.Ref)
+	}
+	return client.Request(ctx, s.Kind(), args, options...)
+}

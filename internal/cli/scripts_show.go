@@ -1,0 +1,188 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+)
+
+type scriptJSON struct {
+	Name     string             `json:"name"`
+	Type     script.Type        `json:"type"`
+	Status   script.Status      `json:"status,omitzero"`
+	Stopped  bool               `json:"stopped"`
+	Runnable bool               `json:"runnable"`
+	Problems []string           `json:"problems,omitempty"`
+	Command  string             `json:"command,omitzero"`
+	Current  *versionInfo       `json:"current,omitzero"`
+	Previous *versionInfo       `json:"previous,omitzero"`
+	Schedule *scheduleJSON      `json:"schedule,omitzero"`
+	Servers  []scriptServerJSON `json:"servers,omitempty"`
+	Runs     []runJSON          `json:"runs,omitempty"`
+}
+
+// A versionInfo leaves out the settings, whose environment may hold secrets.
+type versionInfo struct {
+	Digest   string    `json:"digest"`
+	Deployed time.Time `json:"deployed"`
+	Entry    string    `json:"entry"`
+	Folder   string    `json:"folder,omitzero"`
+	Warnings []string  `json:"warnings,omitempty"`
+}
+
+type scriptServerJSON struct {
+	Server   string        `json:"server"`
+	Status   script.Status `json:"status"`
+	Since    time.Time     `json:"since"`
+	Problem  string        `json:"problem,omitzero"`
+	Warning  string        `json:"warning,omitzero"`
+	Digest   string        `json:"digest,omitzero"`
+	Restarts int           `json:"restarts,omitzero"`
+	LastExit string        `json:"last_exit,omitzero"`
+}
+
+type runJSON struct {
+	ID    errand.ID    `json:"id"`
+	State errand.State `json:"state"`
+	Start time.Time    `json:"start,omitzero"`
+	End   time.Time    `json:"end,omitzero"`
+	Exit  *script.Exit `json:"exit,omitzero"`
+}
+
+func newVersionInfo(v *script.Version) *versionInfo {
+	if v == nil {
+		return nil
+	}
+	return &versionInfo{v.Digest, v.Deployed, v.Entry, v.Folder, v.Warnings}
+}
+
+func newScriptJSON(s *script.Info, runs ...script.Run) scriptJSON {
+	item := scriptJSON{
+		Name: s.Name, Type: s.Type, Status: s.Status, Stopped: s.Stopped, Runnable: s.Runnable, Problems: s.Problems,
+		Command: s.Command, Current: newVersionInfo(s.Current), Previous: newVersionInfo(s.Previous),
+	}
+	if s.Schedule != nil {
+		item.Schedule = new(newScheduleJSON(s.Schedule))
+	}
+	for _, server := range s.Servers {
+		item.Servers = append(item.Servers, scriptServerJSON(server))
+	}
+	for _, r := range runs {
+		item.Runs = append(item.Runs, runJSON{r.ID, r.State, r.Start, r.End, r.Exit})
+	}
+	return item
+}
+
+func versionText(v *script.Version) string {
+	if v == nil {
+		return ""
+	}
+	return fmt.Sprintf("version %.12s, which runs %s", v.Digest, v.Entry)
+}
+
+func scriptStatus(s *script.Info) string {
+	switch {
+	case len(s.Servers) > 0:
+		return string(s.Status)
+	case s.Stopped && s.Type == script.Continuous:
+		return string(script.Stopped)
+	}
+	return "no server"
+}
+
+func scriptSchedule(s *script.Info) (spec, next string) {
+	if s.Schedule == nil {
+		return "", ""
+	}
+	return s.Schedule.Spec, nextTick(s.Schedule)
+}
+
+func scriptsListCommand() *cobra.Command {
+	return withJSON(&cobra.Command{Use: "list", Short: "List scripts, and the commands of live servers", Args: takes(0, 0), RunE: onStore(listScripts)})
+}
+
+func listScripts(ctx context.Context, c *call) error {
+	scripts, err := c.scripts().List(ctx)
+	if err != nil {
+		return err
+	}
+	list := c.list("NAME", "TYPE", "STATUS", "SCHEDULE", "NEXT", "LAST RUN", "PROBLEMS")
+	for _, s := range scripts {
+		var last string
+		var runs []script.Run
+		if s.LastRun != nil {
+			last, runs = string(s.LastRun.State), append(runs, *s.LastRun)
+		}
+		spec, next := scriptSchedule(&s)
+		list.add(newScriptJSON(&s, runs...), s.Name, string(s.Type), scriptStatus(&s), spec, next, last, strings.Join(s.Problems, "; "))
+	}
+	list.end("There are no scripts. Add one with errand scripts deploy.")
+	return nil
+}
+
+func showScript(ctx context.Context, c *call, s *script.Info) (err error) {
+	const latest = 10
+	var runs []script.Run
+	if s.LastRun != nil {
+		if runs, err = c.scripts().History(ctx, s.Ref, latest); err != nil {
+			return err
+		}
+	}
+	if c.json {
+		c.printJSON(newScriptJSON(s, runs...))
+		return nil
+	}
+	var current script.Version
+	if s.Current != nil {
+		current = *s.Current
+	}
+	spec, next := scriptSchedule(s)
+	c.printFields([]field{
+		{"Name", s.Name},
+		{"Type", string(s.Type)},
+		{"Status", scriptStatus(s)},
+		{"Problems", linesOf(s.Problems, line)},
+		{"Command", s.Command},
+		{"Current", versionText(s.Current)},
+		{"Deployed", localTime(current.Deployed)},
+		{"Folder", current.Folder},
+		{"Warnings", linesOf(current.Warnings, line)},
+		{"Previous", versionText(s.Previous)},
+		{"Schedule", spec},
+		{"Next", next},
+		{"Servers", linesOf(s.Servers, serverText)},
+		{"Runs", linesOf(runs, runText)},
+	}...)
+	return nil
+}
+
+func linesOf[T any](items []T, text func(T) string) string {
+	lines := make([]string, len(items))
+	for i, item := range items {
+		lines[i] = line(text(item))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func serverText(s script.ServerStatus) string {
+	text := fmt.Sprintf("%s: %s since %s", s.Server, s.Status, localTime(s.Since))
+	if s.Restarts > 0 {
+		text += fmt.Sprintf("; %s, the last after %s", count(s.Restarts, "restart"), s.LastExit)
+	}
+	for _, remark := range []string{s.Problem, s.Warning} {
+		if remark != "" {
+			text += "; " + remark
+		}
+	}
+	return text
+}
+
+func runText(r script.Run) string {
+	return strings.TrimSpace(fmt.Sprintf("%s  %-9s  %s  %s", r.ID, r.State, localTime(r.Start), clip(remark(r.Job), maxCell)))
+}

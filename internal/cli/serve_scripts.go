@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+	"github.com/errand/errand/script/kudu"
+)
+
+// commandSettings are an entry of the config file's commands.
+type commandSettings struct {
+	Run, Shell, Dir string
+	Env             map[string]string
+	EnvFile         string
+	Stdin           *string
+
+	Schedule, Zone string
+	Missed         missed
+	Overlap        overlap
+
+	Retries                        int
+	Timeout, IdleTimeout, StopWait time.Duration
+}
+
+func (d *declarations) addCommand(name string, s commandSettings) error {
+	skipMissed, allow := errand.Missed(s.Missed) == errand.MissedSkip, errand.Overlap(s.Overlap) == errand.OverlapAllow
+	switch {
+	case s.Schedule == "" && (s.Zone != "" || s.Missed != 0):
+		return errors.New("zone and missed belong to a schedule, and there is none")
+	case !skipMissed && errand.Missed(s.Missed) != errand.MissedRunOnce:
+		return errors.New("missed must be once or skip")
+	case !allow && errand.Overlap(s.Overlap) != errand.OverlapSkip:
+		return errors.New("overlap must be skip or allow")
+	}
+	command := script.Command{
+		Name: name, Run: s.Run, Shell: s.Shell, Dir: s.Dir, Env: s.Env, EnvFile: s.EnvFile, Stdin: s.Stdin,
+		Schedule: s.Schedule, Zone: s.Zone, SkipMissed: skipMissed, Overlap: allow,
+		Retries: s.Retries, Timeout: s.Timeout, IdleTimeout: s.IdleTimeout, StopWait: s.StopWait,
+	}
+	schedules, err := script.Config{Commands: []script.Command{command}, Site: siteSettings()}.Schedules()
+	d.commands, d.schedules = append(d.commands, command), append(d.schedules, schedules...)
+	return err
+}
+
+func siteSettings() script.Site { return script.SiteFromEnv(os.Getenv) }
+
+func (s *serving) addScripts() error {
+	c := s.settings
+	if !c.Scripts {
+		return nil
+	}
+	const shortestLease = 5 * time.Second // of a script; a server's may be shorter
+	config := script.Config{
+		Dir: c.ScriptsDir, Folder: c.Jobs, Commands: s.declared.commands, Site: siteSettings(),
+		Name: c.Name, StopBudget: c.ScriptsStopWait, Logger: s.loggerOf("scripts"),
+	}
+	if c.Lease != 0 {
+		config.Lease = max(c.Lease, shortestLease)
+	}
+	runner, err := script.NewRunner(s.client, s.server, config)
+	if err != nil {
+		return err
+	}
+	kudu.HandleHooks(s.client, s.server)
+	// Continuous scripts stop first. Runs are asked to only when the server's grace is over.
+	s.host.ShutdownTimeout += 2 * c.ScriptsStopWait
+	s.host.Add("scripts", runner)
+	return nil
+}
