@@ -41,7 +41,7 @@ func TestLanguages(t *testing.T) {
 				t.Skipf("install %s to run this test", c.program)
 			}
 			r := serving(t)
-			r.deploy(job, files{c.file: c.source})
+			r.deploy(job, files{c.file: c.source, "settings.job": `{"env": {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}}`})
 			run, out := r.wait(r.start(job, `one "two words"`))
 			r.want(out, `Job|one|two words|{"arguments":"one \"two words\""}`)
 			r.wantIn(r.text(r.RunLog(run), script.LevelStderr), "oops")
