@@ -20,6 +20,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 // Config is a handler's settings. It needs a token or Authorize.
@@ -32,6 +33,10 @@ type Config struct {
 	// may do. The name is recorded with their changes. It is called for every
 	// such request, concurrently.
 	Authorize func(*http.Request) (name string, role Role)
+
+	// Scripts, if set, adds the pages and routes for the scripts of the same store.
+	// An admin can then upload code that every server with a [script.Runner] runs.
+	Scripts *script.Client
 
 	// Prefix is the start of the paths that reach the handler, such as
 	// "/errand". Leave it empty if a proxy or [http.StripPrefix] takes that off.
@@ -48,6 +53,7 @@ type Config struct {
 // starts no goroutines and needs no closing.
 type Handler struct {
 	client    *errand.Client
+	scripts   *script.Client // may be nil
 	prefix    string
 	tokens    []token
 	authorize func(*http.Request) (string, Role)
@@ -68,7 +74,7 @@ type Handler struct {
 // nobody in.
 func New(client *errand.Client, config Config) (*Handler, error) {
 	h := &Handler{
-		client: client, prefix: strings.TrimSuffix(config.Prefix, "/"), authorize: config.Authorize,
+		client: client, scripts: config.Scripts, prefix: strings.TrimSuffix(config.Prefix, "/"), authorize: config.Authorize,
 		origins: http.NewCrossOriginProtection(), log: cmp.Or(config.Logger, slog.Default()),
 		open: http.NewServeMux(), private: http.NewServeMux(),
 	}
