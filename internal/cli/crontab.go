@@ -41,6 +41,9 @@ Each line that cannot be carried over is named on standard error, and the exit c
 		for _, text := range table.Config() {
 			out.printf("%s", text)
 		}
+		if len(table.Entries) == 0 {
+			out.notef("The config has no commands.")
+		}
 		for _, o := range table.Omitted {
 			out.notef("Line %d: %s", o.Line, o.Reason)
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -171,16 +172,11 @@ func linesOf[T any](items []T, text func(T) string) string {
 }
 
 func serverText(s script.ServerStatus) string {
-	text := fmt.Sprintf("%s: %s since %s", s.Server, s.Status, localTime(s.Since))
+	parts := []string{fmt.Sprintf("%s: %s since %s", s.Server, s.Status, localTime(s.Since)), s.Problem, s.Warning}
 	if s.Restarts > 0 {
-		text += fmt.Sprintf("; %s, the last after %s", count(s.Restarts, "restart"), s.LastExit)
+		parts = append(parts, fmt.Sprintf("%s, the last after %s", count(s.Restarts, "restart"), s.LastExit))
 	}
-	for _, remark := range []string{s.Problem, s.Warning} {
-		if remark != "" {
-			text += "; " + remark
-		}
-	}
-	return text
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "; ")
 }
 
 func runText(r script.Run) string {
