@@ -146,7 +146,7 @@ func reason(err error) string { return strings.TrimPrefix(err.Error(), "errand: 
 func idleLimit(ref Ref, settings *Settings, site *Site) (time.Duration, string) {
 	switch {
 	case ref.Type == Declared:
-		return settings.IdleTimeout, "idle_timeout in the command's config"
+		return settings.IdleTimeout, "idle-timeout in the command's config"
 	case ref.Type == Triggered && settings.IdleTimeout == 0:
 		return site.IdleTimeout, "WEBJOBS_IDLE_TIMEOUT"
 	}

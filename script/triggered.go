@@ -117,12 +117,20 @@ type jobLog struct {
 }
 
 func (l *jobLog) add(level slog.Level, text string) {
-	const storedOverhead = 10
+	const (
+		storedOverhead = 10
+		burst          = 2 << 20
+	)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.bytes < lifecycle.MaxLog {
+		before := l.bytes
 		l.bytes += len(text) + storedOverhead
 		l.write(level, text)
+		// A burst would reach the store as one commit, which is copied several times on its way.
+		if l.bytes/burst > before/burst {
+			sleep(l.ctx, journalDelay)
+		}
 		return
 	}
 	if l.journal == nil {
