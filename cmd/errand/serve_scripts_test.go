@@ -81,7 +81,7 @@ func TestCommandsGetTheirSettingsAndNoSecrets(t *testing.T) {
 }
 
 func TestServeWithoutScripts(t *testing.T) {
-	f := newFolder(t, "ERRAND_SCRIPTS=false", "ERRAND_SCRIPTS_DIR=/dev/null/unwritable")
+	f := newFolder(t, "ERRAND_SCRIPTS=false")
 	f.contains(f.run(2, "serve", "--jobs", "."), "scripts: ")
 	s := f.serve()
 	s.request(http.StatusNotFound, "GET", "/api/webjobs", s.link.Query().Get("token"), "")

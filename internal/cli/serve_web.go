@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/errand/errand/host"
+	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/kudu"
 	"github.com/errand/errand/web"
 )
@@ -26,10 +27,12 @@ func (s *serving) addListener() error {
 }
 
 func (s *serving) addWeb() error {
+	config := web.Config{Token: s.tokens.admin, ViewerToken: s.tokens.viewer, Origins: s.settings.Origins, Logger: s.loggerOf("web")}
+	if s.settings.Scripts {
+		config.Scripts = script.NewClient(s.client)
+	}
 	var dashboard http.Handler
-	dashboard, err := web.New(s.client, web.Config{
-		Token: s.tokens.admin, ViewerToken: s.tokens.viewer, Origins: s.settings.Origins, Logger: s.loggerOf("web"),
-	})
+	dashboard, err := web.New(s.client, config)
 	if err != nil {
 		return usagef("%w", err)
 	}
