@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -31,8 +32,9 @@ const (
 	defaultTimeout = 30 * time.Second
 	// maxRetryAfter keeps a wrong header from parking a job for years.
 	maxRetryAfter = 24 * time.Hour
-	// maxDrain is how much of a response is read so that its connection can be used again.
-	maxDrain = 64 << 10
+	// A response is read this far, and for this long, so that its connection can be used again.
+	maxDrain     = 64 << 10
+	maxDrainTime = 250 * time.Millisecond
 )
 
 // Settings describe a request, as a config file has them.
@@ -139,8 +141,10 @@ func (e *Endpoint) Call(ctx context.Context, args json.RawMessage) error {
 	if err != nil {
 		return fmt.Errorf("%s: %s", what, quoted.ReplaceAllString(cmp.Or(context.Cause(ctx), err).Error(), `"…"`))
 	}
-	defer response.Body.Close()
+	hangUp := sync.OnceFunc(func() { _ = response.Body.Close() })
+	defer hangUp()
 	result := Result{response.StatusCode, time.Since(began).Milliseconds()}
+	defer time.AfterFunc(maxDrainTime, hangUp).Stop()
 	_, _ = io.CopyN(io.Discard, response.Body, maxDrain) // the status alone decides
 
 	errand.Logger(ctx).Info(what, "status", result.Status, "milliseconds", result.Milliseconds)

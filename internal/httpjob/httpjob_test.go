@@ -149,6 +149,28 @@ func TestBrokenAnswersAreRetried(t *testing.T) {
 	}
 }
 
+// The time-out is no help here: it may be long, and net/http drops it after a 101.
+func TestEndlessBodyDoesNotHoldTheJob(t *testing.T) {
+	for head, want := range map[string]errand.State{
+		"200 OK\r\nContent-Type: text/event-stream":                            errand.Succeeded,
+		"101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket": errand.Retrying,
+	} {
+		job := attempt(t, Settings{Timeout: time.Hour}, "", func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			defer conn.Close()
+			fmt.Fprintf(conn, "HTTP/1.1 %s\r\n\r\n", head)
+			_, _ = io.Copy(io.Discard, conn) // until the job hangs up
+		})
+		if job.State != want {
+			t.Errorf("%.3s: %s with %q, want %s", head, job.State, job.Error, want)
+		}
+	}
+}
+
 func TestRetryAfter(t *testing.T) {
 	now := time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 	at := func(d time.Duration) string { return now.Add(d).Format(http.TimeFormat) }
