@@ -50,6 +50,7 @@ func outcomeOf(a errand.Attempt, err, cause error) outcome {
 	if directive, ok := errors.AsType[*worker.VerdictError](err); ok {
 		verdict = directive.Verdict
 	}
+	cutShort := errors.Is(cause, errand.ErrShutdown) || errors.Is(cause, errand.ErrLeaseLost)
 	switch {
 	case err == nil:
 		return succeeded
@@ -57,7 +58,7 @@ func outcomeOf(a errand.Attempt, err, cause error) outcome {
 		return cancelled
 	case verdict == lifecycle.Snoozed:
 		return snoozed
-	case errors.Is(cause, errand.ErrShutdown), errors.Is(cause, errand.ErrLeaseLost):
+	case cutShort && !errors.Is(err, errNoReturn):
 		return interrupted
 	case verdict == lifecycle.Fatal, a.Attempt >= a.MaxAttempts:
 		return failed

@@ -119,6 +119,28 @@ func TestAttemptsAreCountedByOutcome(t *testing.T) {
 	})
 }
 
+func TestPanicAtAShutdownCountsAsTheFailureThatItIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := errand.NewClient(memstore.New())
+		metrics := telemetry.NewMetrics(nil)
+		server := newServer(client, metrics.Middleware)
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		work.Handle(server, func(ctx context.Context, _ string) error {
+			stop()
+			<-ctx.Done()
+			panic("boom")
+		})
+		id := enqueue(t, client, work.With("", errand.Retries(0)))
+		check(t, server.Run(ctx))
+		job, err := client.Job(t.Context(), id)
+		check(t, err)
+		if counted := scrape(t, metrics, "errand_attempts_total work "); job.State != errand.Failed || counted["failed default"] != 1 {
+			t.Errorf("a job that is %s was counted as %v", job.State, counted)
+		}
+	})
+}
+
 func TestStoreIsReadAtEachScrape(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := errand.NewClient(memstore.New())
