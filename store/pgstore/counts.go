@@ -48,12 +48,8 @@ func deltaArgs(created, rewritten []store.Job) []arg {
 		return &deltas[i]
 	}
 	arrive := func(j *store.Job) {
-		var rank int32
-		if j.State == store.Enqueued {
-			rank = j.Priority
-		}
 		d := find(j, j.State)
-		d.n, d.arrivals, d.priority, d.changed = d.n+1, true, max(d.priority, rank), min(d.changed, j.Changed)
+		d.n, d.arrivals, d.priority, d.changed = d.n+1, true, max(d.priority, rankOf(j)), min(d.changed, j.Changed)
 	}
 	for i := range created {
 		arrive(&created[i])

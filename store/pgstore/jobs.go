@@ -55,6 +55,24 @@ func newJobArgs(jobs []store.Job) []arg {
 	}, changeableArgs(jobs)...)
 }
 
+// loneJobArgs returns what errand_insert_job takes.
+func loneJobArgs(j *store.Job) []arg {
+	return []arg{
+		idType.one(j.ID), bigintType.one(streamOf(j.Lane, 0)), textType.one(j.Queue), textType.one(j.Kind),
+		intType.one(j.Priority), stateType.one(j.State), idType.one(j.Owner), intType.one(int32(j.Claims)),
+		timeType.one(j.Changed), timeType.one(j.Due), bytesType.one(j.Args), bytesType.one(j.Meta),
+		bytesType.one(placeOf(rankOf(j), j.Changed, store.ID{})),
+	}
+}
+
+// rankOf is errand_rank.
+func rankOf(j *store.Job) int32 {
+	if j.State == store.Enqueued {
+		return j.Priority
+	}
+	return 0
+}
+
 // putJobArgs returns the columns that errand_put_jobs takes.
 func putJobArgs(jobs []store.Job) []arg {
 	var lanes lastLane

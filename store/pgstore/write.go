@@ -21,6 +21,9 @@ type operations struct {
 // Insert implements [store.Store].
 func (o *operations) Insert(ctx context.Context, jobs []store.Job) error {
 	defer o.folder.wrote(len(jobs))
+	if len(jobs) == 1 && len(jobs[0].Labels) == 0 {
+		return o.write(ctx, o.schema.call("insert_job", nil, loneJobArgs(&jobs[0])...))
+	}
 	return o.write(ctx, o.schema.call("insert_jobs", nil, append(newJobArgs(jobs), deltaArgs(jobs, nil)...)...))
 }
 

@@ -23,6 +23,19 @@ BEGIN
 	{{template "add deltas"}};
 END $$;
 
+-- The same for one job without labels, which is a fifth quicker with no arrays to take apart.
+CREATE FUNCTION @insert_job(
+	id uuid, lane bigint, queue text, kind text, priority int, state smallint, owner uuid, claims int,
+	changed bigint, due bigint, args bytea, meta bytea, head bytea
+) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+	{{template "durably"}}
+	INSERT INTO @jobs (id, version, lane, queue, kind, priority, state, owner, claims, changed, due, args, meta)
+	VALUES (id, 1, lane, queue, kind, priority, state, owner, claims, changed, due, args, meta);
+	INSERT INTO @counts (stream, n, queue, kind, head) VALUES (lane + state, 1, queue, kind, head);
+END $$;
+
 -- Rewrites jobs, and returns those that were stale, absent or locked. The deltas
 -- assume that there are none.
 CREATE FUNCTION @put_jobs(
