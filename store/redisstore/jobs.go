@@ -11,7 +11,7 @@ import (
 )
 
 // maxWork is the most jobs that one page looks at.
-const maxWork = 5000
+const maxWork = 2000
 
 // Jobs implements [store.Store].
 func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, cursor string, err error) {
