@@ -34,16 +34,19 @@ func TestBadConfig(t *testing.T) {
 	}
 }
 
-// routes returns every page and every operation of the OpenAPI document, for a failed job and a schedule.
+// routes returns every page and every operation of the OpenAPI document, for a failed job, a schedule and a script.
 func (r *rig) routes() []string {
 	id := r.enqueue(ship.With(order{Fail: "no stamp"})).String()
 	r.drain()
 	r.check(r.client.SetSchedule(r.Context(), errand.Schedule{Name: "weekly", Spec: "@every 168h", Request: ship.With(order{})}))
+	r.call("PUT /api/v1/scripts/continuous/worker?file=run.sh", "true").is(200)
+	r.call("PUT /api/v1/scripts/triggered/report?file=run.sh", "true").is(200)
 	routes := []string{"GET /api/v1/openapi.json"}
 	for path := range r.crawl() {
 		routes = append(routes, "GET "+path)
 	}
-	fill := strings.NewReplacer("{id}", id, "{name}", "weekly", "{action}", "delete?state=failed")
+	fill := strings.NewReplacer("{type}/{script}/runs", "triggered/report/runs", "{type}/{script}", "continuous/worker",
+		"{id}", id, "{name}", "weekly", "{action}", "delete?state=failed")
 	for path, methods := range decode[struct {
 		Paths map[string]map[string]struct{}
 	}](r.get("/api/v1/openapi.json")).Paths {
@@ -63,7 +66,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		}
 		viewer := r.call(route, "", "Authorization", "Bearer "+viewerToken)
 		if strings.HasPrefix(route, "GET") {
-			viewer.is(200).lacks("data-call", "data-bulk", "data-put")
+			viewer.is(200).lacks("data-call", "data-bulk", "data-put", "data-upload", "data-run")
 			equal(t, "a strict policy", strings.HasPrefix(viewer.header.Get("Content-Security-Policy"), "default-src 'none'; script-src 'self';"), true)
 			continue
 		}
@@ -73,7 +76,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		r.call(route, "", "Sec-Fetch-Site", "same-site").is(403)
 		r.call(route, "", "Origin", "http://example.com:8080").is(403)
 	}
-	equal(t, "writes tried", writes >= 13, true)
+	equal(t, "writes tried", writes >= 20, true)
 	equal(t, "failed jobs", r.count(errand.Failed), 1)
 	equal(t, "jobs", r.count(), 1)
 	r.call("POST /signin?token="+adminToken, "", "Sec-Fetch-Site", "cross-site").is(403)

@@ -22,6 +22,8 @@ const (
 	// Past these, the store counts as down.
 	readTimeout  = 10 * time.Second
 	writeTimeout = time.Minute
+
+	uploadTimeout = time.Hour
 )
 
 func (h *Handler) addAPI() {
@@ -47,6 +49,9 @@ func (h *Handler) addAPI() {
 	h.addJobAPI()
 	h.addBulkAPI()
 	h.addScheduleAPI()
+	if h.scripts != nil {
+		h.addScriptAPI()
+	}
 	h.addMonitorAPI()
 	h.private.HandleFunc("GET "+apiRoot+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/openapi+json")
@@ -73,7 +78,8 @@ func unmarshalStrictly(data []byte, v any) error {
 // An operation is a route of the API, with what its documentation says.
 type operation struct {
 	id, route, tag, summary, notes string
-	status                         int // if not 200 or 204
+	status                         int  // if not 200 or 204
+	upload                         bool // its body is a file, which its input reads
 }
 
 type (
@@ -103,9 +109,16 @@ func register[I, O any](h *Handler, op operation, handle func(context.Context, *
 func registerQuiet[I, O any](h *Handler, op operation, timeout time.Duration, handle func(context.Context, *I) (*O, error)) {
 	method, path, _ := strings.Cut(op.route, " ")
 	h.operations = append(h.operations, op)
+	var file *huma.RequestBody
+	if op.upload {
+		timeout = uploadTimeout
+		file = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{
+			"application/octet-stream": {Schema: &huma.Schema{Type: huma.TypeString, Format: "binary"}},
+		}}
+	}
 	huma.Register(h.api, huma.Operation{
 		OperationID: op.id, Method: method, Path: path, Tags: []string{op.tag}, Summary: op.summary, Description: op.notes,
-		DefaultStatus: op.status, MaxBodyBytes: maxBody,
+		DefaultStatus: op.status, MaxBodyBytes: maxBody, RequestBody: file,
 		// The client checks every value, and huma's pass would read arguments as floats.
 		SkipValidateBody: true,
 	}, func(ctx context.Context, in *I) (*O, error) {
@@ -117,6 +130,13 @@ func registerQuiet[I, O any](h *Handler, op operation, timeout time.Duration, ha
 		}
 		return out, nil
 	})
+}
+
+func convertOptional[A, B any](from *A, f func(A) B) *B {
+	if from == nil {
+		return nil
+	}
+	return new(f(*from))
 }
 
 // convert maps a list, and never to JSON's null.

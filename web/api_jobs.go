@@ -3,7 +3,6 @@ package web
 import (
 	"context"
 	"encoding/json"
-	"math"
 	"time"
 
 	"github.com/errand/errand"
@@ -87,20 +86,6 @@ type logInput struct {
 	From int64  `query:"from" doc:"The last page's next. If negative, that many bytes before the end."`
 }
 
-type logPage struct {
-	Lines []logLine `json:"lines"`
-	From  int64     `json:"from" doc:"Where this page starts."`
-	Next  int64     `json:"next" doc:"Where to go on from."`
-	Size  int64     `json:"size" doc:"Where the log ends for now."`
-	Done  bool      `json:"done" doc:"The job has ended and nothing is left to read."`
-}
-
-type logLine struct {
-	Time  time.Time `json:"time"`
-	Level string    `json:"level"`
-	Text  string    `json:"text"`
-}
-
 func (h *Handler) addJobAPI() {
 	type Filter = filter // huma reads only exported fields
 	type listInput struct {
@@ -180,18 +165,5 @@ func (h *Handler) getJob(ctx context.Context, in *jobInput) (*body[jobJSON], err
 }
 
 func (h *Handler) getLog(ctx context.Context, in *logInput) (*body[logPage], error) {
-	id, err := parseID("id", in.ID)
-	if err != nil {
-		return nil, err
-	}
-	if in.From < 0 {
-		end, err := h.client.Log(ctx, id, math.MaxInt64)
-		if err != nil {
-			return nil, err
-		}
-		in.From = max(0, end.Size+in.From)
-	}
-	page, err := h.client.Log(ctx, id, in.From)
-	lines := convert(page.Lines, func(l errand.LogLine) logLine { return logLine{l.Time, l.Level.String(), l.Text} })
-	return answer(logPage{lines, in.From, page.Next, page.Size, page.Done}, err)
+	return answer(h.jobLog(in.ID).page(ctx, in.From))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 // status is the state of the whole store, up to a second old.
@@ -15,6 +16,7 @@ type status struct {
 	Queues    []errand.QueueInfo
 	Servers   []errand.ServerInfo
 	Schedules []errand.ScheduleInfo
+	Scripts   []script.Info
 }
 
 func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
@@ -27,18 +29,22 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 	if s.Servers, err = h.cache.servers.get(ctx); err != nil {
 		return s, err
 	}
-	s.Schedules, err = h.cache.schedules.get(ctx)
+	if s.Schedules, err = h.cache.schedules.get(ctx); err != nil || h.scripts == nil {
+		return s, err
+	}
+	s.Scripts, err = h.cache.scripts.get(ctx)
 	return s, err
 }
 
 // A concern is something that needs a person.
 type concern struct {
-	Type     string `json:"type" enum:"no-servers,unhandled,paused-queue,skipping-schedule,failed"`
+	Type     string `json:"type" enum:"no-servers,script,unhandled,paused-queue,skipping-schedule,failed"`
 	Message  string `json:"message"`
 	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
 	Kind     string `json:"kind,omitempty"`
 	Queue    string `json:"queue,omitempty"`
 	Schedule string `json:"schedule,omitempty"`
+	Script   string `json:"script,omitempty" doc:"Its route, as scripts/TYPE/NAME."`
 }
 
 // skipsOfConcern is when the engine raises its alert, too.
@@ -49,6 +55,11 @@ func (s status) concerns() []concern {
 	all := []concern{}
 	if len(s.Servers) == 0 {
 		all = append(all, concern{Type: "no-servers", Message: "No server is running", Count: s.Counts.Total(errand.Enqueued)})
+	}
+	for _, info := range s.Scripts {
+		if len(info.Problems) > 0 && len(s.Servers) > 0 {
+			all = append(all, concern{Type: "script", Script: scriptPath(info.Ref), Message: fmt.Sprintf("The script %s: %s", info.Name, info.Problems[0])})
+		}
 	}
 	for _, c := range s.Counts {
 		handles := func(server errand.ServerInfo) bool { return server.Handles(c.Queue, c.Kind) }

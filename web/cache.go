@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 // cache holds the reads that open pages repeat, so that their cost does not grow
@@ -20,6 +21,7 @@ type cache struct {
 	queues    *cached[[]errand.QueueInfo]
 	servers   *cached[[]errand.ServerInfo]
 	schedules *cached[[]errand.ScheduleInfo]
+	scripts   *cached[[]script.Info] // nil without Config.Scripts
 	failures  *cached[failureGroups]
 	spans     map[string]*cached[throughput]
 }
@@ -30,6 +32,9 @@ func newCache(h *Handler) *cache {
 	c.queues = keep(c, time.Second, h.client.Queues)
 	c.servers = keep(c, time.Second, h.client.Servers)
 	c.schedules = keep(c, time.Second, h.client.Schedules)
+	if h.scripts != nil {
+		c.scripts = keep(c, time.Second, h.scripts.List)
+	}
 	c.failures = keep(c, 10*time.Second, func(ctx context.Context) (failureGroups, error) {
 		return h.groupFailures(ctx, filter{}, "")
 	})

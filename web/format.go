@@ -21,7 +21,7 @@ var templateFuncs = template.FuncMap{
 	"argsOf":   func(j *errand.Job) string { return brief(140, string(j.MaskedArgs())) },
 	"asset":    func(name string) string { return "assets/" + name + "?v=" + assetVersion() },
 	"sections": func() []section { return sections },
-	"icon":     icon,
+	"icon":     icon, "badge": badgeOf,
 }
 
 // clip cuts s to about n bytes.

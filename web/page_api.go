@@ -50,7 +50,7 @@ func (h *Handler) apiPage(_ *http.Request, fr *frame) (p apiPage, _ error) {
 			field.In = param.In
 			o.Parameters = append(o.Parameters, field)
 		}
-		if o.RequestBody != nil {
+		if o.RequestBody != nil && !op.upload {
 			o.Body = fieldsOf(schemas.SchemaFromRef(o.RequestBody.Content["application/json"].Schema.Ref))
 		}
 		for _, status := range slices.Sorted(maps.Keys(o.Responses)) {

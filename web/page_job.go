@@ -1,14 +1,13 @@
 package web
 
 import (
-	"bufio"
 	"cmp"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 const maxRelatives = 20
@@ -21,6 +20,7 @@ type jobPage struct {
 	Graph             graph
 	FailedMembers     []*errand.Job
 	UnfinishedMembers int
+	Script            *scriptView // that it is a run of
 }
 
 // A run is an attempt, as the job's history tells it.
@@ -38,6 +38,9 @@ func (h *Handler) jobPage(r *http.Request, fr *frame) (p jobPage, err error) {
 		return p, err
 	}
 	fr.Title, p.Actions, p.Runs = p.Kind+" "+shortID(p.ID), actionsFor(p.State), runsOf(p.History)
+	if ref, ok := script.RefOfKind(p.Kind); ok && h.scripts != nil {
+		p.Script = new(newScriptView(script.Info{Ref: ref}))
+	}
 	if len(p.Parents) > 0 {
 		if p.Before, err = h.client.Find(ctx, errand.Filter{IDs: p.Parents, Limit: maxRelatives}); err != nil {
 			return p, err
@@ -76,32 +79,4 @@ func runsOf(history []errand.Event) (runs []run) {
 	}
 	slices.Reverse(runs)
 	return runs
-}
-
-// wholeLog writes a job's log, as far as it goes now, as plain text.
-func (h *Handler) wholeLog(w http.ResponseWriter, r *http.Request) {
-	id, err := parseID("id", r.PathValue("id"))
-	var page errand.LogPage
-	if err == nil {
-		page, err = h.client.Log(r.Context(), id, 0)
-	}
-	if err != nil {
-		h.fail(w, r, err)
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	out := bufio.NewWriter(w)
-	defer out.Flush()
-	for end := page.Size; ; {
-		for _, line := range page.Lines {
-			fmt.Fprintf(out, "%s %-5s %s\n", line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Level, visible(line.Text))
-		}
-		if page.Next >= end || len(page.Lines) == 0 {
-			return
-		}
-		if page, err = h.client.Log(r.Context(), id, page.Next); err != nil {
-			fmt.Fprintf(out, "[the rest cannot be read: %s]\n", problemOf(err).Detail)
-			return
-		}
-	}
 }

@@ -22,7 +22,7 @@ type section struct{ Name, Path string }
 
 var sections = []section{
 	{"Overview", "./"}, {"Jobs", "jobs"}, {"Failures", "failures"}, {"Schedules", "schedules"},
-	{"Queues", "queues"}, {"Servers", "servers"}, {"API", "api"},
+	{"Scripts", "scripts"}, {"Queues", "queues"}, {"Servers", "servers"}, {"API", "api"},
 }
 
 // addPages has a line for each page. Pages only read; their buttons call the API.
@@ -36,7 +36,12 @@ func (h *Handler) addPages() {
 	addPage(h, "/queues", "Queues", "queues", h.queuesPage)
 	addPage(h, "/servers", "Servers", "servers", h.serversPage)
 	addPage(h, "/api", "API", "api", h.apiPage)
-	h.private.HandleFunc("GET /jobs/{id}/log", h.wholeLog)
+	h.private.HandleFunc("GET /jobs/{id}/log", h.wholeJobLog)
+	if h.scripts != nil {
+		addPage(h, "/scripts", "Scripts", "scripts", h.scriptsPage)
+		addPage(h, scriptRoute, "Scripts", "script", h.scriptPage)
+		h.private.HandleFunc("GET "+scriptRoute+"/log", h.wholeScriptLog)
+	}
 	h.private.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, http.StatusNotFound, "there is nothing at this address")
 	})
@@ -51,6 +56,7 @@ type frame struct {
 	Root, Self string
 	User       user
 	Counts     errand.Counts
+	HasScripts bool
 	Live       bool // it reloads its content every few seconds
 }
 
@@ -59,15 +65,15 @@ type view[T any] struct {
 	Page T
 }
 
-func frameOf(r *http.Request, title string) frame {
-	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: callerOf(r.Context()).user}
+func (h *Handler) frameOf(r *http.Request, title string) frame {
+	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: callerOf(r.Context()).user, HasScripts: h.scripts != nil}
 }
 
 func addPage[T any](h *Handler, path, section, name string, read func(*http.Request, *frame) (T, error)) {
 	h.private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 		defer cancel()
-		v := view[T]{frame: frameOf(r, section)}
+		v := view[T]{frame: h.frameOf(r, section)}
 		v.Section, v.Live = section, true
 		var err error
 		if v.Counts, err = h.cache.counts.get(ctx); err == nil {
@@ -82,7 +88,7 @@ func addPage[T any](h *Handler, path, section, name string, read func(*http.Requ
 }
 
 func (h *Handler) showProblem(w http.ResponseWriter, r *http.Request, problem *huma.ErrorModel) {
-	v := view[*huma.ErrorModel]{frameOf(r, problem.Title), problem}
+	v := view[*huma.ErrorModel]{h.frameOf(r, problem.Title), problem}
 	if problem.Status == http.StatusServiceUnavailable {
 		v.Title, v.Live = "The store is down", true
 	}

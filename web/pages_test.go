@@ -48,7 +48,7 @@ func TestEmptyStore(t *testing.T) {
 	pages := newRig(t).crawl()
 	for path, text := range map[string]string{
 		"/": "No server is running", "/jobs": "No jobs yet", "/jobs?state=failed": "No job is failed", "/failures": "Nothing has failed",
-		"/schedules": "No schedules", "/queues": "No queues yet", "/servers": "No server is running", "/api": "idempotency_key",
+		"/schedules": "No schedules", "/scripts": "No scripts", "/queues": "No queues yet", "/servers": "No server is running", "/api": "idempotency_key",
 	} {
 		equal(t, path+" has "+text, strings.Contains(pages[path].body, text), true)
 	}

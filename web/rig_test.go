@@ -15,6 +15,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 	"github.com/errand/errand/web"
@@ -63,7 +64,7 @@ func newRig(t *testing.T) *rig { return rigOn(t, memstore.New()) }
 
 func rigOn(t *testing.T, s store.Store) *rig {
 	r := &rig{T: t, client: errand.NewClient(s)}
-	r.configure(web.Config{Token: adminToken, ViewerToken: viewerToken, Logger: quiet})
+	r.configure(web.Config{Token: adminToken, ViewerToken: viewerToken, Scripts: script.NewClient(r.client), Logger: quiet})
 	r.check(ship.Publish(t.Context(), r.client))
 	return r
 }

@@ -22,7 +22,7 @@ func (h *Handler) addSignIn() {
 
 func (h *Handler) showSignIn(w http.ResponseWriter, r *http.Request, status int, form signInForm) {
 	form.HasToken = len(h.tokens) > 0
-	render(w, status, "signin", view[signInForm]{frameOf(r, "Sign in"), form})
+	render(w, status, "signin", view[signInForm]{h.frameOf(r, "Sign in"), form})
 }
 
 func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {

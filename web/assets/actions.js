@@ -135,23 +135,34 @@ on("submit", "#filter", (form, event) => {
 on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
 on("click", "[data-close]", (button) => button.closest("dialog").close());
 
+// A dialog's form is sent once at a time, and stays open to show a refusal.
+function onForm(selector, send) {
+  on("submit", selector, async (form, event) => {
+    event.preventDefault();
+    const [button, alert] = [$(".primary", form), $("[role=alert]", form)];
+    button.disabled = alert.hidden = true;
+    try {
+      await send(form);
+      form.closest("dialog").close();
+      refresh(true);
+    } catch (error) {
+      Object.assign(alert, { hidden: false, textContent: error.message });
+      if (!form.closest("dialog").open) toast(error.message, { failed: true });
+    }
+    button.disabled = false;
+  });
+}
+
 // Only what was changed is sent, so masked arguments stay as they are.
-on("submit", "[data-put]", async (form, event) => {
-  event.preventDefault();
-  try {
-    const members = $$("[name]", form)
-      .filter((field) => field.value !== field.defaultValue)
-      .map((field) => {
-        if ("json" in field.dataset) JSON.parse(field.value);
-        return `"${field.name}":${"json" in field.dataset ? field.value : JSON.stringify(field.value)}`;
-      });
-    await api("PUT", form.dataset.put, `{${members}}`);
-    form.closest("dialog").close();
-    toast("Saved");
-    refresh(true);
-  } catch (error) {
-    Object.assign($("[role=alert]", form), { hidden: false, textContent: error.message });
-  }
+onForm("[data-put]", async (form) => {
+  const members = $$("[name]", form)
+    .filter((field) => field.value !== field.defaultValue)
+    .map((field) => {
+      if ("json" in field.dataset) JSON.parse(field.value);
+      return `"${field.name}":${"json" in field.dataset ? field.value : JSON.stringify(field.value)}`;
+    });
+  await api("PUT", form.dataset.put, `{${members}}`);
+  toast("Saved");
 });
 
 on("click", "[data-copy]", async (button) => {

@@ -18,9 +18,10 @@ function on(type, selector, handle) {
   });
 }
 
-// body is JSON text: parsing arguments here would round their large numbers.
+// body is a file, or JSON text: parsing arguments here would round their large numbers.
 async function api(method, path, body) {
-  const response = await fetch("api/v1/" + path, { method, body, headers: body ? { "Content-Type": "application/json" } : {} });
+  const headers = body ? { "Content-Type": body instanceof File ? "application/octet-stream" : "application/json" } : {};
+  const response = await fetch("api/v1/" + path, { method, body, headers });
   const answer = await response.json().catch(() => ({}));
   if (!response.ok) throw new Error(answer.detail ?? `the server answered ${response.status}`);
   return answer;

@@ -1,4 +1,4 @@
-// <errand-log> shows the end of a job's log and follows it.
+// <errand-log> shows the end of a job's or a script's log and follows it.
 "use strict";
 
 customElements.define("errand-log", class extends HTMLElement {
@@ -14,7 +14,7 @@ customElements.define("errand-log", class extends HTMLElement {
     // An ended job logs again only after a requeue, which adds to its timeline.
     const timeline = $$("#timeline li").length + $("h1 .state").textContent;
     if (this.done && timeline === this.timeline) return;
-    const page = await api("GET", `jobs/${this.dataset.job}/log?from=${this.from}`);
+    const page = await api("GET", `${this.dataset.log}?from=${this.from}`);
     const atEnd = this.scrollHeight - this.scrollTop - this.clientHeight < 24;
     if (this.from < 0 && page.from > 0) this.classList.add("cut");
     this.append(...page.lines.slice(-this.constructor.maxLines).map((line) => this.row(line)));
@@ -31,10 +31,10 @@ customElements.define("errand-log", class extends HTMLElement {
     this.classList.add("loaded");
   }
 
-  row({ time, level, text }) {
+  row({ time, level, text, server }) {
     const visible = text.replaceAll("\r\n", "\n").replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (c) =>
       c < " " ? String.fromCharCode(0x2400 + c.charCodeAt(0)) : "\ufffd");
     const clock = Object.assign(element("time", "", new Date(time).toISOString().slice(11, 23)), { title: time });
-    return element("div", level.replace(/[+-].*/, ""), clock, element("b", "", level), element("span", "", visible));
+    return element("div", level.replace(/[+-].*/, ""), clock, element("b", "", level), element("span", "", server ? element("small", "", server + " ") : "", visible));
   }
 });

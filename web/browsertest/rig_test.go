@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/web"
 )
@@ -39,7 +40,7 @@ func check(t *testing.T, err error) {
 // site serves a store's dashboard behind a proxy that strips /ops/jobs, and returns its address.
 func site(t *testing.T, s store.Store) (*errand.Client, string) {
 	client := errand.NewClient(s)
-	handler, err := web.New(client, web.Config{Token: adminToken, ViewerToken: viewerToken, Logger: quiet})
+	handler, err := web.New(client, web.Config{Token: adminToken, ViewerToken: viewerToken, Scripts: script.NewClient(client), Logger: quiet})
 	check(t, err)
 	backend := httptest.NewServer(handler)
 	t.Cleanup(backend.Close)

@@ -1,0 +1,95 @@
+package web
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/script"
+)
+
+// scriptPath is both a script's page and, in the API, its route.
+func scriptPath(ref script.Ref) string {
+	return "scripts/" + string(ref.Type) + "/" + url.PathEscape(ref.Name)
+}
+
+func refOf(r *http.Request) script.Ref {
+	return script.Ref{Name: r.PathValue("script"), Type: script.Type(r.PathValue("type"))}
+}
+
+// A badge is a status in plain words, with the colour of a job's state.
+type badge struct {
+	Words string
+	Tone  errand.State
+}
+
+var badges = map[script.Status]badge{
+	script.Unable:           {"Cannot run", errand.Failed},
+	script.Ready:            {"Ready", errand.Succeeded},
+	script.Initializing:     {"Preparing", errand.Enqueued},
+	script.Starting:         {"Starting", errand.Enqueued},
+	script.Running:          {"Running", errand.Running},
+	script.PendingRestart:   {"Restarting", errand.Retrying},
+	script.InactiveInstance: {"Standing by", errand.Scheduled},
+	script.Stopping:         {"Stopping", errand.Retrying},
+	script.Stopped:          {"Stopped", errand.Cancelled},
+}
+
+func badgeOf(status script.Status) badge { return cmp.Or(badges[status], badge{Words: string(status)}) }
+
+type scriptView struct {
+	scriptJSON
+	Path, Kind string
+}
+
+func newScriptView(info script.Info) scriptView {
+	v := scriptView{newScriptJSON(info), scriptPath(info.Ref), info.Kind()}
+	if v.LastRun != nil && v.LastRun.State == errand.Running {
+		v.Status = script.Running
+	}
+	return v
+}
+
+// Count returns how many servers have the given status.
+func (v scriptView) Count(status script.Status) (n int) {
+	for _, s := range v.Servers {
+		if s.Status == status {
+			n++
+		}
+	}
+	return n
+}
+
+func (h *Handler) scriptsPage(r *http.Request, _ *frame) (listing[scriptView], error) {
+	scripts, err := h.cache.scripts.get(r.Context())
+	return listingOf(r, convert(scripts, newScriptView), func(s scriptView) string { return s.Name }), err
+}
+
+type scriptPage struct {
+	scriptView
+	Runs  []runJSON
+	Shown *runJSON // the run whose log is shown
+}
+
+func (h *Handler) scriptPage(r *http.Request, fr *frame) (p scriptPage, err error) {
+	info, err := h.scripts.Get(r.Context(), refOf(r))
+	if err != nil {
+		return p, err
+	}
+	fr.Title, p.scriptView = info.Name, newScriptView(info)
+	if info.LastRun == nil {
+		return p, nil
+	}
+	// Its runs outlast a withdrawn script, which History would not find.
+	runs, err := h.client.Find(r.Context(), errand.Filter{Kinds: []string{info.Kind()}, Limit: maxRelatives})
+	p.Runs = convert(runs.Jobs, func(j *errand.Job) runJSON { return newRunJSON(script.RunOf(j)) })
+	slices.SortStableFunc(p.Runs, func(a, b runJSON) int { return b.Created.Compare(a.Created) })
+	if i := slices.IndexFunc(p.Runs, func(r runJSON) bool { return r.State == errand.Running }); i >= 0 {
+		p.Status, p.Shown = script.Running, &p.Runs[i]
+	} else if i := slices.IndexFunc(p.Runs, func(r runJSON) bool { return !r.Start.IsZero() }); i >= 0 {
+		p.Shown = &p.Runs[i]
+	}
+	return p, err
+}
