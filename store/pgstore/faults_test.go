@@ -62,7 +62,7 @@ func TestFailedWriteLeavesNothing(t *testing.T) {
 	x := exchange(finished(claim(t, s, 1, mail.Kind)), 1, mail.Kind)
 	execute(t, pg.URL, `SET search_path = `+schema+`;
 		CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-		CREATE TRIGGER at_claim AFTER UPDATE ON errand_jobs FOR EACH ROW WHEN (NEW.state = 2) EXECUTE FUNCTION fail()`)
+		CREATE TRIGGER at_claim AFTER UPDATE ON errand_jobs FOR EACH ROW WHEN (NEW.claimer IS NOT NULL) EXECUTE FUNCTION fail()`)
 	_, _, err := s.Exchange(t.Context(), x)
 	wantError(t, err, "disk_full")
 	if errors.Is(err, store.ErrUnknown) {

@@ -137,7 +137,9 @@ func (o *operations) listByDue(ctx context.Context, l *listing) error {
 func (o *operations) listByChange(ctx context.Context, l *listing) error {
 	bounds := append([]arg{l.low.place(), l.high.place()}, l.pageArgs()...)
 	if admits(l.States, store.Running) {
-		err := o.read(ctx, o.schema.call("running_jobs", l.add, append(l.ownerAndLaneArgs(), bounds...)...))
+		known, _ := o.bookmarks.countWriters()
+		counts := []arg{bigintType.one(known.first), bigintType.array(known.others)}
+		err := o.read(ctx, o.schema.call("running_jobs", l.add, slices.Concat(l.ownerAndLaneArgs(), bounds, counts)...))
 		if err != nil || len(l.States) == 1 {
 			return err
 		}

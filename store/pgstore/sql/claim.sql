@@ -4,7 +4,7 @@
 -- each stream that had jobs with its head.
 CREATE FUNCTION @claim(
 	queue_name text, kinds text[], streams bigint[], heads bytea[], first_writer bigint, other_writers bigint[],
-	wanted int, claimer uuid, claimed_at bigint
+	wanted int, claimed_by uuid, claimed_at bigint
 ) RETURNS SETOF @job
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 DECLARE
@@ -30,7 +30,7 @@ BEGIN
 			WHERE head IS NOT NULL AND stream = ANY (streams) ORDER BY stream, head
 		) s, LATERAL (
 			SELECT {{template "place"}} AS place FROM @jobs
-			WHERE state <> 2 AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
+			WHERE state <> 2 AND claimer IS NULL AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
 		) first
 		ORDER BY first.place
 	) firsts;
@@ -47,15 +47,16 @@ BEGIN
 	IF cardinality(stocked) = 1 THEN
 		picked := ARRAY(
 			SELECT ctid FROM @jobs
-			WHERE state <> 2 AND lane + state = stocked[1] AND {{template "place"}} >= heads[1] AND {{template "untouched"}}
+			WHERE state <> 2 AND claimer IS NULL AND lane + state = stocked[1] AND {{template "place"}} >= heads[1] AND {{template "untouched"}}
 			ORDER BY {{template "place"}} LIMIT wanted FOR UPDATE SKIP LOCKED
 		);
 		IF picked = '{}' THEN
 			RETURN;
 		END IF;
-		INSERT INTO @counts (stream, n, queue, kind) VALUES
-			(stocked[1], -cardinality(picked), NULL, NULL),
-			(stocked[1] + 1, cardinality(picked), queue_name, kinds[array_position(streams, stocked[1])]);
+		INSERT INTO @counts (stream, n, queue, kind, claimer, lows, highs) VALUES
+			(stocked[1], -cardinality(picked), NULL, NULL, NULL, NULL, NULL),
+			(stocked[1] + 1, cardinality(picked), queue_name, kinds[array_position(streams, stocked[1])],
+				claimed_by, heads[1:1], {{template "last picked"}});
 	ELSE
 		LOOP -- until the search reaches past the jobs that others hold
 			WITH next AS MATERIALIZED (SELECT * FROM @merge(stocked[:reach], heads[:reach], '', '\xffffffffff', false, reach))
@@ -69,16 +70,21 @@ BEGIN
 			EXIT WHEN cardinality(picked) = wanted OR candidates < reach AND cardinality(stocked) <= reach;
 			reach := 4 * reach;
 		END LOOP;
-		INSERT INTO @counts (stream, n, queue, kind)
-		SELECT source + side.step, side.sign * s.n, queue_name, kinds[array_position(streams, source)]
+		INSERT INTO @counts (stream, n, queue, kind, claimer, lows, highs)
+		SELECT source + side.step, side.sign * s.n, queue_name, kinds[array_position(streams, source)],
+			CASE side.step WHEN 1 THEN claimed_by END, ARRAY[heads[array_position(stocked, source)]], {{template "last picked"}}
 		FROM (SELECT source, count(*) AS n FROM unnest(sources) source GROUP BY source) s, (VALUES (0, -1), (1, 1)) side(step, sign);
 	END IF;
 
 	{{template "durably"}}
-	RETURN QUERY UPDATE @jobs j SET state = 2, owner = claimer, changed = claimed_at, claims = claims + 1, version = version + 1
+	RETURN QUERY UPDATE @jobs j SET claimer = claimed_by, claimed = claimed_at, claims = claims + 1, version = version + 1
 	FROM (SELECT unnest(picked) AS tid) p WHERE j.ctid = p.tid
 	RETURNING {{template "job" "j.args"}};
 END $$;
+
+{{- define "last picked" -}}
+ARRAY(SELECT {{template "place"}} FROM @jobs WHERE ctid = picked[cardinality(picked)])
+{{- end}}
 
 {{- /*
 Passes over a row that another transaction, unseen by the snapshot, has touched.

@@ -18,10 +18,11 @@ BEGIN
 	)
 	SELECT s.stream, s.n, s.queue, s.kind, s.head, NULL::bigint, NULL::bigint, NULL FROM sums s WHERE s.n > 0
 	UNION ALL
-	SELECT NULL, NULL, NULL, NULL, NULL, count(*) - 2 * count(DISTINCT c.stream), min(c.writer), pg_current_snapshot()::text FROM seen c;
+	SELECT NULL, NULL, NULL, NULL, NULL, count(*) FILTER (WHERE c.n <> 0 OR c.claimer IS NULL) - 2 * count(DISTINCT c.stream), min(c.writer), pg_current_snapshot()::text FROM seen c;
 END $$;
 
--- Leaves one row for each stream that has jobs, its head moved up to the first of them.
+-- Leaves one row for each stream that has jobs, its head moved up to the first
+-- of them, and one for each server that still has claimed jobs of it.
 CREATE FUNCTION @fold_counts(first_writer bigint, other_writers bigint[]) RETURNS void
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 BEGIN
@@ -34,6 +35,11 @@ BEGIN
 			SELECT ctid FROM @counts WHERE writer >= first_writer
 			UNION ALL SELECT ctid FROM @counts WHERE writer = ANY (other_writers)
 		)) RETURNING *
+	), still_claimed AS (
+		INSERT INTO @counts (stream, n, claimer, lows, highs)
+		SELECT stream, 0, claimer, array_agg(place), array_agg(place)
+		FROM (SELECT DISTINCT c.stream, j.claimer, j.place FROM gone c, @claimed(c.stream, c.lows, c.highs) j WHERE c.claimer IS NOT NULL) held
+		GROUP BY stream, claimer
 	)
 	INSERT INTO @counts (stream, n, queue, kind, head)
 	SELECT s.stream, s.n, s.queue, s.kind, coalesce(first.place, s.head)

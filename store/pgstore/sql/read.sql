@@ -22,11 +22,15 @@ END $$;
 
 -- Running jobs are as few as the workers, so they are sorted when asked for.
 CREATE FUNCTION @running_jobs(
-	low_owner uuid, high_owner uuid, queues text[], kinds text[], low bytea, high bytea, backwards boolean, n int, with_args boolean
+	low_owner uuid, high_owner uuid, queues text[], kinds text[], low bytea, high bytea, backwards boolean, n int, with_args boolean,
+	first_writer bigint, other_writers bigint[]
 ) RETURNS SETOF @job
 {{template "reader"}}
-	RETURN QUERY SELECT {{template "listed"}} FROM @jobs j, LATERAL (SELECT @place(0, changed, id) AS place) e
-	WHERE state = 2 AND owner BETWEEN low_owner AND high_owner
+	RETURN QUERY SELECT {{template "listed"}} FROM (
+		SELECT * FROM @jobs WHERE state = 2 AND owner BETWEEN low_owner AND high_owner
+		UNION ALL {{template "claimed jobs" "@counts_since(first_writer, other_writers)"}}
+	) j, LATERAL (SELECT @place(0, {{template "changed"}}, j.id) AS place) e
+	WHERE {{template "owner"}} BETWEEN low_owner AND high_owner
 		AND {{template "in lanes"}} AND e.place BETWEEN low AND high
 	ORDER BY {{template "direction"}} LIMIT n;
 END $$;
@@ -54,6 +58,7 @@ CREATE FUNCTION @jobs_by_label_among({{template "label query"}}, streams bigint[
 		SELECT j.* FROM unnest(streams, lows) s(stream, low), @stretch(s.stream, s.low, '\xffffffffff', false, NULL) e,
 			LATERAL (SELECT * FROM @jobs WHERE ctid = e.tid OFFSET 0) j
 		UNION ALL SELECT * FROM @jobs WHERE state = 2 AND (states = '{}' OR 2 = ANY (states))
+		UNION ALL {{template "claimed jobs" "@counts"}} AND (states = '{}' OR 2 = ANY (states))
 		OFFSET 0
 	) j
 	WHERE wanted = ANY (string_to_array(j.labels, E'\n')) AND j.id BETWEEN low_id AND high_id AND {{template "label filter"}}
@@ -82,6 +87,13 @@ BEGIN
 
 {{- define "listed"}}{{template "job" "CASE WHEN with_args THEN j.args END"}}{{end}}
 
+{{- /* The argument is the rows of the counts to look at. */}}
+{{- define "claimed jobs" -}}
+SELECT * FROM @jobs WHERE ctid = ANY (ARRAY(
+			SELECT held.tid FROM {{.}} c, @claimed(c.stream, c.lows, c.highs) held WHERE c.claimer BETWEEN low_owner AND high_owner
+		))
+{{- end}}
+
 {{- define "in lanes" -}}
 (queues = '{}' OR j.queue = ANY (queues)) AND (kinds = '{}' OR j.kind = ANY (kinds))
 {{- end}}
@@ -92,8 +104,8 @@ BEGIN
 {{- end}}
 
 {{- define "label filter" -}}
-(states = '{}' OR j.state = ANY (states)) AND j.changed BETWEEN earliest AND latest
-		AND j.owner BETWEEN low_owner AND high_owner AND {{template "in lanes"}}
+(states = '{}' OR {{template "state"}} = ANY (states)) AND {{template "changed"}} BETWEEN earliest AND latest
+		AND {{template "owner"}} BETWEEN low_owner AND high_owner AND {{template "in lanes"}}
 {{- end}}
 
 {{- define "labelled"}}

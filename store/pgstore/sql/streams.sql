@@ -9,6 +9,16 @@ LANGUAGE sql STABLE AS $$
 	UNION ALL ({{template "by time"}} AND backwards ORDER BY 3 DESC LIMIT n)
 $$;
 
+-- The claimed jobs within the spans that a row of the counts names.
+CREATE FUNCTION @claimed(running bigint, lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, place bytea)
+LANGUAGE sql STABLE AS $$
+	SELECT j.* FROM unnest(lows, highs) span(low, high), LATERAL (
+		SELECT ctid, claimer, {{template "place"}} FROM @jobs
+		WHERE state <> 2 AND claimer IS NOT NULL AND lane + state = running - 1 AND {{template "place"}} BETWEEN span.low AND span.high
+		OFFSET 0
+	) j
+$$;
+
 -- The first n jobs of several streams, given in the order of their first jobs. A
 -- sample bounds the place of the nth, so that few more than n are read however
 -- the streams interleave.
@@ -38,12 +48,12 @@ END $$;
 
 {{- define "by rank" -}}
 SELECT ctid, version, {{template "place"}} FROM @jobs
-		WHERE state <> 2 AND lane + state = stream AND {{template "place"}} BETWEEN low AND high AND stream & 31 <> 0
+		WHERE state <> 2 AND claimer IS NULL AND lane + state = stream AND {{template "place"}} BETWEEN low AND high AND stream & 31 <> 0
 {{- end}}
 
 {{- define "by time" -}}
 SELECT ctid, version, @place(0, changed, id) FROM @jobs
-		WHERE priority <> 0 AND state = 1 AND lane = stream AND @place(0, changed, id) BETWEEN low AND high AND stream & 31 = 0
+		WHERE priority <> 0 AND state = 1 AND claimer IS NULL AND lane = stream AND @place(0, changed, id) BETWEEN low AND high AND stream & 31 = 0
 {{- end}}
 
 {{- define "direction"}}CASE WHEN backwards THEN e.place END DESC, e.place{{end}}

@@ -10,7 +10,7 @@ RETURN CASE state WHEN 1 THEN priority ELSE 0 END;
 
 -- State 1 is enqueued and 2 is running. Times are microseconds since 1970.
 CREATE TABLE @jobs (
-	id       uuid PRIMARY KEY WITH (fillfactor = 30), -- leaves room for a job's three row versions
+	id       uuid PRIMARY KEY WITH (fillfactor = 30), -- leaves room for an ended job's second entry
 	lane     bigint NOT NULL, -- a hash of queue and kind; lane + state names a stream
 	version  bigint NOT NULL,
 	changed  bigint NOT NULL,
@@ -19,6 +19,10 @@ CREATE TABLE @jobs (
 	claims   int NOT NULL,
 	state    smallint NOT NULL,
 	owner    uuid NOT NULL,
+	-- A claim sets these two, which stand in for owner and changed and mean state 2.
+	-- It changes no indexed column, so it writes no index. Any later write clears them.
+	claimer  uuid,
+	claimed  bigint,
 	queue    text COLLATE "C" NOT NULL,
 	kind     text COLLATE "C" NOT NULL,
 	labels   text COLLATE "C", -- one a line
@@ -56,7 +60,11 @@ CREATE TABLE @counts (
 	n      bigint NOT NULL,
 	queue  text COLLATE "C",
 	kind   text COLLATE "C",
-	head   bytea
+	head   bytea,
+	-- Claimed jobs stay in their enqueued stream's index, between these places.
+	claimer uuid,
+	lows    bytea[],
+	highs   bytea[]
 ) WITH ({{template "vacuum" 1000}});
 CREATE INDEX errand_counts_writer ON @counts (writer);
 

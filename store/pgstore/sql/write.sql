@@ -49,13 +49,15 @@ DECLARE
 BEGIN
 	{{template "durably"}}
 	WITH moved AS (
-		UPDATE @jobs j SET version = j.version + 1, (state, owner, claims, changed, due, args, meta) = ({{template "new values" "j.args"}})
+		UPDATE @jobs j SET version = j.version + 1, claimer = NULL, claimed = NULL,
+			(state, owner, claims, changed, due, args, meta) = ({{template "new values" "j.args"}})
 		FROM (SELECT unnest(ids) AS id, unnest(versions) AS version, unnest(old_streams) AS stream, {{template "unnest changeable"}}) u
 		-- With = the planner might read a table that it takes for small from end to end.
-		WHERE j.id BETWEEN u.id AND u.id AND j.version = coalesce(u.version, versions[1]) AND j.lane + j.state = coalesce(u.stream, old_streams[1])
+		WHERE j.id BETWEEN u.id AND u.id AND j.version = coalesce(u.version, versions[1])
+			AND j.lane + {{template "state"}} = coalesce(u.stream, old_streams[1])
 			-- A row untouched since its claim is free. Only a lock taken in the
 			-- instant between this test and the write is waited for.
-			AND (j.state = 2 AND j.xmax = j.xmin OR EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED))
+			AND (j.claimer IS NOT NULL AND j.xmax = j.xmin OR EXISTS (SELECT FROM @jobs WHERE ctid = j.ctid FOR UPDATE SKIP LOCKED))
 		RETURNING j.id
 	)
 	SELECT array_agg(id) INTO written FROM moved;
@@ -113,7 +115,7 @@ BEGIN
 		WHERE u.fresh ORDER BY u.key;
 	END IF;
 	IF absent_ids <> '{}' THEN
-		INSERT INTO @jobs SELECT id, 0, 0, 0, 0, 0, 0, 0, id, '', '', NULL, '', '' FROM unnest(absent_ids) id;
+		INSERT INTO @jobs SELECT id, 0, 0, 0, 0, 0, 0, 0, id, NULL, NULL, '', '', NULL, '', '' FROM unnest(absent_ids) id;
 		DELETE FROM @jobs WHERE id = ANY (absent_ids);
 	END IF;
 	IF new_ids <> '{}' THEN
@@ -128,7 +130,7 @@ BEGIN
 		END IF;
 	END IF;
 	IF deleted_ids <> '{}' THEN
-		WITH gone AS (DELETE FROM @jobs WHERE id = ANY (deleted_ids) RETURNING id, labels, lane + state AS stream),
+		WITH gone AS (DELETE FROM @jobs j WHERE id = ANY (deleted_ids) RETURNING id, labels, lane + {{template "state"}} AS stream),
 		unlabelled AS (
 			DELETE FROM @labels WHERE ctid = ANY (ARRAY(
 				SELECT (SELECT ctid FROM @labels WHERE label = l.label AND id = l.id)
