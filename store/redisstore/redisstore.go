@@ -24,6 +24,7 @@ type Store struct {
 	keys       keys
 	hints      *hints
 	closed     atomic.Bool
+	pushed     atomic.Int64 // jobs, to the inbox
 	probing    atomic.Bool
 }
 

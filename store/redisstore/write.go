@@ -23,8 +23,8 @@ func (s *Store) execute(ctx context.Context, sc script, p *program, x *store.Exc
 // Insert implements [store.Store]. Either way it leaves a stored job alone, since
 // an insert that timed out may arrive after a commit has stored its jobs.
 func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
-	if len(jobs) == 1 && fitsInbox(&jobs[0]) {
-		return s.push(ctx, &jobs[0])
+	if fitInbox(jobs) {
+		return s.push(ctx, jobs)
 	}
 	return s.Commit(ctx, store.Change{PutJobs: jobs})
 }

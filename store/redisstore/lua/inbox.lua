@@ -1,39 +1,52 @@
 -- Shelves the jobs that wait in the inbox; inbox.go describes an entry. One that
 -- is already stored is a write that arrived late, and is dropped.
-while true do
-  local entries = call('LRANGE', inboxKey, '0', '999')
-  if #entries == 0 then break end
-  local ids, parts = {}, {}
-  for _, entry in ipairs(entries) do
-    local ok, id, shelf, score, job, args = pcall(struct.unpack, '>c16I2c0I2c0I2c0I2c0', entry)
-    if ok then
-      local n = #ids + 1
-      ids[n], parts[4 * n - 3], parts[4 * n - 2], parts[4 * n - 1], parts[4 * n] = id, shelf, score, job, args
+local function shelve(entries)
+  local split, ids, jobs, args, shelves, n = struct.unpack, {}, {}, {}, {}, 0
+  local function read(entry)
+    local name, score, at = split('>I2c0I2c0', entry)
+    local shelf = shelves[name] or {}
+    local size, length = #shelf, #entry
+    while at <= length do
+      local id, job, arguments
+      id, job, arguments, at = split('>c16I2c0I2c0', entry, at)
+      n, size = n + 1, size + 2
+      ids[n], jobs[2 * n - 1], jobs[2 * n], args[2 * n - 1], args[2 * n] = id, id, job, id, arguments
+      shelves[name], shelf[size - 1], shelf[size] = shelf, score, id
     end
   end
-  local jobs, args, shelves, n = {}, {}, {}, 0
-  for i, stored in ipairs(ids[1] and call('HMGET', prefix .. 'jobs', unpack(ids)) or {}) do
-    if not stored then
-      local id, shelf = ids[i], shelves[parts[4 * i - 3]]
-      if not shelf then
-        shelf = {}
-        shelves[parts[4 * i - 3]] = shelf
-      end
-      local at = #shelf
-      shelf[at + 1], shelf[at + 2] = parts[4 * i - 2], id
-      jobs[n + 1], jobs[n + 2], args[n + 1], args[n + 2], n = id, parts[4 * i - 1], id, parts[4 * i], n + 2
+  for i = 1, #entries do pcall(read, entries[i]) end -- a damaged one must not block the rest
+  if n == 0 then return end
+
+  local late
+  for i, stored in ipairs(call('HMGET', prefix .. 'jobs', unpack(ids))) do
+    if stored then
+      late = late or {}
+      late[ids[i]] = true
     end
+  end
+  local function write(command, key, items, idAt)
+    if late then
+      local kept = {}
+      for i = 0, #items - 2, 2 do
+        if not late[items[i + idAt]] then kept[#kept + 1], kept[#kept + 2] = items[i + 1], items[i + 2] end
+      end
+      items = kept
+    end
+    return items[1] and call(command, key, unpack(items))
+  end
+  for name, shelf in pairs(shelves) do
+    if write('ZADD', prefix .. 'shelf:' .. name, shelf, 2) then call('ZADD', prefix .. 'shelves', '0', name) end
   end
   -- The jobs come last, so that after an error midway all of this is done again.
-  for name, shelf in pairs(shelves) do
-    call('ZADD', prefix .. 'shelf:' .. name, unpack(shelf))
-    call('ZADD', prefix .. 'shelves', '0', name)
-  end
-  if n > 0 then
-    call('HSET', prefix .. 'args', unpack(args))
-    call('HSET', prefix .. 'jobs', unpack(jobs))
-  end
-  call('LTRIM', inboxKey, digits(#entries), '-1')
-  if #entries < 1000 then break end
+  write('HSET', prefix .. 'args', args, 1)
+  write('HSET', prefix .. 'jobs', jobs, 1)
 end
+
+repeat
+  local entries = call('LRANGE', inboxKey, '0', '47') -- of up to 64 jobs each, as unpack takes about 8,000 values
+  if entries[1] then
+    shelve(entries)
+    call('LTRIM', inboxKey, digits(#entries), '-1')
+  end
+until #entries < 48
 
