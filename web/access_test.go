@@ -113,8 +113,12 @@ func TestAuthorizeNamesWhoMadeEachChange(t *testing.T) {
 	r.call("POST /api/v1/queues/parcels/pause", "", "User", "ops").is(204)
 	r.call("GET /api/v1/queues", "", "User", "ops").has(`"paused_by":"ops"`)
 	r.call("DELETE "+job, "", "User", "ops").is(204)
-	if want := "by=ops operation=delete-job url=" + job; !strings.Contains(log.String(), want) {
-		t.Errorf("the log lacks %q:\n%s", want, &log)
+	ticked := r.enqueue(ship.With(order{})).String()
+	r.call("POST /api/v1/bulk/delete", `{"ids":["`+ticked+`"]}`, "User", "ops").is(200)
+	for _, want := range []string{"by=ops operation=delete-job url=" + job, "by=ops ids=[" + ticked} {
+		if !strings.Contains(log.String(), want) {
+			t.Errorf("the log lacks %q:\n%s", want, &log)
+		}
 	}
 }
 

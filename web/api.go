@@ -99,8 +99,11 @@ func register[I, O any](h *Handler, op operation, handle func(context.Context, *
 		out, err := handle(ctx, in)
 		h.cache.changes.Add(1)
 		c := callerOf(ctx)
-		if err == nil {
-			h.log.InfoContext(ctx, "errand: changed through the web", "by", c.Name, "operation", op.id, "url", c.url.RequestURI())
+		switch log := h.log.With("by", c.Name, "operation", op.id, "url", c.url.RequestURI()); {
+		case err == nil:
+			log.InfoContext(ctx, "errand: changed through the web")
+		case problemOf(err).Status == http.StatusServiceUnavailable:
+			log.WarnContext(ctx, "errand: a change through the web may have been made", "error", err)
 		}
 		return out, err
 	})

@@ -70,7 +70,7 @@ func (h *Handler) addBulkAPI() {
 	register(h, operation{
 		id: "step-bulk", route: "POST /bulk/{action}", tag: "Bulk actions", summary: "Act on the next 1,000 jobs that match",
 		notes: "Repeat it with the cursor until there is none. Jobs whose state rules the action out, or that change meanwhile, " +
-			"are passed over. Succeeded jobs are requeued only if that state or their IDs are named. An empty filter is refused.",
+			"are passed over. Succeeded jobs are requeued only if that state (but not every state) or their IDs are named. An empty filter is refused.",
 	}, func(ctx context.Context, in *bulkStepInput) (*body[bulkStep], error) {
 		return h.stepBulk(ctx, in.Action, in.Filter, in.Body, in.Cursor)
 	})
@@ -94,7 +94,8 @@ func (h *Handler) beginBulk(ctx context.Context, name string, f filter, ids []er
 			return a, nil, invalid(param + " is empty; leave it out to mean any")
 		}
 	}
-	copies := len(ids) > 0 || len(s.States) > 0
+	// Every state at once is how a caller says "any", so it does not ask for copies.
+	copies := len(ids) > 0 || len(s.States) > 0 && len(s.States) < len(errand.States())
 	s.IDs, s.States = ids, slices.DeleteFunc(slices.Clone(a.states), func(state errand.State) bool {
 		return !allows(s.States, state) || name == "requeue" && state == errand.Succeeded && !copies
 	})
@@ -144,6 +145,10 @@ func (h *Handler) stepBulk(ctx context.Context, name string, f filter, named *bu
 	step := bulkStep{Cursor: s.cursor()}
 	if len(found.IDs) > 0 {
 		step.Done, err = a.where(h.acting(ctx), ctx, found)
+	}
+	// The IDs are not in the address, and the log is the only record of a deletion.
+	if name == "delete" && len(ids) > 0 {
+		h.log.InfoContext(ctx, "errand: deleting through the web", "by", callerOf(ctx).Name, "ids", found.IDs)
 	}
 	return answer(step, err)
 }

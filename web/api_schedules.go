@@ -60,10 +60,15 @@ type scheduleList struct {
 // paths that hold a slash or are only dots.
 type nameInput struct {
 	InPath  string `path:"name" doc:"The name, or - if it is in the query."`
-	InQuery string `query:"name" doc:"The name, if it does not fit in a path."`
+	InQuery string `query:"name" doc:"The name, if the path has - in its place."`
 }
 
-func (n nameInput) name() string { return cmp.Or(n.InQuery, n.InPath) }
+func (n nameInput) name() string {
+	if n.InPath == "-" {
+		return n.InQuery
+	}
+	return n.InPath
+}
 
 type scheduleChange struct {
 	Spec    string          `json:"spec,omitempty" doc:"Cron text, or an interval such as @every 90s."`

@@ -266,3 +266,24 @@ func TestMonitoring(t *testing.T) {
 		r.get("/").lacks("post was paused")
 	})
 }
+
+func TestBulkRequeueCopiesOnlyWhenAsked(t *testing.T) {
+	r := newRig(t)
+	succeeded := r.enqueue(ship.With(order{}), ship.With(order{Fail: "no"}))
+	r.drain()
+	r.call("POST /api/v1/bulk/requeue?state=failed", `{"ids":["`+succeeded.String()+`"]}`).is(200).has(`{"done":0}`)
+	var states []string
+	for _, state := range errand.States() {
+		states = append(states, "state="+string(state))
+	}
+	_, done := r.bulk("requeue", strings.Join(states, "&"))
+	equal(t, "requeued of every state", done, 1)
+}
+
+func TestWrongAddresses(t *testing.T) {
+	r := newRig(t)
+	r.call("POST /api/v1/job", "{}").is(404).has(`"detail"`)
+	r.call("POST /api/v1/queues/-/pause?name=", "").is(422)
+	r.call("POST /api/v1/queues/a/pause?name=b", "").is(204)
+	r.get("/api/v1/queues").has(`"name":"a"`).lacks(`"name":"b"`)
+}

@@ -107,6 +107,7 @@ type failuresPage struct {
 	failureGroups
 	Kind   string
 	Total  int
+	Hidden int // groups
 	ByKind []concern
 }
 
@@ -123,6 +124,7 @@ func (h *Handler) failuresPage(r *http.Request, fr *frame) (p failuresPage, err 
 	} else {
 		p.failureGroups, err = h.groupFailures(r.Context(), filterOf(query), query.Get("cursor"))
 	}
-	p.Groups = p.Groups[:min(len(p.Groups), 2*pageSize)]
+	p.Hidden = max(len(p.Groups)-2*pageSize, 0)
+	p.Groups = p.Groups[:len(p.Groups)-p.Hidden]
 	return p, err
 }

@@ -52,6 +52,14 @@ func newScriptView(info script.Info) scriptView {
 	return v
 }
 
+// When returns the schedule of a script that has one, as its author wrote it.
+func (v scriptView) When() string {
+	if v.Current != nil {
+		return v.Current.Schedule
+	}
+	return v.Schedule.Spec
+}
+
 // Count returns how many servers have the given status.
 func (v scriptView) Count(status script.Status) (n int) {
 	for _, s := range v.Servers {

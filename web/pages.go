@@ -42,8 +42,8 @@ func (h *Handler) addPages() {
 		addPage(h, scriptRoute, "Scripts", "script", h.scriptPage)
 		h.private.HandleFunc("GET "+scriptRoute+"/log", h.wholeScriptLog)
 	}
-	h.private.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
-		h.refuse(w, r, http.StatusNotFound, "there is nothing at this address")
+	h.private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		h.refuse(w, r, http.StatusNotFound, "there is nothing at this address for "+r.Method)
 	})
 	h.open.HandleFunc("GET /assets/", serveAsset)
 	h.addSignIn()

@@ -205,3 +205,14 @@ func TestViewersShareReads(t *testing.T) {
 		equal(t, "further reads", slow.counts.Load()-before, 0)
 	})
 }
+
+func TestFailuresPageCountsGroupsLeftOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		for i := range 102 {
+			r.enqueue(ship.With(order{Fail: "no " + string([]rune{'a' + rune(i/26), 'a' + rune(i%26)})}))
+		}
+		r.drain()
+		r.get("/failures").has("Not shown: 2 smaller groups")
+	})
+}

@@ -85,7 +85,7 @@ func TestScriptsAreAbsentUnlessConfigured(t *testing.T) {
 	}
 	r.call("GET /scripts", "").is(404)
 	r.call("GET /api/v1/scripts", "").is(404)
-	r.call("PUT "+report+"?file=run.sh", "echo hello").is(405)
+	r.call("PUT "+report+"?file=run.sh", "echo hello").is(404)
 }
 
 func TestUploadRunRollBackAndDelete(t *testing.T) {
@@ -137,10 +137,9 @@ func TestContinuousScript(t *testing.T) {
 
 func TestScaleKeepsOtherSettings(t *testing.T) {
 	r := newRig(t)
-	for _, settings := range []string{"", "null", `{"host": "alpha", /* why */ "IS_SINGLETON": false}`} {
-		if r.call("PUT "+worker+"?file=a.zip", r.zipOf("run.sh", "true", "settings.job", settings)).status == 200 {
-			r.call("POST "+worker+"/scale?to=single", "").is(200).has(`"is_singleton":true`)
-		}
+	for _, settings := range []string{"", `{"host": "alpha", /* why */ "is_singleton": false}`} {
+		r.call("PUT "+worker+"?file=a.zip", r.zipOf("run.sh", "true", "settings.job", settings)).is(200)
+		r.call("POST "+worker+"/scale?to=single", "").is(200).has(`"is_singleton":true`)
 	}
 	r.get(worker).has(`"is_singleton":true,"host":"alpha"`)
 }
@@ -183,7 +182,7 @@ func TestScriptProblemsShowAsText(t *testing.T) {
 	r := newRig(t)
 	r.runScripts(script.Config{Name: markup, Commands: []script.Command{{Name: "vacuum", Run: `echo "$1" >&2; exit 1 #` + markup}}})
 	r.call("PUT "+report+"?file=a.zip", r.zipOf("run.sh", "true", "settings.job", `{"command": ["absent<img>"], "<img>": 1}`)).is(200)
-	r.call("PUT "+worker+"?file="+url.QueryEscape("<img>.sh"), "true")
+	r.call("PUT "+worker+"?file="+url.QueryEscape("<img>.sh"), "true").is(200)
 	r.await(report, "no server can run it").has(`"runnable":false`)
 	r.runScript("/api/v1/scripts/command/vacuum", `{"arguments": "<img>"}`)
 	r.await("/", "no server can run it")

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 )
 
 type signInForm struct {
@@ -26,6 +27,7 @@ func (h *Handler) showSignIn(w http.ResponseWriter, r *http.Request, status int,
 }
 
 func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) // a wrapped writer may not have deadlines
 	r.Body = http.MaxBytesReader(w, r.Body, 64<<10)
 	if err := r.ParseForm(); err != nil {
 		h.refuse(w, r, http.StatusBadRequest, "the form cannot be read: "+err.Error())

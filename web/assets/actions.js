@@ -50,7 +50,7 @@ onAction("[data-call]", async (button) => {
 
 const jobs = (n) => `${number(n)} job${n === 1 ? "" : "s"}`;
 const bulkWords = {
-  requeue: ["Requeued", "Failed and cancelled jobs run again. A succeeded one is copied."],
+  requeue: ["Requeued", "Failed and cancelled jobs run again. A succeeded one is copied if you ticked it or chose that state."],
   run: ["Started", "Scheduled and retrying jobs stop waiting for their time."],
   cancel: ["Cancelled", "Unfinished jobs end, and running ones are told to stop."],
   delete: ["Deleted", "Arguments, logs and results are erased for good."],
@@ -60,7 +60,9 @@ onAction("[data-bulk]", async (button) => {
   const { bulk, label } = button.dataset;
   const [past, effect] = bulkWords[bulk];
   const ids = ticked().map((box) => box.value);
-  const query = new URLSearchParams(ids.length ? "" : button.closest("[data-filter]").dataset.filter);
+  // A ticked job that has since left the tab's state is passed over.
+  const filter = [...new URLSearchParams(button.closest("[data-filter]").dataset.filter)];
+  const query = new URLSearchParams(filter.filter(([name]) => !ids.length || name === "state"));
   let { count, capped, cursor } = ids.length ? { count: ids.length } : await api("GET", `bulk/${bulk}?${query}`);
   if (!count && !capped) return toast("That applies to none of these jobs");
   const what = !capped ? jobs(count) : count ? `all that match, at least ${jobs(count)}` : "all jobs that match";
