@@ -146,6 +146,27 @@ func TestHolderThatLosesTheStoreEndsItsProcess(t *testing.T) {
 	r.awaitLine(daemon, "lost its lease")
 }
 
+// stumbling is a store that fails the first read of a bundle.
+type stumbling struct {
+	store.Store
+	failed atomic.Bool
+}
+
+func (s *stumbling) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	if strings.HasPrefix(keys[0], "script/bundle/") && !s.failed.Swap(true) {
+		return nil, os.ErrDeadlineExceeded
+	}
+	return s.Store.Records(ctx, keys)
+}
+
+func TestOutageDuringADownloadCostsNoRun(t *testing.T) {
+	r := newRig(t)
+	link := &stumbling{Store: r.jobs.Store()}
+	r.deploy(job, files{"run.sh": "echo ran"})
+	rigOn(t, link).serve(script.Config{})
+	r.want(fmt.Sprint(r.output(job, ""), " ", link.failed.Load()), "ran true")
+}
+
 // deaf is a store on which a server never hears that scripts have changed.
 type deaf struct{ store.Store }
 

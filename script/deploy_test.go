@@ -280,3 +280,17 @@ func TestDamagedRecordBlocksNoOther(t *testing.T) {
 	r.deploy(damaged, files{"run.sh": "echo mended"})
 	r.want(r.output(damaged, ""), "mended")
 }
+
+func TestDeletedScriptIsNoKind(t *testing.T) {
+	r := newRig(t)
+	longer := script.Ref{Name: job.Name + "2", Type: script.Triggered}
+	r.deploy(job, files{"run.sh": ""})
+	r.deploy(longer, files{"run.sh": ""})
+	r.check(r.Delete(r.ctx, job))
+	_, err := r.jobs.Request(r.ctx, job.Kind(), nil)
+	r.wantError(err, errand.ErrNotFound)
+	r.start(longer, "")
+
+	r.deploy(job, files{"run.sh": ""})
+	r.start(job, "")
+}

@@ -16,7 +16,24 @@ const (
 	// revisionKey is rewritten with every script and the site, so that a server polls one record.
 	revisionKey    = "script/revision"
 	presencePrefix = lifecycle.ExpiringPrefix + "script/server/"
+	// kindPrefix is the engine's, where [errand.Kind.Publish] writes.
+	kindPrefix = "kind/"
 )
+
+// A patientStore waits out an outage when it reads records, so that one does not
+// spend a run's only attempt before its process has started.
+type patientStore struct{ store.Store }
+
+func (s patientStore) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	for {
+		limited, cancel := context.WithTimeout(ctx, storePatience)
+		found, err := s.Store.Records(limited, keys)
+		cancel()
+		if err == nil || !sleep(ctx, pollEvery) {
+			return found, err
+		}
+	}
+}
 
 // announce commits a change to a script or the site, and has servers look.
 func (c *Client) announce(ctx context.Context, change store.Change) error {

@@ -28,6 +28,7 @@ const (
 // a server, and continuous ones itself. Add it to a host after that server.
 type Runner struct {
 	client        *Client
+	patient       *Client // on a patientStore
 	server        *errand.Server
 	config        Config
 	health        worker.Health
@@ -54,7 +55,8 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 		presenceKey: presencePrefix + rand.Text(), news: newSignal(),
 		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
-	r.workspace.client, r.workspace.parent = r.client, filepath.Join(config.Dir, "work")
+	r.patient = &Client{client, patientStore{client.Store()}}
+	r.workspace.client, r.workspace.parent = r.patient, filepath.Join(config.Dir, "work")
 	r.site.Store(&siteState{Site: config.Site})
 	if config.Folder != "" {
 		r.presence.Folder = config.Name + ":" + config.Folder

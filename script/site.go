@@ -177,9 +177,22 @@ func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site
 			}
 			return c.jobs.SetSchedule(ctx, schedule)
 		}
+	} else if err := c.unpublish(ctx, ref); err != nil {
+		return err
 	}
 	if err := c.jobs.DeleteSchedule(ctx, ref.Kind()); !errors.Is(err, errand.ErrNotFound) {
 		return err
 	}
 	return nil
+}
+
+// unpublish has runs of a deleted script refused, which would otherwise wait for ever.
+func (c *Client) unpublish(ctx context.Context, ref Ref) error {
+	return records.UntilSettled(ctx, func() error {
+		kind, err := c.store.Records(ctx, []string{kindPrefix + ref.Kind()})
+		if err != nil || kind[0].Version == 0 {
+			return err
+		}
+		return c.store.Commit(ctx, store.Change{DeleteRecords: kind})
+	})
 }

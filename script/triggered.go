@@ -11,16 +11,17 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/script/internal/records"
 )
 
 // runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
 func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage) error {
-	def, err := r.currentDefinition(ctx, ref)
-	if err != nil {
+	stored, err := r.patient.definition(ctx, ref)
+	if errors.Is(err, errand.ErrNotFound) {
+		return errand.Permanent(errDeleted)
+	} else if err != nil {
 		return err
 	}
-	site := r.site.Load()
+	def, site := &stored.Value, r.site.Load()
 	if site.Stopped {
 		return errand.Permanent(ErrAllStopped)
 	}
@@ -31,23 +32,6 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 		ref: def.Ref, settings: &def.Current.Settings, release: def.Current,
 		arguments: argumentsOf(args), input: fmt.Appendln(nil, string(args)),
 	})
-}
-
-// currentDefinition waits out a store outage, which would otherwise spend the run's only attempt.
-func (r *Runner) currentDefinition(ctx context.Context, ref Ref) (*definition, error) {
-	for {
-		limited, cancel := context.WithTimeout(ctx, storePatience)
-		def, err := r.client.definition(limited, ref)
-		cancel()
-		switch {
-		case err == nil:
-			return &def.Value, nil
-		case errors.Is(err, errand.ErrNotFound):
-			return nil, errand.Permanent(errDeleted)
-		case errors.Is(err, records.ErrDamaged) || !sleep(ctx, pollEvery):
-			return nil, err
-		}
-	}
 }
 
 // runJob runs a launch as the attempt of a job.

@@ -103,7 +103,10 @@ func (w *watcher) scan() (map[Ref]uint64, error) {
 		}
 		for _, e := range entries {
 			ref := Ref{e.Name(), t}
-			if info, err := os.Stat(w.path(ref)); err == nil && info.IsDir() && !strings.HasPrefix(ref.Name, ".") && !bundle.Litter(ref.Name) {
+			// What cannot be looked at is not gone: its script stays, and the deploy says why.
+			info, err := os.Stat(w.path(ref))
+			absent := errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir()
+			if !absent && !strings.HasPrefix(ref.Name, ".") && !bundle.Litter(ref.Name) {
 				found[ref] = fingerprint(w.path(ref))
 			}
 		}

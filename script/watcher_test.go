@@ -73,3 +73,18 @@ func TestFoldersDoNotTakeTurns(t *testing.T) {
 	r.check(os.RemoveAll(filepath.Join(b.Folder, "triggered/Job")))
 	r.awaitAbsent(job)
 }
+
+func TestUnreadableFolderKeepsItsScript(t *testing.T) {
+	r := newRig(t)
+	config := script.Config{Folder: t.TempDir()}
+	r.write(config.Folder, files{"triggered/Job/run.sh": "echo kept"})
+	r.serve(config)()
+
+	// A link to itself cannot be read even by root.
+	folder := filepath.Join(config.Folder, "triggered/Job")
+	r.check(os.RemoveAll(folder))
+	r.check(os.Symlink("Job", folder))
+	r.serve(config)
+	r.wantIn(fmt.Sprint(r.info(job).Problems), "cannot be deployed")
+	r.want(r.output(job, ""), "kept")
+}
