@@ -44,7 +44,7 @@ Give - as ARGS_JSON to read the arguments from standard input.`,
 			return err
 		}
 		var duplicate bool
-		id, err := c.client.Enqueue(ctx, request.With(errand.ReportDuplicate(&duplicate)))
+		id, err := c.client.Enqueue(ctx, request.With(errand.Header("enqueued-by", userName()), errand.ReportDuplicate(&duplicate)))
 		if err != nil {
 			return err
 		}

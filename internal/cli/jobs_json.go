@@ -9,36 +9,36 @@ import (
 
 // jobSummary is a job in a listing with --json.
 type jobSummary struct {
-	ID          errand.ID       `json:"id"`
-	Kind        string          `json:"kind"`
-	Queue       string          `json:"queue"`
-	State       errand.State    `json:"state"`
-	WaitingFor  string          `json:"waiting_for,omitzero"`
-	Priority    int             `json:"priority"`
-	Tags        []string        `json:"tags,omitempty"`
-	Args        json.RawMessage `json:"args,omitempty"`
-	Result      json.RawMessage `json:"result,omitempty"`
-	Error       string          `json:"error,omitzero"`
-	Attempts    int             `json:"attempts"`
-	MaxAttempts int             `json:"max_attempts"`
-	Progress    progressJSON    `json:"progress,omitzero"`
-	Created     time.Time       `json:"created"`
-	Changed     time.Time       `json:"changed"`
-	RunAt       time.Time       `json:"run_at,omitzero"`
-	Parents     []errand.ID     `json:"parents,omitempty"`
-	Batch       errand.ID       `json:"batch,omitzero"`
-	Members     *membersJSON    `json:"members,omitzero"`
-	Schedule    string          `json:"schedule,omitzero"`
-	Tick        time.Time       `json:"tick,omitzero"`
-	CopyOf      errand.ID       `json:"copy_of,omitzero"`
-	DuplicateOf errand.ID       `json:"duplicate_of,omitzero"`
+	ID          errand.ID         `json:"id"`
+	Kind        string            `json:"kind"`
+	Queue       string            `json:"queue"`
+	State       errand.State      `json:"state"`
+	WaitingFor  string            `json:"waiting_for,omitzero"`
+	Priority    int               `json:"priority"`
+	Tags        []string          `json:"tags,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty"`
+	Args        json.RawMessage   `json:"args,omitempty"`
+	Result      json.RawMessage   `json:"result,omitempty"`
+	Error       string            `json:"error,omitzero"`
+	Attempts    int               `json:"attempts"`
+	MaxAttempts int               `json:"max_attempts"`
+	Progress    progressJSON      `json:"progress,omitzero"`
+	Created     time.Time         `json:"created"`
+	Changed     time.Time         `json:"changed"`
+	RunAt       time.Time         `json:"run_at,omitzero"`
+	Parents     []errand.ID       `json:"parents,omitempty"`
+	Batch       errand.ID         `json:"batch,omitzero"`
+	Members     *membersJSON      `json:"members,omitzero"`
+	Schedule    string            `json:"schedule,omitzero"`
+	Tick        time.Time         `json:"tick,omitzero"`
+	CopyOf      errand.ID         `json:"copy_of,omitzero"`
+	DuplicateOf errand.ID         `json:"duplicate_of,omitzero"`
 }
 
 // jobDetail is one job with --json.
 type jobDetail struct {
 	jobSummary
-	Headers map[string]string `json:"headers,omitempty"`
-	History []eventJSON       `json:"history"`
+	History []eventJSON `json:"history"`
 }
 
 type progressJSON struct {
@@ -69,12 +69,12 @@ func newJobSummary(j *errand.Job) jobSummary {
 		Args: j.MaskedArgs(), Result: j.Result, Error: j.Error, Attempts: j.Attempts, MaxAttempts: j.MaxAttempts,
 		Progress: progressJSON(j.Progress), Created: j.Created, Changed: j.Changed, RunAt: j.RunAt,
 		Parents: j.Parents, Batch: j.Batch, Members: (*membersJSON)(j.Members), Schedule: j.Schedule, Tick: j.Tick,
-		CopyOf: j.CopyOf, DuplicateOf: j.DuplicateOf,
+		CopyOf: j.CopyOf, DuplicateOf: j.DuplicateOf, Headers: j.Headers,
 	}
 }
 
 func newJobDetail(j *errand.Job) jobDetail {
-	detail := jobDetail{jobSummary: newJobSummary(j), Headers: j.Headers}
+	detail := jobDetail{jobSummary: newJobSummary(j)}
 	for _, e := range j.History {
 		detail.History = append(detail.History, eventJSON(e))
 	}

@@ -24,6 +24,8 @@ type requestFlags struct {
 	cmd     *cobra.Command
 	options []errand.Option
 	force   bool
+	// unpublished says that force let an unknown kind through.
+	unpublished bool
 }
 
 // optionFlag adds a flag that stands for an option.
@@ -74,6 +76,7 @@ func (r *requestFlags) request(ctx context.Context, client *errand.Client, words
 	if err != nil {
 		return request, err
 	}
+	r.unpublished = true
 	return kind.With(args, r.options...), nil
 }
 

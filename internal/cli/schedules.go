@@ -23,12 +23,12 @@ func schedulesCommand() *cobra.Command {
 type scheduleJSON struct {
 	Name          string          `json:"name"`
 	Spec          string          `json:"spec"`
-	Zone          string          `json:"zone,omitzero"`
+	Zone          string          `json:"zone"`
 	Kind          string          `json:"kind"`
 	Args          json.RawMessage `json:"args,omitempty"`
 	Start         time.Time       `json:"start,omitzero"`
 	End           time.Time       `json:"end,omitzero"`
-	Missed        missed          `json:"missed"`
+	Missed        errand.Missed   `json:"missed"`
 	Overlap       overlap         `json:"overlap"`
 	Paused        bool            `json:"paused"`
 	Next          []time.Time     `json:"next,omitempty"`
@@ -47,8 +47,8 @@ type skipJSON struct {
 
 func newScheduleJSON(s *errand.ScheduleInfo) scheduleJSON {
 	item := scheduleJSON{
-		Name: s.Name, Spec: s.Spec, Zone: s.Zone, Kind: s.Request.Kind(), Args: s.MaskedArgs(), Start: s.Start, End: s.End,
-		Missed: missed(s.Missed), Overlap: overlap(s.Overlap), Paused: s.Paused, Next: s.Next, LastTick: s.LastTick,
+		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(), Start: s.Start, End: s.End,
+		Missed: s.Missed, Overlap: overlap(s.Overlap), Paused: s.Paused, Next: s.Next, LastTick: s.LastTick,
 		LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, Programs: s.Programs, ChangedBy: s.ChangedBy,
 	}
 	for _, skip := range s.Skipped {
@@ -191,6 +191,9 @@ func schedulesSetCommand() *cobra.Command {
 		}
 		if err := c.client.SetSchedule(ctx, s); err != nil {
 			return err
+		}
+		if r.unpublished { // --force may have been meant only for a declared schedule
+			c.notef("No server has published this kind, so it gets no defaults and no field is masked.")
 		}
 		return showSchedule(ctx, c)
 	})
