@@ -103,6 +103,8 @@ func numbered(n int) (names []string) {
 func insert(tb testing.TB, s store.Store, jobs []store.Job) []store.Job {
 	tb.Helper()
 	must(tb, s.Insert(tb.Context(), jobs))
+	_, err := s.Lanes(tb.Context()) // shelves the inbox, for tests that look at keys
+	must(tb, err)
 	return jobs
 }
 
