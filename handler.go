@@ -43,7 +43,7 @@ func newAttempt(j *lifecycle.Job) Attempt {
 // Current returns the attempt that ctx belongs to. Outside a handler it is zero.
 func Current(ctx context.Context) Attempt {
 	if a := worker.From(ctx); a != nil {
-		return newAttempt(&a.Job)
+		return newAttempt(a.Decode())
 	}
 	return Attempt{}
 }
@@ -95,7 +95,7 @@ func Parents(ctx context.Context) ([]*Job, error) {
 		return nil, nil
 	}
 	var ids []store.ID
-	for _, p := range a.Job.Parents {
+	for _, p := range a.Decode().Parents {
 		if p.Declared() {
 			ids = append(ids, p.ID)
 		}

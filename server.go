@@ -53,7 +53,7 @@ func (s *Server) add(kind lifecycle.Kind, handler Handler) {
 		}
 	}
 	for _, name := range names {
-		s.handlers[name] = func(ctx context.Context, a *worker.Attempt) error { return handler(ctx, newAttempt(&a.Job)) }
+		s.handlers[name] = func(ctx context.Context, j *lifecycle.Job) error { return handler(ctx, newAttempt(j)) }
 	}
 	s.kinds = append(s.kinds, kind)
 	s.changed()

@@ -72,14 +72,14 @@ type Job struct {
 	used, changed, deleted, newArgs bool
 }
 
-// spareJobs saves most of what an enqueue would allocate: a Job is large.
+// spareJobs saves most of what an enqueue or an attempt would allocate: a Job is large.
 var spareJobs = sync.Pool{New: func() any { return new(Job) }}
 
 func spareJob() *Job { return spareJobs.Get().(*Job) }
 
-// Recycle gives up drafts that nothing refers to any more.
-func Recycle(drafts ...*Job) {
-	for _, j := range drafts {
+// Recycle gives up jobs that nothing refers to any more.
+func Recycle(jobs ...*Job) {
+	for _, j := range jobs {
 		*j = Job{}
 		spareJobs.Put(j)
 	}
@@ -87,7 +87,7 @@ func Recycle(drafts ...*Job) {
 
 // Load decodes a stored job.
 func Load(stored store.Job) *Job {
-	j := new(Job)
+	j := spareJob()
 	j.Load(stored)
 	return j
 }

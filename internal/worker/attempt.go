@@ -13,7 +13,7 @@ import (
 // Attempt is one run of a job's handler. Its methods are safe for concurrent
 // use, and do nothing once the handler has returned.
 type Attempt struct {
-	Job lifecycle.Job // as claimed; read only
+	Job *store.Job // as claimed; read only
 
 	server  *Server
 	handler Handler
@@ -46,12 +46,15 @@ func From(ctx context.Context) *Attempt {
 
 func (s *Server) newAttempt(claimed store.Job) *Attempt {
 	a := &Attempt{server: s, handler: s.catalog.Load().Handlers[claimed.Kind]}
-	a.Job.Load(claimed)
-	a.logEnd = a.Job.LogEnd()
 	a.outcome.Claimed, a.outcome.Server = claimed, s.Name
+	a.Job = &a.outcome.Claimed
 	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(s.base, contextKey{}, a))
 	return a
 }
+
+// Decode returns the job with its details. An attempt does not keep them, since
+// they would be most of what a short job allocates.
+func (a *Attempt) Decode() *lifecycle.Job { return lifecycle.Load(*a.Job) }
 
 func (a *Attempt) key() attemptKey { return attemptKey{a.Job.ID, a.Job.Claims} }
 
@@ -122,7 +125,7 @@ func (a *Attempt) queueReport() {
 
 // report returns what the store has not confirmed. The caller holds a.mu.
 func (a *Attempt) report() lifecycle.Report {
-	return lifecycle.Report{Claimed: a.Job.Job, Stale: a.stale, Log: slices.Clone(a.log), Progress: a.progress}
+	return lifecycle.Report{Claimed: *a.Job, Stale: a.stale, Log: slices.Clone(a.log), Progress: a.progress}
 }
 
 // confirm forgets what the store now has.

@@ -115,7 +115,7 @@ func (s *Server) admit(attempts []*Attempt, shares []share, member *membership, 
 	start = attempts[:0]
 	for _, a := range attempts {
 		s.attempts[a.key()] = a
-		if mayStart && a.handler != nil && !a.Job.Damaged {
+		if mayStart && a.handler != nil {
 			s.running++
 			start = append(start, a)
 			continue
@@ -124,9 +124,7 @@ func (s *Server) admit(attempts []*Attempt, shares []share, member *membership, 
 		a.cancel(nil)
 		s.lanes.release(a.queue, 1)
 		s.finished = append(s.finished, a)
-		if a.Job.Damaged {
-			s.Logger.Error("errand: a job's stored data is damaged", "job", lifecycle.Show(a.Job.ID), "kind", a.Job.Kind)
-		} else if a.handler == nil {
+		if a.handler == nil {
 			s.lanes.keep(a.queue, s.lanes.clock, func(kind string) bool { return kind != a.Job.Kind })
 		}
 	}

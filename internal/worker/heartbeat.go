@@ -100,7 +100,10 @@ func (s *Server) heartbeatLoop(ctx context.Context) {
 	// Work that must be alone stops before another server may start it again,
 	// which never happens to a job that runs at most once.
 	expiry := time.AfterFunc(time.Until(*s.member.Load().until.Load()), func() {
-		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.HoldsSlot && !a.Job.AtMostOnce })
+		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool {
+			j := a.Decode()
+			return j.HoldsSlot && !j.AtMostOnce
+		})
 	})
 	defer expiry.Stop()
 	ticker := time.NewTicker(lease.Renewal(s.Lease))

@@ -23,13 +23,21 @@ func (d *VerdictError) Unwrap() error { return d.Err }
 
 // run calls a's handler and hands in the outcome, however the handler ends.
 func (s *Server) run(a *Attempt) {
-	ctx := a.ctx
-	if a.Job.Timeout > 0 {
+	ctx, j := a.ctx, a.Decode()
+	defer lifecycle.Recycle(j)
+	if j.Damaged {
+		s.Logger.Error("errand: a job's stored data is damaged", "job", lifecycle.Show(j.ID), "kind", j.Kind)
+		a.outcome.Verdict = lifecycle.Unstarted
+		s.finish(a)
+		return
+	}
+	a.logEnd = j.LogEnd()
+	if j.Timeout > 0 {
 		var stop context.CancelFunc
-		ctx, stop = context.WithTimeoutCause(ctx, a.Job.Timeout, ErrTimeout)
+		ctx, stop = context.WithTimeoutCause(ctx, j.Timeout, ErrTimeout)
 		defer stop()
 	}
-	if a.Job.HoldsToken {
+	if j.HoldsToken {
 		s.starts.add(a)
 	}
 	o, returned := &a.outcome, false
@@ -43,9 +51,9 @@ func (s *Server) run(a *Attempt) {
 		}
 		s.finish(a)
 	}()
-	if err := a.handler(ctx, a); err != nil {
+	if err := a.handler(ctx, j); err != nil {
 		// A nil pointer in an error can panic too, so this is still guarded.
-		o.Verdict, o.Reason, o.Wait = judge(err, context.Cause(ctx), a.Job.Timeout)
+		o.Verdict, o.Reason, o.Wait = judge(err, context.Cause(ctx), j.Timeout)
 	}
 	returned = true
 }
@@ -91,7 +99,7 @@ func (s *Server) finish(a *Attempt) {
 }
 
 func (s *Server) logFailure(a *Attempt) {
-	o, j := &a.outcome, &a.Job
+	o, j := &a.outcome, a.Decode()
 	level, message := slog.LevelWarn, "errand: an attempt failed"
 	if o.Verdict == lifecycle.Fatal || j.Failures+1 >= j.MaxAttempts() {
 		level, message = slog.LevelError, "errand: a job failed"

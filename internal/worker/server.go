@@ -52,8 +52,8 @@ type Queue struct {
 	Max    int
 }
 
-// Handler runs an attempt.
-type Handler func(context.Context, *Attempt) error
+// Handler runs an attempt of a job, which it must not keep a pointer to.
+type Handler func(context.Context, *lifecycle.Job) error
 
 // Catalog is what a server handles and declares. It is not changed once set.
 type Catalog struct {

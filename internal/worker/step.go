@@ -20,7 +20,7 @@ func (a *Attempt) BeginStep(ctx context.Context, name string) ([]byte, error) {
 		err := lifecycle.Refuse(lifecycle.ErrInvalid, "the step %q is used twice in one attempt; give each step a name of its own", name)
 		return nil, &VerdictError{Err: err, Verdict: lifecycle.Fatal}
 	}
-	if !a.Job.HasSteps {
+	if !a.Decode().HasSteps {
 		return nil, nil
 	}
 	var stored []byte
@@ -39,7 +39,7 @@ func (a *Attempt) EndStep(ctx context.Context, name string, result []byte, failu
 	a.mu.Lock()
 	a.stale = true
 	a.mu.Unlock()
-	return a.persist(ctx, func(ctx context.Context) error { return a.Engine().SaveStep(ctx, a.Job.Job, name, result) })
+	return a.persist(ctx, func(ctx context.Context) error { return a.Engine().SaveStep(ctx, *a.Job, name, result) })
 }
 
 // forgetStep lets the handler try a step again after an error.
