@@ -96,12 +96,32 @@ func NoJob(id store.ID) error {
 // s.Limit of them unless that is 0, and counts them.
 func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by string) (n int, err error) {
 	most := cmp.Or(s.Limit, math.MaxInt)
+	began, err := e.Now(ctx)
+	if err != nil {
+		return 0, err
+	}
+	n, err = e.actOnce(ctx, action, s, by, most, func(*Job) bool { return false })
+	if action != Cancel && action != Delete || s.Cursor != "" || n == 0 {
+		return n, err
+	}
+	// A job that a server moved on during the walk may have slipped past it.
+	for more := n; more > 0 && err == nil; n += more {
+		more, err = e.actOnce(ctx, action, s, by, most-n, func(j *Job) bool {
+			return j.Created > began || action == Cancel && j.Cancelling != ""
+		})
+	}
+	return n, err
+}
+
+// actOnce walks the jobs that match s once, and passes over those to skip.
+func (e *Engine) actOnce(ctx context.Context, action Action, s Search, by string, most int, skip func(*Job) bool) (n int, err error) {
 	for s.MaxScan = 0; n < most; {
 		var found []*Job
 		s.Limit = min(most-n, page)
 		if found, s.Cursor, err = e.Find(ctx, s); err != nil {
 			return n, err
 		}
+		found = slices.DeleteFunc(found, skip)
 		for len(found) > 0 && err == nil {
 			o, acted := newOrder(action, by), make(map[store.ID]bool, len(found))
 			found, err = inRuns(ctx, e, found, (*Job).size, func(tx *txn, found []*Job) {
