@@ -136,7 +136,11 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 				change.DeletePrefixes = []string{chunkPrefix(script.Previous.Bundle)}
 			}
 			script.Ref = ref
-			script.switchTo(r)
+			next := *r // a retry starts from r as it was
+			if was := script.Current; replaces == "" && was != nil && was.Settings.Schedule != "" && r.Settings.Schedule == "" {
+				next.warn("this version has no schedule, so %q no longer fires; to keep it, deploy a %s that has it", was.Settings.Schedule, settingsFile)
+			}
+			script.switchTo(&next)
 		}
 		if d.Version = script.Current.Version; !d.Changed && (r.Folder == "" || !news) {
 			return nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,9 +42,18 @@ func (s *Settings) environment() (env []string, err error) {
 	}
 	secrets, err := readEnvFile(s.EnvFile)
 	if err != nil {
-		return nil, fmt.Errorf("its env_file cannot be read: %w", err)
+		return nil, fmt.Errorf("its env_file cannot be read: %w%s", err, whereRelative(s.EnvFile))
 	}
 	return append(env, secrets...), nil
+}
+
+// whereRelative ends an error about a file on the server, if its name is relative.
+func whereRelative(name string) string {
+	full, err := filepath.Abs(name)
+	if err != nil || filepath.IsAbs(name) {
+		return ""
+	}
+	return fmt.Sprintf(" (that is %s: a relative path starts at the server's folder, not the script's)", full)
 }
 
 var envLine = regexp.MustCompile(`^(?:export\s+)?([\w.:-]+)\s*=\s*(?:"([^\x00]*)"|'([^\x00]*)'|([^\x00]*))$`)

@@ -50,19 +50,18 @@ type plan struct {
 }
 
 func (c *reconciler) run(ctx context.Context) {
-	hint := newSignal()
 	defer c.client.store.Watch(func(h store.Hint) {
 		if h.Topic&store.Control != 0 {
-			hint.send()
+			c.wake.send()
 		}
 	})()
-	for tick := time.Tick(pollEvery); ctx.Err() == nil; hint.waitUntil(ctx, tick) {
-		changed := false
+	for tick := time.Tick(pollEvery); ctx.Err() == nil; c.wake.waitUntil(ctx, tick) {
+		changed, outdated := false, c.outdated.Swap(false)
 		c.call(ctx, "reading scripts", func(ctx context.Context) (err error) {
 			changed, err = c.load(ctx)
 			return err
 		})
-		if changed || time.Since(c.checked) > recheckEvery {
+		if changed || outdated || time.Since(c.checked) > recheckEvery {
 			c.checked = time.Now()
 			for _, t := range c.scripts {
 				c.apply(t)
@@ -171,7 +170,7 @@ func (r *Runner) canRun(release *release) error {
 	}
 	if s.EnvFile != "" {
 		if _, err := os.Stat(s.EnvFile); err != nil {
-			return fmt.Errorf("its env_file is missing: %w", err)
+			return fmt.Errorf("its env_file is missing: %w%s", err, whereRelative(s.EnvFile))
 		}
 	}
 	_, err := release.entry().program()

@@ -36,6 +36,8 @@ type Runner struct {
 	site          atomic.Pointer[siteState]
 	watcher       *watcher // nil without a folder
 	started, used atomic.Bool
+	wake          signal      // has the reconciler look now
+	outdated      atomic.Bool // it handles a script that it can no longer run
 
 	presenceKey string
 	news        signal
@@ -52,7 +54,7 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	}
 	r := &Runner{
 		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
-		presenceKey: presencePrefix + rand.Text(), news: newSignal(),
+		presenceKey: presencePrefix + rand.Text(), news: newSignal(), wake: newSignal(),
 		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
 	r.patient = &Client{client, patientStore{client.Store()}}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/errand/errand/script/internal/bundle"
@@ -63,6 +64,8 @@ func File(name string, content io.Reader) Source {
 // Zip is an uploaded archive.
 func Zip(content io.Reader) Source { return File(".zip", content) }
 
+var tarName = regexp.MustCompile(`(?i)\.(tgz|tar(\.(gz|bz2|xz|zst))?)$`)
+
 func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bundle) error) (err error) {
 	var b *bundle.Bundle
 	switch {
@@ -70,6 +73,8 @@ func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bund
 		err = bundle.ErrTooLarge
 	case strings.EqualFold(path.Ext(name), ".zip"):
 		b, err = bundle.FromZip(content, size)
+	case tarName.MatchString(name):
+		err = fmt.Errorf("%q is a tar archive, which is not unpacked; deploy a zip or a folder", name)
 	case name == ".":
 		err = errors.New("the file has no name")
 	default:

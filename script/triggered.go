@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/worker"
 )
 
 // runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
@@ -26,7 +27,11 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 		return errand.Permanent(ErrAllStopped)
 	}
 	if err := r.canRun(def.Current); err != nil {
-		return fmt.Errorf("%s cannot run the version just deployed: %w", r.config.Name, err)
+		// The run goes back for a server that can, and this one stops claiming it.
+		// A snooze would spend the only start of a run that has no retries.
+		r.outdated.Store(true)
+		r.wake.send()
+		return &worker.VerdictError{Err: fmt.Errorf("%s cannot run it: %w", r.config.Name, err), Verdict: lifecycle.Unstarted}
 	}
 	return r.runJob(ctx, &launch{
 		ref: def.Ref, settings: &def.Current.Settings, release: def.Current,
@@ -77,6 +82,10 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 		err = errors.New("the limit set by timeout in the command's config")
 	case errors.Is(err, errand.ErrTimeout):
 		err = errors.New("the limit set by timeout in " + settingsFile)
+	case errors.Is(err, errand.ErrCancelled):
+		l.report("Aborted")
+		l.log(LevelFailure, "Job aborted, since "+reason(err))
+		return err
 	case err == nil && exit.Code != 0:
 		err = errors.New(exit.String())
 	case err == nil:

@@ -342,3 +342,31 @@ func TestCommands(t *testing.T) {
 		r.wantError(err, errand.ErrInvalid, why)
 	}
 }
+
+func TestRunWaitsThoughTheServerHasYetToNoticeItIsUnable(t *testing.T) {
+	r := serving(t)
+	r.write(r.tmp, files{"env": ""})
+	r.deploy(job, files{"run.sh": "echo $WORD", "settings.job": `{"env_file": "@TMP@/env"}`})
+	r.awaitStatus(job, script.Ready)
+	r.check(os.Remove(filepath.Join(r.tmp, "env")))
+	id := r.start(job, "")
+	r.awaitInfo(job, "the run is put off", func(i script.Info) bool {
+		return !i.Runnable || i.LastRun != nil && i.LastRun.State.Final()
+	})
+	r.write(r.tmp, files{"next": "WORD=back"})
+	r.check(os.Rename(filepath.Join(r.tmp, "next"), filepath.Join(r.tmp, "env")))
+	run, out := r.wait(id)
+	r.want(fmt.Sprint(out, " ", run.Attempts), "back 1")
+}
+
+func TestCancelledRunIsLoggedAsAborted(t *testing.T) {
+	r := serving(t)
+	r.deploy(job, files{"run.sh": "echo up >@TMP@/up; sleep 1000", "settings.job": `{"signal_after": 0}`})
+	id := r.start(job, "")
+	r.lines("up", 1)
+	r.check(r.jobs.Cancel(r.ctx, id))
+	r.until("the log tells of the end", func() bool {
+		run, _ := r.wait(id)
+		return strings.Contains(r.text(r.RunLog(run)), "Status changed to Aborted")
+	})
+}

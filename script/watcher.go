@@ -24,6 +24,7 @@ type watcher struct {
 	*Runner
 	origin string // names the folder among those of all servers
 	seen   map[Ref]*watched
+	strays []string // as of the last look
 	looked bool
 }
 
@@ -46,6 +47,7 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	if err != nil || !w.looked && !w.call(ctx, "reading scripts", w.recall) {
 		return took
 	}
+	w.warnOfStrays()
 	for ref := range found {
 		if w.seen[ref] == nil {
 			w.seen[ref] = &watched{}
@@ -106,12 +108,40 @@ func (w *watcher) scan() (map[Ref]uint64, error) {
 			// What cannot be looked at is not gone: its script stays, and the deploy says why.
 			info, err := os.Stat(w.path(ref))
 			absent := errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir()
-			if !absent && !strings.HasPrefix(ref.Name, ".") && !bundle.Litter(ref.Name) {
+			if !absent && !hidden(ref.Name) {
 				found[ref] = fingerprint(w.path(ref))
 			}
 		}
 	}
 	return found, nil
+}
+
+func hidden(name string) bool { return strings.HasPrefix(name, ".") || bundle.Litter(name) }
+
+// warnOfStrays tells once of each thing that may be meant as a script, but lies where none is looked for.
+func (w *watcher) warnOfStrays() {
+	var strays []string
+	for _, t := range []Type{"", Triggered, Continuous} {
+		entries, _ := os.ReadDir(w.path(Ref{Type: t})) // scan reports what cannot be read
+		for _, e := range entries {
+			name := e.Name()
+			if hidden(name) || t == "" && (Type(name) == Triggered || Type(name) == Continuous) {
+				continue
+			}
+			path := w.path(Ref{name, t})
+			looksRunnable := rank(name) < len(languages) || strings.EqualFold(filepath.Ext(name), ".zip")
+			if info, err := os.Stat(path); err == nil && (info.IsDir() && t == "" || !info.IsDir() && looksRunnable) {
+				strays = append(strays, path)
+			}
+		}
+	}
+	for _, path := range strays {
+		if !slices.Contains(w.strays, path) {
+			w.config.Logger.Warn("errand: not deployed; a script is a folder triggered/NAME or continuous/NAME in the watched folder",
+				"path", path, "watched", w.config.Folder)
+		}
+	}
+	w.strays = strays
 }
 
 func fingerprint(dir string) uint64 {

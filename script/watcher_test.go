@@ -5,6 +5,7 @@ package script_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,4 +88,18 @@ func TestUnreadableFolderKeepsItsScript(t *testing.T) {
 	r.serve(config)
 	r.wantIn(fmt.Sprint(r.info(job).Problems), "cannot be deployed")
 	r.want(r.output(job, ""), "kept")
+}
+
+func TestStraysInTheFolderGetAWarning(t *testing.T) {
+	r := newRig(t)
+	var log strings.Builder
+	config := script.Config{Dir: t.TempDir(), Folder: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	r.write(config.Folder, files{"mine/run.sh": "", "triggered/lone.sh": "", "triggered/Job/run.sh": "", "README.md": "", ".git/HEAD": ""})
+	runner, err := script.NewRunner(r.jobs, errand.NewServer(r.jobs, errand.ServerConfig{}), config)
+	r.check(err)
+	for range 2 {
+		r.check(runner.Start(r.ctx))
+	}
+	r.wantIn(log.String(), "/mine ", "/triggered/lone.sh ")
+	r.want(fmt.Sprint(strings.Count(log.String(), "not deployed")), "2")
 }

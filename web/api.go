@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"reflect"
@@ -67,6 +68,13 @@ func unmarshalStrictly(data []byte, v any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(v); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" && wrong.Type.Kind() == reflect.String {
+			example := ""
+			if wrong.Field == "delay" || wrong.Field == "timeout" {
+				example = `, such as "90s"`
+			}
+			return fmt.Errorf("%s takes text in quotes%s, not a JSON %s", wrong.Field, example, wrong.Value)
+		}
 		return err
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {

@@ -287,3 +287,9 @@ func TestWrongAddresses(t *testing.T) {
 	r.call("POST /api/v1/queues/a/pause?name=b", "").is(204)
 	r.get("/api/v1/queues").has(`"name":"a"`).lacks(`"name":"b"`)
 }
+
+func TestBodyMistakesNameTheRemedy(t *testing.T) {
+	r := newRig(t)
+	r.call("POST /api/v1/jobs", `{"kind":"ship"}`, "Content-Type", "application/x-www-form-urlencoded").is(422).has("Content-Type: application/json")
+	r.call("POST /api/v1/jobs", `{"kind":"ship","delay":60}`).is(422).has("delay takes text in quotes", "90s")
+}

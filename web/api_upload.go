@@ -28,6 +28,7 @@ type uploadInput struct {
 
 	content io.Reader
 	size    int64 // 0 if it is not known
+	form    bool
 }
 
 // Resolve takes the body as a stream, where huma would read it into memory.
@@ -35,6 +36,7 @@ func (in *uploadInput) Resolve(ctx huma.Context) []error {
 	_ = ctx.SetReadDeadline(time.Now().Add(uploadTimeout)) // a wrapped writer may not have deadlines
 	in.content = uploadReader{ctx.BodyReader()}
 	in.size, _ = strconv.ParseInt(ctx.Header("Content-Length"), 10, 64)
+	in.form = strings.HasPrefix(strings.ToLower(ctx.Header("Content-Type")), "multipart/")
 	return nil
 }
 
@@ -59,6 +61,8 @@ func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[depl
 	ref, name := script.Ref{Name: in.Name, Type: in.Type}, path.Base(strings.ReplaceAll(in.File, `\`, "/"))
 	settings := fileSettings{in.Scale == scaleSingle, in.Schedule}
 	switch {
+	case in.form:
+		return nil, newProblem(http.StatusUnsupportedMediaType, "the body is a multipart form; send the file's own bytes, as curl -T FILE does")
 	case in.size > script.MaxBundle:
 		return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the file is over the limit of %d MiB", script.MaxBundle>>20))
 	case in.Scale != "" && in.Type != script.Continuous:

@@ -49,6 +49,9 @@ func tidyProblem(_ huma.Context, _ string, body any) (any, error) {
 		return body, nil
 	}
 	cause := problem.Errors[0]
+	if strings.HasPrefix(cause.Message, huma.ErrUnknownContentType.Error()) {
+		return newProblem(problem.Status, "send the body with Content-Type: application/json, as curl --json does"), nil
+	}
 	return newProblem(problem.Status, strings.TrimPrefix(cause.Location+": "+cause.Message, ": ")), nil
 }
 

@@ -87,3 +87,19 @@ func TestServeWithoutScripts(t *testing.T) {
 	s.request(http.StatusNotFound, "GET", "/api/webjobs", s.link.Query().Get("token"), "")
 	s.stop()
 }
+
+func TestMistakesInTheWatchedFolderAreTold(t *testing.T) {
+	f := newFolder(t, "PATH=/usr/bin:/bin")
+	for name, content := range map[string]string{
+		"broken/run.sh": "", "broken/settings.job": "{oops", "unable/run.sh": "", "unable/settings.job": `{"env_file": ".env"}`,
+	} {
+		path := filepath.Join(f.path, "jobs/triggered", name)
+		f.check(os.MkdirAll(filepath.Dir(path), 0o700))
+		f.check(os.WriteFile(path, []byte(content), 0o600))
+	}
+	s := f.serve("--jobs", "jobs")
+	s.await("/api/v1/scripts/triggered/unable", "no server can run it")
+	f.contains(f.run(6, "doctor"), "triggered/broken: the folder on", "triggered/unable: no server can run it")
+	f.contains(f.run(0, "scripts", "run", "unable"), "env_file is missing", filepath.Base(f.path)+"/.env")
+	s.stop()
+}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/script"
 )
 
 // A finding is a line of doctor's report. Only a problem changes the exit code.
@@ -43,6 +44,7 @@ var checks = []struct {
 	{"servers", "", checkServers},
 	{"queues", "none is paused or far behind", checkQueues},
 	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},
+	{"scripts", "none is refused, unable to run or crashing", checkScripts},
 	{"failures", "no job has failed for good", checkFailures},
 }
 
@@ -206,6 +208,20 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 			findings = append(findings, found(problem, "%q has skipped %d ticks in a row for an unfinished run; see errand jobs show %s", s.Name, s.SkippedInARow, s.LastRun))
 		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
 			findings = append(findings, found(problem, "no live server handles %q, the kind of %q; start one that does, or pause the schedule", kind, s.Name))
+		}
+	}
+	return findings, err
+}
+
+func checkScripts(ctx context.Context, c *call) (findings []finding, err error) {
+	scripts, err := c.scripts().List(ctx)
+	for _, s := range scripts {
+		status := problem
+		if s.Stopped && s.Type == script.Continuous { // it is not meant to run
+			status = note
+		}
+		for _, text := range s.Problems {
+			findings = append(findings, found(status, "%s: %s", s.Ref, text))
 		}
 	}
 	return findings, err

@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 // filterFlags select jobs.
@@ -37,11 +41,41 @@ func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
 
 func (f *filterFlags) empty() bool { return reflect.ValueOf(f.Filter).IsZero() }
 
+// resolveScripts puts a script's kind for its name, unless a kind or a job has that name.
+func (f *filterFlags) resolveScripts(ctx context.Context, client *errand.Client) error {
+	if len(f.Kinds) == 0 {
+		return nil
+	}
+	taken, badKinds := client.Kinds(ctx)
+	counts, badCounts := client.Counts(ctx)
+	if err := cmp.Or(badKinds, badCounts); err != nil {
+		return err
+	}
+	for _, n := range counts {
+		taken = append(taken, n.Kind)
+	}
+	for i, name := range f.Kinds {
+		if slices.Contains(taken, name) {
+			continue
+		}
+		switch s, err := scriptNamed(ctx, client, name); {
+		case err == nil && s.Type != script.Continuous:
+			f.Kinds[i] = s.Kind()
+		case err != nil && !errors.Is(err, errand.ErrNotFound):
+			return err
+		}
+	}
+	return nil
+}
+
 // pageSize bounds memory, since each job may have a MiB of arguments.
 const pageSize = 500
 
 // each visits the jobs that match, up to the limit, and says whether there may be more.
 func (f *filterFlags) each(ctx context.Context, c *call, visit func(*errand.Job)) (more bool, err error) {
+	if err := f.resolveScripts(ctx, c.client); err != nil {
+		return false, err
+	}
 	progress := c.startProgress()
 	defer progress.clear()
 	filter := f.Filter

@@ -223,6 +223,17 @@ func schedulesTriggerCommand() *cobra.Command {
 	w := newWaitFlags(cmd)
 	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
 		id, err := c.client.Trigger(ctx, c.args[0])
+		if errors.Is(err, errand.ErrNotFound) {
+			switch s, failed := scriptNamed(ctx, c.client, c.args[0]); {
+			case errors.Is(failed, errand.ErrNotFound):
+			case failed != nil:
+				return failed
+			case s.Schedule == nil:
+				return exitf(exitNotFound, "%s has no schedule; see errand scripts run", s.Ref)
+			default:
+				id, err = c.client.Trigger(ctx, s.Schedule.Name)
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/script"
@@ -22,7 +23,7 @@ func scriptsCommand() *cobra.Command {
 		scriptCommand("start", "Start a stopped continuous script, or resume a script's schedule", startScript),
 		scriptCommand("stop", "Keep a continuous script stopped, or pause a script's schedule", stopScript),
 		scriptCommand("rollback", "Swap a script's current and previous versions", rollBackScript),
-		scriptCommand("delete", "Remove a script with its versions, history and logs", deleteScript))
+		scriptsDeleteCommand())
 }
 
 func (c *call) scripts() *script.Client { return script.NewClient(c.client) }
@@ -133,8 +134,8 @@ func scriptsRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !s.Runnable {
-				c.notef("No live server can run %s yet; the run waits for one.", s.Ref)
+			if s.Status == script.Unable {
+				c.notef("No live server can run %s yet, so the run waits: %s", s.Ref, strings.Join(s.Problems, "; "))
 			}
 			err = w.announce(ctx, c, id)
 			if errors.As(err, new(*errand.JobError)) {
@@ -145,6 +146,12 @@ func scriptsRunCommand() *cobra.Command {
 	cmd.Use += " [-- ARGUMENT...]"
 	cmd.Example = `  errand scripts run report --wait -- --month 3 "North Region"`
 	cmd.Args = takes(1, math.MaxInt)
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if errors.As(err, new(*pflag.NotExistError)) {
+			return fmt.Errorf("%w; put -- before the script's own arguments", err)
+		}
+		return err
+	})
 	w = newWaitFlags(cmd)
 	return cmd
 }
@@ -198,6 +205,21 @@ func rollBackScript(ctx context.Context, c *call, s *script.Info) error {
 	return err
 }
 
+func scriptsDeleteCommand() *cobra.Command {
+	var cmd *cobra.Command
+	var yes bool
+	cmd = scriptCommand("delete", "Remove a script with its versions, history and logs", func(ctx context.Context, c *call, s *script.Info) error {
+		if !yes && s.Type != script.Declared { // a command is refused anyway
+			if err := confirm(ctx, cmd, fmt.Sprintf("%s would be deleted, with its versions, history and logs", s.Ref)); err != nil {
+				return err
+			}
+		}
+		return deleteScript(ctx, c, s)
+	})
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask first")
+	return cmd
+}
+
 func deleteScript(ctx context.Context, c *call, s *script.Info) error {
 	if err := c.scripts().Delete(ctx, s.Ref); err != nil {
 		return err
@@ -206,12 +228,30 @@ func deleteScript(ctx context.Context, c *call, s *script.Info) error {
 	if s.Current != nil && s.Current.Folder != "" {
 		c.notef("It came from the watched folder %s. Remove it there too, or it may come back.", s.Current.Folder)
 	}
-	return nil
+	if s.Type == script.Continuous {
+		return nil
+	}
+	schedules, err := c.client.Schedules(ctx)
+	for _, schedule := range schedules {
+		if schedule.Request.Kind() == s.Kind() {
+			c.notef("Warning: the schedule %q remains, and its runs will wait for a script of this name; see errand schedules delete.", schedule.Name)
+		}
+	}
+	return err
+}
+
+// scriptNamed finds a script by its name or by its kind, in any case.
+func scriptNamed(ctx context.Context, client *errand.Client, name string) (script.Info, error) {
+	ref, isKind := script.RefOfKind(strings.ToLower(name))
+	if !isKind {
+		ref = parseRef(name)
+	}
+	return script.NewClient(client).Get(ctx, ref)
 }
 
 // scriptRequest is for a name that is no kind. Its error matches ErrNotFound if it is no script either.
 func scriptRequest(ctx context.Context, client *errand.Client, name string, args json.RawMessage, options []errand.Option) (errand.Request, error) {
-	s, err := script.NewClient(client).Get(ctx, parseRef(name))
+	s, err := scriptNamed(ctx, client, name)
 	if err != nil {
 		return errand.Request{}, err
 	}

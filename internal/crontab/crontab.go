@@ -83,11 +83,12 @@ func Parse(file io.Reader, options Options) (*Table, error) {
 const blanks = " \t"
 
 var (
-	lineEnd      = regexp.MustCompile(`\r*\n|\r`)
-	assignment   = regexp.MustCompile(`^(?:"([^"=]+)"|'([^'=]+)'|([^\s"'=]+))\s*=\s*(.*?)\s*$`)
-	timed        = regexp.MustCompile(`^(@\S*|[\d*~?]\S*(?:\s+\S+){4})(?:\s+(.*))?$`)
-	untilPercent = regexp.MustCompile(`^((?:\\.?|[^%])*)%?(.*)`)
-	macro        = regexp.MustCompile(`(?i)^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$`)
+	lineEnd          = regexp.MustCompile(`\r*\n|\r`)
+	assignment       = regexp.MustCompile(`^(?:"([^"=]+)"|'([^'=]+)'|([^\s"'=]+))\s*=\s*(.*?)\s*$`)
+	timed            = regexp.MustCompile(`^(@\S*|[\d*~?]\S*(?:\s+\S+){4})(?:\s+(.*))?$`)
+	untilPercent     = regexp.MustCompile(`^((?:\\.?|[^%])*)%?(.*)`)
+	beforeDateFormat = regexp.MustCompile(`\bdate\s.*\+["']?$`)
+	macro            = regexp.MustCompile(`(?i)^@(hourly|daily|midnight|weekly|monthly|yearly|annually)$`)
 )
 
 func (p *parser) read(line int, text string) error {
@@ -151,6 +152,8 @@ func (p *parser) add(line int, when, command string) (err error) {
 	switch first, _ := cutWord(e.Run); {
 	case first == "":
 		return errors.New("it has no command")
+	case e.Stdin != "" && beforeDateFormat.MatchString(e.Run):
+		return errors.New(`cron ends the command at the first %, here within a date's format; write each as \%`)
 	case first[0] == '-':
 		return fmt.Errorf("errand has nothing like cron's option %.20s", first)
 	}

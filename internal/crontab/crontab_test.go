@@ -83,6 +83,7 @@ func TestLinesThatCannotBeCarriedOver(t *testing.T) {
 		"0 0 * * *":              "no command",
 		"0 0 * * * %input":       "no command",
 		"0 0 0 * * MON run":      "sixth",
+		"@daily a $(date +%F)":   `write each as \%`,
 		"0 0 * * * -n run":       "option -n",
 		"0 0 * * * root run":     "--user",
 		"0 0 * * * caf\xe9":      "UTF-8",

@@ -85,7 +85,10 @@ func New(s Settings) (*Endpoint, error) {
 	return e, nil
 }
 
-var errVariable = errors.New("has ${…}, which is not expanded; override the whole value with an ERRAND_ variable")
+var (
+	errVariable = errors.New("has ${…}, which is not expanded; override the whole value with an ERRAND_ variable")
+	errScheme   = errors.New("the url must begin with http:// or https:// and a host")
+)
 
 func parseURL(text string) (*url.URL, error) {
 	text = strings.TrimSpace(text)
@@ -95,11 +98,13 @@ func parseURL(text string) (*url.URL, error) {
 		return nil, errors.New("the url is missing")
 	case strings.Contains(text, "${"):
 		return nil, fmt.Errorf("the url %w", errVariable)
+	case !strings.Contains(text, "://"):
+		return nil, errScheme
 	// A bare / or # in a password would make a host of the user's name.
 	case err != nil || strings.ContainsFunc(text, unicode.IsSpace) || strings.HasSuffix(u.Host, ":") || strings.Contains(u.Fragment, "@"):
 		return nil, errors.New("the url is malformed; percent-encode spaces, and special characters in a password")
 	case u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("the url must begin with http:// or https:// and a host")
+		return nil, errScheme
 	}
 	return u, nil
 }

@@ -201,6 +201,7 @@ func TestBadSettingsAreRefusedWithoutQuotingThem(t *testing.T) {
 	}{
 		{Settings{}, "url is missing"},
 		{Settings{URL: "localhost/hush"}, "must begin with http"},
+		{Settings{URL: "127.0.0.1:80/hush"}, "must begin with http"},
 		{Settings{URL: "file:///hush"}, "must begin with http"},
 		{Settings{URL: "http://u:hush/x@127.0.0.1"}, "malformed"},
 		{Settings{URL: "http://u:12#hush@127.0.0.1"}, "malformed"},
