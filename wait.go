@@ -109,31 +109,36 @@ func (w *waits) watch(ctx context.Context, wake chan struct{}) {
 			poke(wake)
 		}
 	})()
-	for {
+	for inVain := time.Duration(0); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-wake:
 		case <-time.After(waitPoll):
+			inVain = 0
 		}
 		began := time.Now()
-		w.look(ctx)
-		// However many jobs end, waiting takes a small share of the store's time.
+		if w.look(ctx) {
+			inVain = 0
+		}
+		// While other jobs keep ending, the pauses grow, and leave the store to them.
+		inVain += time.Since(began)
 		select {
 		case <-ctx.Done():
-		case <-time.After(min(4*time.Since(began), waitPoll)):
+		case <-time.After(min(inVain, waitPoll)):
 		}
 	}
 }
 
-func (w *waits) look(parent context.Context) {
+// look answers the calls whose jobs have ended, and reports whether there were any.
+func (w *waits) look(parent context.Context) (answered bool) {
 	ctx, cancel := context.WithTimeout(parent, waitPatience)
 	defer cancel()
 	w.mu.Lock()
 	asked := maps.Clone(w.waiting)
 	w.mu.Unlock()
 	if len(asked) == 0 {
-		return
+		return false
 	}
 	ids := slices.Collect(maps.Values(asked))
 	jobs, _, err := w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, Limit: len(ids)}})
@@ -160,6 +165,8 @@ func (w *waits) look(parent context.Context) {
 		if _, still := w.waiting[reply]; still && err == nil && (byID[id] == nil || byID[id].State.Ended()) {
 			reply <- byID[id]
 			delete(w.waiting, reply)
+			answered = true
 		}
 	}
+	return answered
 }
