@@ -244,6 +244,7 @@ func TestBadInput(t *testing.T) {
 		"malformed YAML: line 5: did not find expected key":                   yamlFile("# c\nname: a\nlogging:\n    format: json\n  output: none\n"),
 		"line 1: the alias *a contains itself":                                yamlFile("tags: &a [*a]"),
 		"expands to over":                                                     yamlFile(bomb),
+		"such as cron text, needs quotes":                                     yamlFile("name: */5 * * * *"),
 		"line 1: a value that begins with ! needs quotes":                     yamlFile("name: !abc def"),
 		"line 1: a key must be plain text":                                    yamlFile("name: {{ name }}"),
 		"appsettings.yaml: cannot read the settings: line 2 is not UTF-8":     yamlFile("big: 1\nname: Zo\xeb\n"),

@@ -92,6 +92,8 @@ func explainYAML(err error) error {
 	switch where, _, unknownAnchor := strings.Cut(err.Error(), "unknown anchor"); {
 	case unknownAnchor: // its name may be a password
 		return errors.New(where + "unknown anchor; a value that begins with * needs quotes")
+	case strings.Contains(err.Error(), "expected alphabetic or numeric"):
+		return fmt.Errorf("%w; a value that begins with * or &, such as cron text, needs quotes", err)
 	case strings.Contains(err.Error(), "cannot start any token"):
 		return fmt.Errorf("%w; indent with spaces, not tabs, and quote a value that begins with @, %% or `", err)
 	}
