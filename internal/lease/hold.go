@@ -42,12 +42,6 @@ func read(ctx context.Context, s store.Store, name string) (r store.Record, c cl
 	return found[0], c, nil
 }
 
-// HolderOf returns who last held a name and has not given it up, if anyone.
-func HolderOf(ctx context.Context, s store.Store, name string) (string, error) {
-	_, c, err := read(ctx, s, name)
-	return c.Holder, err
-}
-
 // Hold waits for the name, runs work while it has it, and gives it up when work
 // returns. If the lease may have run out, work is cancelled and Hold waits for
 // the name again. It returns work's error, or nil if ctx ends while it waits.
