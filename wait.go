@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -52,7 +53,7 @@ type waits struct {
 
 	mu      sync.Mutex
 	waiting map[chan *lifecycle.Job]store.ID // nil is sent for a job that is gone
-	wake    chan struct{}                    // nil without the goroutine
+	wake    wake.Signal                      // nil without the goroutine
 	stop    func()
 	err     error
 }
@@ -61,23 +62,16 @@ func newWaits(e *lifecycle.Engine) *waits {
 	return &waits{engine: e, waiting: map[chan *lifecycle.Job]store.ID{}}
 }
 
-func poke(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
 	ended := make(chan *lifecycle.Job, 1)
 	w.mu.Lock()
 	if w.waiting[ended] = j.ID; w.wake == nil {
 		var watching context.Context
 		watching, w.stop = context.WithCancel(context.Background())
-		w.wake = make(chan struct{}, 1)
+		w.wake = wake.New()
 		go w.watch(watching, w.wake)
 	}
-	poke(w.wake)
+	w.wake.Send()
 	w.mu.Unlock()
 
 	var final *lifecycle.Job
@@ -103,17 +97,17 @@ func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, err
 	return nil, ctx.Err()
 }
 
-func (w *waits) watch(ctx context.Context, wake chan struct{}) {
+func (w *waits) watch(ctx context.Context, news wake.Signal) {
 	defer w.engine.Store.Watch(func(h store.Hint) {
 		if h.Topic&store.Ended != 0 {
-			poke(wake)
+			news.Send()
 		}
 	})()
 	for inVain := time.Duration(0); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
+		case <-news:
 		case <-time.After(waitPoll):
 			inVain = 0
 		}
@@ -123,10 +117,7 @@ func (w *waits) watch(ctx context.Context, wake chan struct{}) {
 		}
 		// While other jobs keep ending, the pauses grow, and leave the store to them.
 		inVain += time.Since(began)
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(inVain, waitPoll)):
-		}
+		wake.Sleep(ctx, min(inVain, waitPoll))
 	}
 }
 

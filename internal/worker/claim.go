@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -19,9 +20,9 @@ const (
 // A server runs as many as its store takes writers.
 func (s *Server) claimLoop(ctx context.Context) {
 	scratch := new(lifecycle.Job)
-	for s.wakeClaim.wait(ctx) {
-		if !s.round(ctx, scratch) && sleep(ctx, pollEvery) {
-			s.wakeClaim.send()
+	for s.wakeClaim.Wait(ctx) {
+		if !s.round(ctx, scratch) && wake.Sleep(ctx, pollEvery) {
+			s.wakeClaim.Send()
 		}
 	}
 }
@@ -57,7 +58,7 @@ func (s *Server) round(ctx context.Context, scratch *lifecycle.Job) bool {
 	reserved := max(0, wanted-len(done))
 	s.reserved += reserved
 	if wanted > 0 && s.Workers-len(s.attempts)-s.reserved > 0 && (wanted == s.batchSize() && len(done) > 0 || s.lanes.strict) {
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	}
 	s.mu.Unlock()
 	if len(puts) == 0 && wanted == 0 {
@@ -83,7 +84,7 @@ func (s *Server) round(ctx context.Context, scratch *lifecycle.Job) bool {
 	s.settleOutcomes(done, refused, answered)
 	start := s.admit(attempts, shares, member, since, answered)
 	if len(s.finished) > 0 || len(s.lanes.active) > 0 && wanted > 0 {
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	}
 	s.tellWaiters()
 	s.mu.Unlock()
@@ -133,9 +134,9 @@ func (s *Server) admit(attempts []*Attempt, shares []share, member *membership, 
 
 func (s *Server) tellWaiters() {
 	if s.stopping {
-		s.changed.send()
+		s.changed.Send()
 	}
 	if len(s.attempts) == 0 {
-		s.quiet.send()
+		s.quiet.Send()
 	}
 }

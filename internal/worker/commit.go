@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -25,7 +26,7 @@ func (s *Server) takeOutcomes(now store.Time, scratch *lifecycle.Job) (plain []*
 	}
 	taken := s.finished[:n:n]
 	if s.finished = s.finished[n:]; len(s.finished) > 0 {
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	} else if n > 0 {
 		s.finished = make([]*Attempt, 0, n)
 	}
@@ -72,15 +73,15 @@ func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
 
 // retryLoop tries the outcomes that were left over, so that claims do not wait with them.
 func (s *Server) retryLoop(ctx context.Context) {
-	for s.wakeRetry.wait(ctx) && sleep(ctx, retryLocked) {
+	for s.wakeRetry.Wait(ctx) && wake.Sleep(ctx, retryLocked) {
 		s.mu.Lock()
 		attempts := s.leftOver
 		s.leftOver = nil
 		s.mu.Unlock()
 		if !s.record(ctx, attempts, s.engine.Conclude) {
-			sleep(ctx, pollEvery)
+			wake.Sleep(ctx, pollEvery)
 		}
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	}
 }
 
@@ -111,7 +112,7 @@ func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concl
 	s.tellWaiters()
 	if len(attempts) > 0 {
 		s.leftOver = append(s.leftOver, attempts...)
-		s.wakeRetry.send()
+		s.wakeRetry.Send()
 	}
 	return ok
 }

@@ -1,13 +1,17 @@
 package worker
 
-import "context"
+import (
+	"context"
+
+	"github.com/errand/errand/internal/wake"
+)
 
 // declareLoop keeps the store in step with the catalog, when that changes and
 // when servers come and go.
 func (s *Server) declareLoop(ctx context.Context) {
-	for s.wakeDeclare.wait(ctx) {
-		if !s.call(ctx, "declaring kinds and schedules", 6*s.storePatience(), s.declare) && sleep(ctx, pollEvery) {
-			s.wakeDeclare.send()
+	for s.wakeDeclare.Wait(ctx) {
+		if !s.call(ctx, "declaring kinds and schedules", 6*s.storePatience(), s.declare) && wake.Sleep(ctx, pollEvery) {
+			s.wakeDeclare.Send()
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (s *Server) offer(lane store.Lane) (owner store.ID, take func(*store.Job)) 
 		s.reserved--
 		start := s.admit(attempts, []share{{q, 1}}, member, 0, false)
 		if len(start) == 0 {
-			s.wakeClaim.send()
+			s.wakeClaim.Send()
 		}
 		s.tellWaiters()
 		s.mu.Unlock()

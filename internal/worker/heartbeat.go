@@ -113,10 +113,10 @@ func (s *Server) heartbeatLoop(ctx context.Context) {
 		wasTrusted := s.member.Load().trusted()
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
 			expiry.Reset(time.Until(*s.member.Load().until.Load()))
-			s.wakeInspect.send()
+			s.wakeInspect.Send()
 			s.forgetFailedClaims()
 			if !wasTrusted {
-				s.wakeClaim.send()
+				s.wakeClaim.Send()
 			}
 		}
 		select {
@@ -171,8 +171,8 @@ func (b *beater) beat(ctx context.Context) error {
 
 	if !slices.Equal(peers, b.peers) {
 		b.peers = peers
-		b.wakeRescue.send()
-		b.wakeDeclare.send()
+		b.wakeRescue.Send()
+		b.wakeDeclare.Send()
 	}
 	dead := b.judge.Look(slices.Delete(pulses, own, own+1), func(r store.Record) time.Duration {
 		p := lifecycle.Pulse{Lease: b.Lease}
@@ -181,7 +181,7 @@ func (b *beater) beat(ctx context.Context) error {
 	})
 	if len(dead) > 0 {
 		b.dead.Store(&dead)
-		b.wakeRescue.send()
+		b.wakeRescue.Send()
 	}
 	return nil
 }

@@ -60,11 +60,11 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 
 	now := s.engine.Estimate()
 	if due, err := s.store.Due(ctx, now, 1); err != nil || len(due) > 0 {
-		s.recordTimer.wake.send()
+		s.recordTimer.wake.Send()
 		return false, err
 	}
 	if due, _, err := s.store.Jobs(ctx, store.Query{Order: store.Soonest, Until: now, Limit: 1}); err != nil || len(due) > 0 {
-		s.jobTimer.wake.send()
+		s.jobTimer.wake.Send()
 		return false, err
 	}
 	found, err := s.store.Lanes(ctx)
@@ -77,7 +77,7 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 		_, isPaused := paused[lane.Queue]
 		return !isPaused && handlers[lane.Kind] != nil && s.lanes.rank(lane.Queue) >= 0
 	}) {
-		s.wakeLanes.send()
+		s.wakeLanes.Send()
 		return false, err
 	}
 	return err == nil, err

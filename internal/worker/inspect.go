@@ -14,7 +14,7 @@ import (
 // claims whose reply was lost.
 func (s *Server) inspectLoop(ctx context.Context) {
 	var suspects map[attemptKey]bool
-	for s.wakeInspect.wait(ctx) {
+	for s.wakeInspect.Wait(ctx) {
 		s.call(ctx, "checking running jobs", s.storePatience(), func(ctx context.Context) (err error) {
 			suspects, err = s.inspect(ctx, suspects)
 			return err

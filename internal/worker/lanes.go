@@ -212,8 +212,8 @@ func (s *Server) pollLoop(ctx context.Context) {
 			return
 		case <-s.wakeLanes:
 		case <-ticker.C:
-			s.jobTimer.wake.send()
-			s.recordTimer.wake.send()
+			s.jobTimer.wake.Send()
+			s.recordTimer.wake.Send()
 		}
 	}
 }
@@ -231,7 +231,7 @@ func (s *Server) refreshLanes(ctx context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lanes.replace(found, since); len(s.lanes.active) > 0 {
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	}
 	return nil
 }
@@ -250,7 +250,7 @@ func (s *Server) refreshPauses(ctx context.Context, age time.Duration) bool {
 		if err == nil && s.lanes.doubts == doubts {
 			s.lanes.paused, s.lanes.pausesRead = paused, time.Now()
 		} else if err == nil {
-			s.wakeClaim.send()
+			s.wakeClaim.Send()
 		}
 		return err
 	})

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+
+	"github.com/errand/errand/internal/wake"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // A reporter collects the running attempts that have news.
 type reporter struct {
-	wake  signal
+	wake  wake.Signal
 	delay time.Duration
 
 	mu       sync.Mutex
@@ -30,7 +32,7 @@ func (r *reporter) add(a *Attempt) {
 	r.mu.Lock()
 	r.attempts = append(r.attempts, a)
 	r.mu.Unlock()
-	r.wake.send()
+	r.wake.Send()
 }
 
 func (r *reporter) take() []*Attempt {
@@ -42,9 +44,9 @@ func (r *reporter) take() []*Attempt {
 }
 
 func (s *Server) reportLoop(ctx context.Context, r *reporter) {
-	for r.wake.wait(ctx) {
+	for r.wake.Wait(ctx) {
 		attempts := r.take()
-		if !sleep(ctx, r.delay) {
+		if !wake.Sleep(ctx, r.delay) {
 			return
 		}
 		var reports []*lifecycle.Report
@@ -75,7 +77,7 @@ func (s *Server) reportLoop(ctx context.Context, r *reporter) {
 			a.mu.Unlock()
 		}
 		if !ok {
-			sleep(ctx, pollEvery)
+			wake.Sleep(ctx, pollEvery)
 		}
 	}
 }

@@ -95,7 +95,7 @@ func (s *Server) finish(a *Attempt) {
 	s.finished = append(s.finished, a)
 	s.tellWaiters()
 	s.mu.Unlock()
-	s.wakeClaim.send()
+	s.wakeClaim.Send()
 }
 
 func (s *Server) logFailure(a *Attempt) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -93,10 +94,10 @@ type Server struct {
 	reserved int                     // workers that exchanges in flight will add to attempts
 	lanes    lanes
 	stopping bool
-	changed  signal // when running or attempts shrink while stopping
-	quiet    signal // when the last attempt has gone, or a timer has fired
+	changed  wake.Signal // when running or attempts shrink while stopping
+	quiet    wake.Signal // when the last attempt has gone, or a timer has fired
 
-	wakeClaim, wakeLanes, wakeInspect, wakeRescue, wakeDeclare, wakeRetry signal
+	wakeClaim, wakeLanes, wakeInspect, wakeRescue, wakeDeclare, wakeRetry wake.Signal
 
 	jobTimer, recordTimer timer
 	reports, starts       reporter
@@ -118,12 +119,12 @@ func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 		Config: config, engine: e, store: e.Store,
 		attempts: map[attemptKey]*Attempt{},
 		lanes:    newLanes(config),
-		changed:  newSignal(), quiet: newSignal(), wakeClaim: newSignal(), wakeLanes: newSignal(),
-		wakeInspect: newSignal(), wakeRescue: newSignal(), wakeDeclare: newSignal(), wakeRetry: newSignal(),
-		jobTimer:    timer{wake: newSignal(), fire: e.FireJobs, what: "starting due jobs"},
-		recordTimer: timer{wake: newSignal(), fire: e.FireRecords, what: "firing schedules and follow-ups"},
-		reports:     reporter{wake: newSignal(), delay: reportDelay},
-		starts:      reporter{wake: newSignal(), delay: startDelay},
+		changed:  wake.New(), quiet: wake.New(), wakeClaim: wake.New(), wakeLanes: wake.New(),
+		wakeInspect: wake.New(), wakeRescue: wake.New(), wakeDeclare: wake.New(), wakeRetry: wake.New(),
+		jobTimer:    timer{wake: wake.New(), fire: e.FireJobs, what: "starting due jobs"},
+		recordTimer: timer{wake: wake.New(), fire: e.FireRecords, what: "firing schedules and follow-ups"},
+		reports:     reporter{wake: wake.New(), delay: reportDelay},
+		starts:      reporter{wake: wake.New(), delay: startDelay},
 		health:      Health{Logger: config.Logger},
 	}
 	s.catalog.Store(catalog)
@@ -133,8 +134,8 @@ func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 // SetCatalog changes what a server handles and declares while it runs.
 func (s *Server) SetCatalog(c *Catalog) {
 	s.catalog.Store(c)
-	s.wakeDeclare.send()
-	s.wakeLanes.send()
+	s.wakeDeclare.Send()
+	s.wakeLanes.Send()
 }
 
 // Start makes the server, its kinds and its schedules known in the store.
@@ -239,12 +240,12 @@ func (s *Server) hear(h store.Hint) {
 	switch {
 	case h.Topic&store.Work == 0:
 	case h.Lane == store.Lane{}:
-		s.wakeLanes.send()
+		s.wakeLanes.Send()
 	case s.catalog.Load().Handlers[h.Lane.Kind] != nil:
 		s.mu.Lock()
 		s.lanes.add(h.Lane)
 		s.mu.Unlock()
-		s.wakeClaim.send()
+		s.wakeClaim.Send()
 	}
 	if h.Topic&store.JobDue != 0 {
 		s.jobTimer.hear(h.At)
@@ -256,8 +257,8 @@ func (s *Server) hear(h store.Hint) {
 		s.mu.Lock()
 		s.lanes.doubtPauses()
 		s.mu.Unlock()
-		s.wakeClaim.send()
-		s.wakeInspect.send()
+		s.wakeClaim.Send()
+		s.wakeInspect.Send()
 	}
 }
 
@@ -276,35 +277,3 @@ func (s *Server) call(ctx context.Context, what string, limit time.Duration, wor
 // storePatience is the limit on ordinary calls to the store. A connection that
 // has gone silent holds a loop up for this long.
 func (s *Server) storePatience() time.Duration { return max(s.Lease, 5*time.Second) }
-
-// A signal wakes one waiter, now or at its next wait.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait reports whether the signal came before ctx ended.
-func (s signal) wait(ctx context.Context) bool {
-	select {
-	case <-s:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}

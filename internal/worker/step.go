@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/errand/errand/internal/lifecycle"
+
+	"github.com/errand/errand/internal/wake"
 )
 
 // BeginStep returns what an earlier attempt stored for a step, or nil. It refuses
@@ -59,7 +61,7 @@ func (a *Attempt) persist(ctx context.Context, call func(context.Context) error)
 		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.server.storePatience())
 		err := call(limited)
 		cancel()
-		if err == nil || lifecycle.IsRefusal(err) || !sleep(ctx, pollEvery) {
+		if err == nil || lifecycle.IsRefusal(err) || !wake.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}

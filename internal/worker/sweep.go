@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+
+	"github.com/errand/errand/internal/wake"
 )
 
 const (
@@ -18,12 +20,12 @@ const (
 // have changed the declared schedules.
 func (s *Server) sweepLoop(ctx context.Context) {
 	var servers int64
-	for sleep(ctx, min(sweepEvery, max(s.Retention.Age, pollEvery))) {
+	for wake.Sleep(ctx, min(sweepEvery, max(s.Retention.Age, pollEvery))) {
 		s.call(ctx, "looking for other servers", s.storePatience(), func(ctx context.Context) error {
 			version, err := s.engine.ServersVersion(ctx)
 			if err == nil && version != servers {
 				servers = version
-				s.wakeDeclare.send()
+				s.wakeDeclare.Send()
 			}
 			return err
 		})

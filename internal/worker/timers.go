@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -12,14 +13,14 @@ import (
 type timer struct {
 	what string
 	fire func(context.Context) (next store.Time, err error)
-	wake signal
+	wake wake.Signal
 	next atomic.Int64 // zero while it is awake, or has nothing to wait for
 }
 
 // hear wakes the timer for a time, unless it will wake before that anyway.
 func (t *timer) hear(at store.Time) {
 	if next := store.Time(t.next.Load()); next == 0 || at < next {
-		t.wake.send()
+		t.wake.Send()
 	}
 }
 
@@ -42,7 +43,7 @@ func (s *Server) timerLoop(ctx context.Context, t *timer) {
 			return err
 		})
 		if ok {
-			s.quiet.send()
+			s.quiet.Send()
 		}
 		if alarm.Stop(); ok && next != 0 {
 			t.next.Store(int64(next))
