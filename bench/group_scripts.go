@@ -64,7 +64,7 @@ func bareExecRate(t *trial) float64 {
 // deploy returns the request for a run of a new shell script.
 func (e *errandLibrary) deploy(name, text string) errand.Request {
 	ref := script.Ref{Name: name, Type: script.Triggered}
-	_, err := script.NewClient(e.client).Deploy(e.t.ctx, ref, script.File("run.sh", strings.NewReader(text)))
+	_, err := script.NewClient(e.client).Deploy(e.t.ctx, ref, script.FromReader("run.sh", strings.NewReader(text)))
 	e.t.must(err)
 	request, err := e.client.Request(e.t.ctx, ref.Kind(), nil)
 	e.t.must(err)

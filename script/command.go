@@ -35,11 +35,10 @@ type Command struct {
 	// Schedule is cron text as package cron reads it, and Zone an IANA or Windows
 	// name. The default is UTC.
 	Schedule, Zone string
-	// SkipMissed drops the ticks that passed while no server ran. By default the latest runs.
-	SkipMissed bool
-	// Overlap lets runs go on at once, as cron does. By default they take turns,
-	// and a tick during a scheduled run is skipped.
-	Overlap bool
+	// Missed and Overlap are as in [errand.Schedule]. Runs take turns, whoever starts
+	// them, unless Overlap is [errand.OverlapAllow], which is cron's way.
+	Missed  errand.Missed
+	Overlap errand.Overlap
 
 	// Retries is 0 by default, and then a run never starts twice.
 	Retries int
@@ -62,7 +61,7 @@ func (c *Command) settings() *Settings {
 // declaration checks a command, and returns its kind and its schedule, if it has one.
 func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], schedule *errand.Schedule, err error) {
 	zone, badZone := ianaZone(c.Zone)
-	kind, badKind := policy{retries: c.Retries, history: site.history(), timeout: c.Timeout, parallel: c.Overlap}.kind(c.ref())
+	kind, badKind := policy{retries: c.Retries, history: site.history(), timeout: c.Timeout, parallel: c.Overlap == errand.OverlapAllow}.kind(c.ref())
 	var badLine, badSchedule error
 	if strings.TrimSpace(c.Run) == "" {
 		badLine = errors.New("it has nothing to run")
@@ -76,14 +75,9 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 	if c.Schedule == "" {
 		return kind, nil, nil
 	}
-	schedule = &errand.Schedule{Name: kind.Name(), Spec: c.Schedule, Zone: zone, Request: kind.With(json.RawMessage("{}"))}
-	if c.SkipMissed {
-		schedule.Missed = errand.MissedSkip
-	}
-	if c.Overlap {
-		schedule.Overlap = errand.OverlapAllow
-	}
-	return kind, schedule, nil
+	return kind, &errand.Schedule{
+		Name: kind.Name(), Spec: c.Schedule, Zone: zone, Request: kind.With(json.RawMessage("{}")), Missed: c.Missed, Overlap: c.Overlap,
+	}, nil
 }
 
 func (c *Command) line(arguments string) ([]string, error) {

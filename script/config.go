@@ -16,9 +16,9 @@ type Config struct {
 	// Dir holds scripts' data folders, under data, and their working copies, under
 	// work. The default is errand-scripts in the current folder.
 	Dir string
-	// Folder, if set, is watched: each of its triggered/NAME and continuous/NAME
+	// WatchDir, if set, is a folder of scripts: each of its triggered/NAME and continuous/NAME
 	// is deployed when it changes, and withdrawn when it goes.
-	Folder string
+	WatchDir string
 	// Commands are the commands that this server runs. See also [Config.Schedules].
 	Commands []Command
 	// Site is usually [SiteFromEnv].
@@ -73,11 +73,11 @@ func (c Config) resolved() (_ Config, err error) {
 			return c, fmt.Errorf("naming the server: %w", err)
 		}
 	}
-	if c.Folder != "" {
-		if c.Folder, err = filepath.Abs(c.Folder); err != nil {
+	if c.WatchDir != "" {
+		if c.WatchDir, err = filepath.Abs(c.WatchDir); err != nil {
 			return c, err
 		}
-		if _, err := os.ReadDir(c.Folder); err != nil {
+		if _, err := os.ReadDir(c.WatchDir); err != nil {
 			return c, invalid("the folder of scripts: %w", err)
 		}
 	}

@@ -110,7 +110,7 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 			s.journal.add(LevelSystem, "Ended with "+outcome)
 			return
 		}
-		wait = min(max(2*wait, firstRestart), cmp.Or(s.runner.site.Load().RestartTime, time.Minute))
+		wait = min(max(2*wait, firstRestart), cmp.Or(s.runner.site.Load().MaxRestartWait, time.Minute))
 		if time.Since(started) >= steadyAfter {
 			wait, failures = 0, 0
 		}

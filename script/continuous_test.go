@@ -118,7 +118,7 @@ func TestContinuousLogDropsItsOldest(t *testing.T) {
 
 func TestCrashLoopBacksOffAndAlerts(t *testing.T) {
 	r := newRig(t)
-	r.serve(script.Config{Site: script.Site{RestartTime: 1100 * time.Millisecond}})
+	r.serve(script.Config{Site: script.Site{MaxRestartWait: 1100 * time.Millisecond}})
 	r.deploy(daemon, files{"run.sh": "exit 9"})
 	var failed []*errand.Job
 	r.until("a failure is raised", func() bool {

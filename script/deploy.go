@@ -65,7 +65,7 @@ func (c *Client) amend(ctx context.Context, ref Ref, edit func(*bundle.Bundle, *
 		if err := c.download(ctx, current, dir); err != nil {
 			return err
 		}
-		return Path(dir).with(func(b *bundle.Bundle) error {
+		return FromPath(dir).with(func(b *bundle.Bundle) error {
 			if err := edit(b, current); err != nil {
 				return invalid("%w", err)
 			}

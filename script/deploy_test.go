@@ -80,7 +80,7 @@ func TestRefusedDeployChangesNothing(t *testing.T) {
 			fmt.Fprint(file, content)
 		}
 		r.check(w.Close())
-		return script.Zip(&packed)
+		return script.FromZip(&packed)
 	}
 	linkOut := t.TempDir()
 	r.write(linkOut, files{"run.sh": ""})
@@ -100,9 +100,9 @@ func TestRefusedDeployChangesNothing(t *testing.T) {
 		{r.zip(files{"run.sh": "", "a": "-> b", "b": "-> a"}), "circle"},
 		{r.zip(files{"run.sh": "", "a": "-> .", "a/x": ""}), "used twice"},
 		{with("./run.sh", ""), "used twice"},
-		{script.Path(linkOut), "outside"},
-		{script.Path(filepath.Join(r.tmp, "absent")), "no such file"},
-		{script.Zip(strings.NewReader("PK\x03\x04 and no more")), "broken"},
+		{script.FromPath(linkOut), "outside"},
+		{script.FromPath(filepath.Join(r.tmp, "absent")), "no such file"},
+		{script.FromZip(strings.NewReader("PK\x03\x04 and no more")), "broken"},
 		{raw(1, zip.FileHeader{UncompressedSize64: 513 << 20}, ""), "512 MiB"},
 		{raw(2, zip.FileHeader{UncompressedSize64: 1 << 63}, ""), "512 MiB"},
 		{raw(100_001, zip.FileHeader{}, ""), "100000 files"},
@@ -198,17 +198,17 @@ func TestVersionsOnEveryStore(t *testing.T) {
 		_, _ = rand.Read(big)
 		dir := t.TempDir()
 		r.write(dir, files{"run.sh": "(sha256sum || shasum -a 256) < big", "big": string(big)})
-		first, err := r.Deploy(r.ctx, job, script.Path(dir))
+		first, err := r.Deploy(r.ctx, job, script.FromPath(dir))
 		r.check(err)
 		sum := fmt.Sprintf("%x  -", sha256.Sum256(big))
 		r.want(r.output(job, ""), sum)
 		_, err = r.Rollback(r.ctx, job)
 		r.wantError(err, errand.ErrState, "no previous")
-		if again, err := r.Deploy(r.ctx, job, script.Path(dir)); err != nil || again.Changed || !first.Changed {
+		if again, err := r.Deploy(r.ctx, job, script.FromPath(dir)); err != nil || again.Changed || !first.Changed {
 			t.Errorf("changed: first %t, again %t, %v", first.Changed, again.Changed, err)
 		}
 
-		_, err = r.Deploy(r.ctx, job, script.File(`C:\jobs\two.sh`, strings.NewReader("echo two")))
+		_, err = r.Deploy(r.ctx, job, script.FromReader(`C:\jobs\two.sh`, strings.NewReader("echo two")))
 		r.check(err)
 		r.want(r.output(script.Ref{Name: "JOB"}, ""), "two")
 		back, err := r.Rollback(r.ctx, job)

@@ -135,7 +135,7 @@ func (r *rig) zip(content files) script.Source {
 		r.check(err)
 	}
 	r.check(w.Close())
-	return script.Zip(&packed)
+	return script.FromZip(&packed)
 }
 
 func (r *rig) write(dir string, content files) {

@@ -60,8 +60,8 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	r.patient = &Client{client, patientStore{client.Store()}}
 	r.workspace.client, r.workspace.parent = r.patient, filepath.Join(config.Dir, "work")
 	r.site.Store(&siteState{Site: config.Site})
-	if config.Folder != "" {
-		r.presence.Folder = config.Name + ":" + config.Folder
+	if config.WatchDir != "" {
+		r.presence.Folder = config.Name + ":" + config.WatchDir
 		r.watcher = &watcher{Runner: r, origin: r.presence.Folder, seen: map[Ref]*watched{}}
 	}
 	for _, command := range config.Commands {

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 const (
@@ -19,9 +18,6 @@ const (
 	// maxArguments keeps clear of the kernel's limit on one environment variable.
 	maxArguments = 100 << 10
 )
-
-// ScheduleTrigger and the schedule make up the Trigger of a script's scheduled run.
-const ScheduleTrigger = "Schedule - "
 
 // RunOptions says how to start a run. The zero value works.
 type RunOptions struct {
@@ -77,8 +73,8 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 // Run is a run of a triggered script or a command.
 type Run struct {
 	*errand.Job
-	// RunID is its WEBJOBS_RUN_ID: when it was enqueued, as 18 digits.
-	RunID string
+	// WebJobsID is its WEBJOBS_RUN_ID: when it was enqueued, as 18 digits.
+	WebJobsID string
 	// Trigger is the one given in [RunOptions], if any.
 	Trigger string
 	// Start and End are those of the last attempt. Each is zero until it has happened.
@@ -103,7 +99,7 @@ type Exit struct {
 
 // RunOf reads a script's job as a run.
 func RunOf(job *errand.Job) Run {
-	run := Run{Job: job, RunID: RunID(job.ID), Trigger: job.Headers[triggerHeader]}
+	run := Run{Job: job, WebJobsID: webjobs.RunID(job.ID), Trigger: job.Headers[triggerHeader]}
 	for _, event := range job.History {
 		if event.State == errand.Running {
 			run.Start, run.Server = event.Time, event.Server
@@ -117,15 +113,6 @@ func RunOf(job *errand.Job) Run {
 		run.Aborted = job.DecodeResult(&run.Exit) != nil || job.State == errand.Cancelled
 	}
 	return run
-}
-
-// RunID returns the WEBJOBS_RUN_ID of a job: the time in its ID as Kudu writes it, to a tenth of a millisecond.
-func RunID(id errand.ID) string {
-	const fractionUnit = 256 * time.Nanosecond
-	head := binary.BigEndian.Uint64(id[:8])
-	fraction := min(time.Duration(head&0xfff)*fractionUnit, time.Millisecond-1)
-	t := time.UnixMilli(int64(head >> 16)).Add(fraction).UTC()
-	return fmt.Sprintf("%s%04d", t.Format("20060102150405"), t.Nanosecond()/100_000)
 }
 
 // History returns the latest runs of a triggered script or a command, newest

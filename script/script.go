@@ -6,7 +6,7 @@
 //
 //	scripts := script.NewClient(client)
 //	report := script.Ref{Name: "report", Type: script.Triggered}
-//	_, err := scripts.Deploy(ctx, report, script.Path("report.zip"))
+//	_, err := scripts.Deploy(ctx, report, script.FromPath("report.zip"))
 //	id, err := scripts.Run(ctx, report, script.RunOptions{Arguments: "--month 3"})
 //
 // A run of a triggered script is an ordinary job, for [errand.Client.Wait],

@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/script/internal/webjobs"
 	"github.com/errand/errand/store"
 )
 
@@ -30,8 +31,8 @@ type Site struct {
 	// HistorySize is how many runs of each script are kept whatever their age.
 	// The default is 50, and the most 1,000.
 	HistorySize int
-	// RestartTime is the longest wait before a continuous script restarts. The default is a minute.
-	RestartTime time.Duration
+	// MaxRestartWait is the longest wait before a continuous script restarts. The default is a minute.
+	MaxRestartWait time.Duration
 	// IdleTimeout ends a triggered run that prints nothing for so long. The default is none.
 	IdleTimeout time.Duration
 	// Stopped keeps all scripts from starting, and DisableSchedule only their scheduled runs.
@@ -51,7 +52,7 @@ func SiteFromEnv(getenv func(string) string) Site {
 		site.HistorySize = n
 	}
 	if n, ok := number("WEBJOBS_RESTART_TIME"); ok {
-		site.RestartTime = max(time.Duration(n)*time.Second, 100*time.Millisecond)
+		site.MaxRestartWait = max(time.Duration(n)*time.Second, 100*time.Millisecond)
 	}
 	if n, ok := number("WEBJOBS_IDLE_TIMEOUT"); ok {
 		site.IdleTimeout = 2 * time.Duration(n) * time.Second // Kudu in fact waits twice the setting
@@ -86,6 +87,7 @@ func (c *Client) changeSite(ctx context.Context, edit func(*siteState)) (changed
 
 // SetOnEnd has a job of the given kind enqueued at the end of each run of a
 // triggered script that is enqueued from now on. It holds until it is set to nil.
+// A store has one such kind, which package kudu sets when its web hooks change.
 func (c *Client) SetOnEnd(ctx context.Context, kind *errand.Kind[errand.Alert]) error {
 	name := ""
 	if kind != nil {
@@ -170,7 +172,7 @@ func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site
 		if s := &def.Current.Settings; s.Schedule != "" {
 			schedule := errand.Schedule{
 				Name: ref.Kind(), Spec: cronSpec(s.Schedule), Zone: cmp.Or(s.Zone, site.Zone),
-				Request: kind.With(json.RawMessage("{}"), errand.Unique(soleRun), errand.Header(triggerHeader, ScheduleTrigger+s.Schedule)),
+				Request: kind.With(json.RawMessage("{}"), errand.Unique(soleRun), errand.Header(triggerHeader, webjobs.ScheduleTrigger+s.Schedule)),
 			}
 			if site.Stopped || site.DisableSchedule {
 				schedule.End = time.Unix(1, 0) // deleting it would forget a pause

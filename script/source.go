@@ -13,8 +13,8 @@ import (
 	"github.com/errand/errand/script/internal/bundle"
 )
 
-// MaxBundle is the most bytes that a script's files may have, packed or unpacked.
-const MaxBundle = bundle.MaxBytes
+// MaxBundleBytes is the most bytes that a script's files may have, packed or unpacked.
+const MaxBundleBytes = bundle.MaxBytes
 
 // Source is the files of a deploy.
 type Source struct {
@@ -22,8 +22,8 @@ type Source struct {
 	with func(use func(*bundle.Bundle) error) error
 }
 
-// Path is a folder, a file whose name ends in .zip, or any other single file.
-func Path(name string) Source {
+// FromPath reads a folder, a file whose name ends in .zip, or any other single file.
+func FromPath(name string) Source {
 	return Source{func(use func(*bundle.Bundle) error) error {
 		info, err := os.Stat(name)
 		switch {
@@ -47,12 +47,12 @@ func Path(name string) Source {
 	}}
 }
 
-// File is an upload: an archive if its name ends in .zip, and otherwise one
+// FromReader reads an upload: an archive if its name ends in .zip, and otherwise one
 // file. Folders in the name are dropped.
-func File(name string, content io.Reader) Source {
+func FromReader(name string, content io.Reader) Source {
 	return Source{func(use func(*bundle.Bundle) error) error {
 		return withTempFile(func(file *os.File) error {
-			size, err := io.Copy(file, io.LimitReader(content, MaxBundle+1))
+			size, err := io.Copy(file, io.LimitReader(content, MaxBundleBytes+1))
 			if err != nil {
 				return fmt.Errorf("receiving the file: %w", err)
 			}
@@ -61,15 +61,15 @@ func File(name string, content io.Reader) Source {
 	}}
 }
 
-// Zip is an uploaded archive.
-func Zip(content io.Reader) Source { return File(".zip", content) }
+// FromZip reads an uploaded archive.
+func FromZip(content io.Reader) Source { return FromReader(".zip", content) }
 
 var tarName = regexp.MustCompile(`(?i)\.(tgz|tar(\.(gz|bz2|xz|zst))?)$`)
 
 func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bundle) error) (err error) {
 	var b *bundle.Bundle
 	switch {
-	case size > MaxBundle:
+	case size > MaxBundleBytes:
 		err = bundle.ErrTooLarge
 	case strings.EqualFold(path.Ext(name), ".zip"):
 		b, err = bundle.FromZip(content, size)

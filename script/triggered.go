@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 // runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
@@ -52,7 +53,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	}
 	l.env = []string{
 		"WEBJOBS_TYPE=" + string(Triggered),
-		"WEBJOBS_RUN_ID=" + RunID(attempt.ID),
+		"WEBJOBS_RUN_ID=" + webjobs.RunID(attempt.ID),
 		"WEBSITE_TRIGGERED_JOB_RUNNING_" + l.ref.Name + "=true",
 		"ERRAND_JOB_ID=" + attempt.ID.String(),
 		fmt.Sprint("ERRAND_ATTEMPT=", attempt.Attempt),

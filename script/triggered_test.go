@@ -96,9 +96,9 @@ func TestEnvironment(t *testing.T) {
 	r.output(job, "")
 	run, out := r.wait(r.start(job, ""))
 	r.wantIn(out+"\n", "INHERITED=yes\n", "OWN=1\n", "LEVEL=file\n", "PASSWORD=a $b #c\n", "WEBJOBS_TYPE=triggered\n", "ERRAND_TICK=\n",
-		"WEBJOBS_RUN_ID="+run.RunID+"\n", "ERRAND_JOB_ID="+run.ID.String(), "WEBSITE_TRIGGERED_JOB_RUNNING_Job=true\n", "\nwrapper\nx\nx\n")
-	if strings.Contains(out, "=hidden") || !regexp.MustCompile(`^20\d{16}$`).MatchString(run.RunID) {
-		t.Errorf("the run's ID is %q, and ERRAND_ variables may have leaked", run.RunID)
+		"WEBJOBS_RUN_ID="+run.WebJobsID+"\n", "ERRAND_JOB_ID="+run.ID.String(), "WEBSITE_TRIGGERED_JOB_RUNNING_Job=true\n", "\nwrapper\nx\nx\n")
+	if strings.Contains(out, "=hidden") || !regexp.MustCompile(`^20\d{16}$`).MatchString(run.WebJobsID) {
+		t.Errorf("the run's ID is %q, and ERRAND_ variables may have leaked", run.WebJobsID)
 	}
 
 	r.write(r.tmp, files{"secrets": "just-a-password\n"})
@@ -193,7 +193,7 @@ func TestSiteSettings(t *testing.T) {
 		r.output(job, "")
 	}
 	r.awaitInfo(job, "the schedule is off", func(i script.Info) bool { return len(i.Schedule.Next) == 0 })
-	if runs, err := r.History(r.ctx, job, 0); err != nil || len(runs) != 2 || runs[0].RunID <= runs[1].RunID {
+	if runs, err := r.History(r.ctx, job, 0); err != nil || len(runs) != 2 || runs[0].WebJobsID <= runs[1].WebJobsID {
 		t.Errorf("the history is %+v, %v", runs, err)
 	}
 	stop()
@@ -320,7 +320,7 @@ func TestCommands(t *testing.T) {
 	r.serve(script.Config{Name: "plain"})
 	r.serve(script.Config{Name: "declaring", Commands: []script.Command{
 		{Name: "Greet", Run: `echo "$WORD $1" $(ls) | tr a-z A-Z; cat`, Dir: r.tmp, Env: map[string]string{"WORD": "hello"}, Stdin: new("given")},
-		{Name: "tick", Run: "echo x >> ticks; until [ -e go ]; do sleep 0.05; done", Dir: r.tmp, Schedule: "@every 1s", Overlap: true, SkipMissed: true},
+		{Name: "tick", Run: "echo x >> ticks; until [ -e go ]; do sleep 0.05; done", Dir: r.tmp, Schedule: "@every 1s", Overlap: errand.OverlapAllow, Missed: errand.MissedSkip},
 	}})
 	r.lines("ticks", 2)
 	r.write(r.tmp, files{"go": ""})

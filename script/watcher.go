@@ -90,11 +90,11 @@ func (w *watcher) recall(ctx context.Context) error {
 }
 
 func (w *watcher) path(ref Ref) string {
-	return filepath.Join(w.config.Folder, string(ref.Type), ref.Name)
+	return filepath.Join(w.config.WatchDir, string(ref.Type), ref.Name)
 }
 
 func (w *watcher) scan() (map[Ref]uint64, error) {
-	if _, err := os.Stat(w.config.Folder); err != nil {
+	if _, err := os.Stat(w.config.WatchDir); err != nil {
 		return nil, err // more likely a lost mount than the wish to delete everything
 	}
 	found := map[Ref]uint64{}
@@ -138,7 +138,7 @@ func (w *watcher) warnOfStrays() {
 	for _, path := range strays {
 		if !slices.Contains(w.strays, path) {
 			w.config.Logger.Warn("errand: not deployed; a script is a folder triggered/NAME or continuous/NAME in the watched folder",
-				"path", path, "watched", w.config.Folder)
+				"path", path, "watched", w.config.WatchDir)
 		}
 	}
 	w.strays = strays
@@ -157,7 +157,7 @@ func fingerprint(dir string) uint64 {
 // offer returns an error only if trying again may help.
 func (w *watcher) offer(ctx context.Context, ref Ref) error {
 	state, log := watchedState{Ref: ref}, w.config.Logger.With("script", ref.String())
-	switch d, err := w.client.deploy(ctx, ref, Path(w.path(ref)), w.origin, ""); {
+	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), w.origin, ""); {
 	case errors.Is(err, errand.ErrInvalid):
 		state.Problem = reason(err)
 		log.Error("errand: a script's folder cannot be deployed", "error", state.Problem)

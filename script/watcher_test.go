@@ -27,7 +27,7 @@ func TestWatchedFolder(t *testing.T) {
 	r := newRig(t)
 	dir := t.TempDir()
 	r.write(dir, files{"triggered/Job/run.sh": "echo one", "continuous/empty/notes.txt": "", "triggered/.DS_Store": ""})
-	stop := r.serve(script.Config{Folder: dir})
+	stop := r.serve(script.Config{WatchDir: dir})
 	r.want(r.output(job, ""), "one")
 	r.wantIn(fmt.Sprint(r.info(script.Ref{Name: "empty"}).Problems), "no runnable script file")
 
@@ -46,15 +46,15 @@ func TestWatchedFolder(t *testing.T) {
 
 	stop()
 	r.check(os.RemoveAll(filepath.Join(dir, "triggered")))
-	r.serve(script.Config{Folder: dir})
+	r.serve(script.Config{WatchDir: dir})
 	r.awaitAbsent(job)
 }
 
 func TestFoldersDoNotTakeTurns(t *testing.T) {
 	r := newRig(t)
-	a, b := script.Config{Name: "a", Folder: t.TempDir()}, script.Config{Name: "b", Folder: t.TempDir()}
-	r.write(a.Folder, files{"triggered/Job/run.sh": "echo a", "triggered/own/run.sh": ""})
-	r.write(b.Folder, files{"triggered/Job/run.sh": "echo b"})
+	a, b := script.Config{Name: "a", WatchDir: t.TempDir()}, script.Config{Name: "b", WatchDir: t.TempDir()}
+	r.write(a.WatchDir, files{"triggered/Job/run.sh": "echo a", "triggered/own/run.sh": ""})
+	r.write(b.WatchDir, files{"triggered/Job/run.sh": "echo b"})
 	r.serve(a)()
 	stopB := r.serve(b)
 	r.serve(a)
@@ -67,22 +67,22 @@ func TestFoldersDoNotTakeTurns(t *testing.T) {
 	r.want(r.output(job, ""), "a")
 
 	// A script stays while another server's folder has it.
-	r.check(os.RemoveAll(filepath.Join(a.Folder, "triggered/Job")))
-	r.check(os.RemoveAll(filepath.Join(a.Folder, "triggered/own")))
+	r.check(os.RemoveAll(filepath.Join(a.WatchDir, "triggered/Job")))
+	r.check(os.RemoveAll(filepath.Join(a.WatchDir, "triggered/own")))
 	r.awaitAbsent(script.Ref{Name: "own"})
 	r.want(r.output(job, ""), "a")
-	r.check(os.RemoveAll(filepath.Join(b.Folder, "triggered/Job")))
+	r.check(os.RemoveAll(filepath.Join(b.WatchDir, "triggered/Job")))
 	r.awaitAbsent(job)
 }
 
 func TestUnreadableFolderKeepsItsScript(t *testing.T) {
 	r := newRig(t)
-	config := script.Config{Folder: t.TempDir()}
-	r.write(config.Folder, files{"triggered/Job/run.sh": "echo kept"})
+	config := script.Config{WatchDir: t.TempDir()}
+	r.write(config.WatchDir, files{"triggered/Job/run.sh": "echo kept"})
 	r.serve(config)()
 
 	// A link to itself cannot be read even by root.
-	folder := filepath.Join(config.Folder, "triggered/Job")
+	folder := filepath.Join(config.WatchDir, "triggered/Job")
 	r.check(os.RemoveAll(folder))
 	r.check(os.Symlink("Job", folder))
 	r.serve(config)
@@ -93,8 +93,8 @@ func TestUnreadableFolderKeepsItsScript(t *testing.T) {
 func TestStraysInTheFolderGetAWarning(t *testing.T) {
 	r := newRig(t)
 	var log strings.Builder
-	config := script.Config{Dir: t.TempDir(), Folder: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
-	r.write(config.Folder, files{"mine/run.sh": "", "triggered/lone.sh": "", "triggered/Job/run.sh": "", "README.md": "", ".git/HEAD": ""})
+	config := script.Config{Dir: t.TempDir(), WatchDir: t.TempDir(), Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	r.write(config.WatchDir, files{"mine/run.sh": "", "triggered/lone.sh": "", "triggered/Job/run.sh": "", "README.md": "", ".git/HEAD": ""})
 	runner, err := script.NewRunner(r.jobs, errand.NewServer(r.jobs, errand.ServerConfig{}), config)
 	r.check(err)
 	for range 2 {

@@ -63,8 +63,8 @@ func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[depl
 	switch {
 	case in.form:
 		return nil, newProblem(http.StatusUnsupportedMediaType, "the body is a multipart form; send the file's own bytes, as curl -T FILE does")
-	case in.size > script.MaxBundle:
-		return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the file is over the limit of %d MiB", script.MaxBundle>>20))
+	case in.size > script.MaxBundleBytes:
+		return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the file is over the limit of %d MiB", script.MaxBundleBytes>>20))
 	case in.Scale != "" && in.Type != script.Continuous:
 		return nil, errNoScale
 	case in.Schedule != "" && in.Type != script.Triggered:
@@ -72,7 +72,7 @@ func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[depl
 	case in.Scale+in.Schedule != "" && strings.EqualFold(path.Ext(name), ".zip"):
 		return nil, invalid("a zip's scale and schedule are is_singleton and schedule in its own settings.job")
 	case settings == fileSettings{}:
-		return answerDeployment(h.scripts.Deploy(ctx, ref, script.File(name, in.content)))
+		return answerDeployment(h.scripts.Deploy(ctx, ref, script.FromReader(name, in.content)))
 	}
 	// One deploy, since between two a single instance would start on every server.
 	archive, w := io.Pipe()
@@ -80,7 +80,7 @@ func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[depl
 	defer packing.Wait()
 	defer archive.Close()
 	packing.Go(func() { w.CloseWithError(settings.pack(w, name, in.content)) })
-	return answerDeployment(h.scripts.Deploy(ctx, ref, script.Zip(archive)))
+	return answerDeployment(h.scripts.Deploy(ctx, ref, script.FromZip(archive)))
 }
 
 // pack writes a zip of the settings and one file.

@@ -163,7 +163,7 @@ func TestRefusedUploadsChangeNothing(t *testing.T) {
 	} {
 		r.call("PUT "+c.target, c.body).is(422).has(c.cause)
 	}
-	r.call("PUT "+report+"?file=run.sh", "", "Content-Length", strconv.Itoa(script.MaxBundle+1)).is(413).has("512 MiB")
+	r.call("PUT "+report+"?file=run.sh", "", "Content-Length", strconv.Itoa(script.MaxBundleBytes+1)).is(413).has("512 MiB")
 	r.call("PUT "+report+"?file=run.sh", "true", "Authorization", "Bearer "+viewerToken).is(403)
 	r.call("PUT "+report+"?file=run.sh", "--b", "Content-Type", "multipart/form-data; boundary=b").is(415).has("own bytes")
 	r.call("PUT "+report+"?file=run.sh", "true", "Authorization", "").is(401)

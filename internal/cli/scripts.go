@@ -88,7 +88,7 @@ func scriptsDeployCommand() *cobra.Command {
 		if _, err := parseText(c.args[1]); err != nil {
 			return usagef("PATH: %w", err)
 		}
-		d, err := c.scripts().Deploy(ctx, ref, script.Path(c.args[1]))
+		d, err := c.scripts().Deploy(ctx, ref, script.FromPath(c.args[1]))
 		switch {
 		case err != nil:
 			return err

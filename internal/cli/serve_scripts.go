@@ -26,18 +26,12 @@ type commandSettings struct {
 }
 
 func (d *declarations) addCommand(name string, s commandSettings) error {
-	skipMissed, allow := errand.Missed(s.Missed) == errand.MissedSkip, errand.Overlap(s.Overlap) == errand.OverlapAllow
-	switch {
-	case s.Schedule == "" && (s.Zone != "" || s.Missed != 0):
+	if s.Schedule == "" && (s.Zone != "" || s.Missed != 0) {
 		return errors.New("zone and missed belong to a schedule, and there is none")
-	case !skipMissed && errand.Missed(s.Missed) != errand.MissedRunOnce:
-		return errors.New("missed must be once or skip")
-	case !allow && errand.Overlap(s.Overlap) != errand.OverlapSkip:
-		return errors.New("overlap must be skip or allow")
 	}
 	command := script.Command{
 		Name: name, Run: s.Run, Shell: s.Shell, Dir: s.Dir, Env: s.Env, EnvFile: s.EnvFile, Stdin: s.Stdin,
-		Schedule: s.Schedule, Zone: s.Zone, SkipMissed: skipMissed, Overlap: allow,
+		Schedule: s.Schedule, Zone: s.Zone, Missed: errand.Missed(s.Missed), Overlap: errand.Overlap(s.Overlap),
 		Retries: s.Retries, Timeout: s.Timeout, IdleTimeout: s.IdleTimeout, StopWait: s.StopWait,
 	}
 	schedules, err := script.Config{Commands: []script.Command{command}, Site: siteSettings()}.Schedules()
@@ -54,7 +48,7 @@ func (s *serving) addScripts() error {
 	}
 	const shortestLease = 5 * time.Second // of a script; a server's may be shorter
 	config := script.Config{
-		Dir: c.ScriptsDir, Folder: c.Jobs, Commands: s.declared.commands, Site: siteSettings(),
+		Dir: c.ScriptsDir, WatchDir: c.Jobs, Commands: s.declared.commands, Site: siteSettings(),
 		Name: c.Name, StopBudget: c.ScriptsStopWait, Logger: s.loggerOf("scripts"),
 	}
 	if c.Lease != 0 {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/script"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 // maxBody bounds every body but an upload's.
@@ -65,9 +66,9 @@ func (c *call) upload() error {
 	if m == nil {
 		return requestError("Missing Content-Disposition header.")
 	}
-	source := script.File(strings.Trim(m[1]+m[2], "' "), r.Body)
+	source := script.FromReader(strings.Trim(m[1]+m[2], "' "), r.Body)
 	if media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); media == "application/zip" {
-		source = script.Zip(r.Body)
+		source = script.FromZip(r.Body)
 	}
 	if _, err := c.scripts.Deploy(r.Context(), c.ref, source); err != nil {
 		return err
@@ -84,7 +85,7 @@ func (c *call) overlay() error {
 	if info.Current == nil {
 		deploy = c.scripts.Deploy
 	}
-	_, err = deploy(c.request.Context(), c.ref, script.Zip(c.request.Body))
+	_, err = deploy(c.request.Context(), c.ref, script.FromZip(c.request.Body))
 	return err
 }
 
@@ -131,7 +132,7 @@ func (c *call) run() error {
 	if err != nil {
 		return err
 	}
-	c.Header().Set("Location", runURL(c.base, c.ref, script.RunID(id)))
+	c.Header().Set("Location", runURL(c.base, c.ref, webjobs.RunID(id)))
 	c.WriteHeader(http.StatusAccepted)
 	return nil
 }
@@ -180,7 +181,7 @@ func (c *call) findRun() (script.Ref, *script.Run, error) {
 	if err != nil {
 		return info.Ref, nil, err
 	}
-	i := slices.IndexFunc(runs, func(r script.Run) bool { return r.RunID == c.item })
+	i := slices.IndexFunc(runs, func(r script.Run) bool { return r.WebJobsID == c.item })
 	if i < 0 {
 		return info.Ref, nil, errand.ErrNotFound
 	}

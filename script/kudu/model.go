@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/script"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 const externalTrigger = "External - "
@@ -125,9 +126,9 @@ func instance(server string) string { return fmt.Sprintf("%.6s", cmp.Or(server, 
 func newRun(base string, ref script.Ref, r *script.Run) run {
 	start := cmp.Or(r.Start, r.Created)
 	return run{hookRun: hookRun{
-		ID: r.RunID, Name: r.RunID, Status: runStatus(r), JobName: ref.Name, Trigger: triggerOf(r),
+		ID: r.WebJobsID, Name: r.WebJobsID, Status: runStatus(r), JobName: ref.Name, Trigger: triggerOf(r),
 		StartTime: dateTime(start), EndTime: dateTime(r.End), Duration: timeSpan(cmp.Or(r.End, time.Now()).Sub(start)),
-		URL: runURL(base, ref, r.RunID), OutputURL: dataURL(base, ref, r.RunID+"/output_log.txt"),
+		URL: runURL(base, ref, r.WebJobsID), OutputURL: dataURL(base, ref, r.WebJobsID+"/output_log.txt"),
 	}}
 }
 
@@ -146,8 +147,8 @@ func runStatus(r *script.Run) string {
 }
 
 func triggerOf(r *script.Run) string {
-	if schedule, ok := strings.CutPrefix(r.Trigger, script.ScheduleTrigger); ok {
-		return script.ScheduleTrigger + normalSchedule(schedule)
+	if schedule, ok := strings.CutPrefix(r.Trigger, webjobs.ScheduleTrigger); ok {
+		return webjobs.ScheduleTrigger + normalSchedule(schedule)
 	}
 	if strings.HasPrefix(r.Trigger, externalTrigger) {
 		return r.Trigger
