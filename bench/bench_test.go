@@ -15,7 +15,7 @@ import (
 
 // At this size the figures mean nothing, so only failures count.
 func TestEveryWorkloadRuns(t *testing.T) {
-	r := newRunner(options{runs: 1, scale: 0.002, peerScale: 1, peers: true}, t.Output())
+	r := newRunner(options{runs: 1, scale: 0.002, peerScale: 1, peers: true, sizes: []int{10_000}}, t.Output())
 	results := r.measureAll(t.Context(), groups)
 	var report strings.Builder
 	r.report(&report, results)

@@ -149,9 +149,14 @@ func (t *trial) peakMemory(pid int) float64 {
 
 // errandBinary builds the binary in its own module, with the versions that users get.
 func (t *trial) errandBinary() string {
-	binary := filepath.Join(t.tempDir(), "errand")
+	r := t.runner
+	if r.binary != "" {
+		return r.binary
+	}
+	binary := filepath.Join(r.servers.tempDir(), "errand")
 	if out, err := exec.CommandContext(t.ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/errand").CombinedOutput(); err != nil {
 		t.Fatalf("building errand: %v: %s", err, out)
 	}
+	r.binary = binary
 	return binary
 }

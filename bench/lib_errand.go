@@ -13,6 +13,8 @@ type errandLibrary struct {
 	t      *trial
 	url    string
 	client *errand.Client
+
+	interfaces []operator
 }
 
 func openErrand(t *trial) *errandLibrary {
@@ -20,7 +22,7 @@ func openErrand(t *trial) *errandLibrary {
 	store, err := anystore.Open(t.ctx, url)
 	t.must(err)
 	t.Cleanup(func() { t.must(store.Close()) })
-	return &errandLibrary{t, url, errand.NewClient(store)}
+	return &errandLibrary{t: t, url: url, client: errand.NewClient(store)}
 }
 
 func (e *errandLibrary) enqueue(ctx context.Context, i int) error {

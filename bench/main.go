@@ -4,12 +4,14 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -17,6 +19,7 @@ import (
 type options struct {
 	stores, only           []string
 	runs                   int
+	sizes                  []int
 	scale, peerScale       float64
 	peers                  bool
 	cpuProfile, memProfile string
@@ -58,6 +61,10 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.SetOutput(stderr)
 	flags.Func("store", "comma-separated `stores`, by default all: "+storeNames(), list(&o.stores))
 	flags.Func("only", "comma-separated groups or `workloads`, by default all:"+workloadNames(), list(&o.only))
+	o.sizes = []int{1000, 100_000, 1_000_000}
+	flags.Func("sizes", "comma-separated job `counts` of the group scale (default 1000,100000,1000000)", func(text string) error {
+		return json.Unmarshal([]byte("["+text+"]"), &o.sizes)
+	})
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.Float64Var(&o.scale, "scale", 1, "factor on job counts and durations")
 	flags.Float64Var(&o.peerScale, "peerscale", 1, "further factor on the job count of the peers' drains")
@@ -71,6 +78,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 		return o, fmt.Errorf("unexpected argument %q; choose workloads with -only", flags.Arg(0))
 	case !(o.runs > 0 && o.scale > 0 && o.peerScale > 0):
 		return o, errors.New("-runs, -scale and -peerscale must be above 0")
+	case len(o.sizes) == 0 || slices.Min(o.sizes) < 1:
+		return o, errors.New("-sizes must be above 0")
 	}
 	return o, nil
 }

@@ -15,6 +15,8 @@ type group struct {
 	title     string
 	about     string // what its workloads do, for the report
 	workloads []workload
+	// scenarios, by name, stand in for the workloads' measures.
+	scenarios map[string]scenario
 }
 
 // A workload is one row of a table.

@@ -23,10 +23,18 @@ func (r *runner) report(w io.Writer, results []result) {
 		if res.group != last {
 			last = res.group
 			fmt.Fprintf(w, "\n## %s\n\n%s\n\n", last.title, last.about)
-			fmt.Fprintln(w, "| Store | Workload | errand | Against | Its figure | Ratio | Required | Goal | Result |")
-			fmt.Fprintln(w, "|---|---|--:|---|--:|--:|--:|--:|---|")
+			if last.scenarios != nil {
+				r.seriesHeader(w)
+			} else {
+				fmt.Fprintln(w, "| Store | Workload | errand | Against | Its figure | Ratio | Required | Goal | Result |")
+				fmt.Fprintln(w, "|---|---|--:|---|--:|--:|--:|--:|---|")
+			}
 		}
-		fmt.Fprintf(w, "| %s |\n", strings.Join(res.cells(), " | "))
+		cells := res.cells()
+		if last.scenarios != nil {
+			cells = res.seriesCells(len(r.sizes))
+		}
+		fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | "))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 )
@@ -33,6 +34,10 @@ type result struct {
 	group        *group
 	ours, theirs float64
 	err          error
+
+	// A scenario has these instead.
+	step   string
+	series series
 }
 
 type verdict string
@@ -51,6 +56,8 @@ func (r result) verdict() verdict {
 	switch {
 	case r.err != nil:
 		return failed
+	case r.step != "":
+		return r.series.verdict()
 	case byRatio && r.ratio() >= r.target.ratio, byBound && r.unit.timesBetter(r.ours, r.target.bound) > 1:
 		return met
 	case byRatio, byBound:
@@ -62,7 +69,7 @@ func (r result) verdict() verdict {
 // shortfall names each workload that failed or missed its target.
 func shortfall(results []result) (err error) {
 	for _, r := range results {
-		name := r.name
+		name := strings.TrimSpace(r.name + " " + r.step)
 		if r.store != "" {
 			name += " on " + string(r.store)
 		}

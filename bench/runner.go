@@ -22,6 +22,7 @@ type runner struct {
 	servers  scope
 	postgres *testserver.Postgres
 	settings map[backend]string // as each store reported them
+	binary   string
 }
 
 func newRunner(opts options, progress io.Writer) *runner {
@@ -44,12 +45,22 @@ func (r *runner) measureAll(ctx context.Context, chosen []group) (results []resu
 			if ctx.Err() != nil {
 				return results
 			}
-			res := result{workload: w, group: &chosen[i]}
-			res.ours, res.theirs, res.err = r.alternate(ctx, w)
-			results = append(results, res)
+			for _, res := range r.rows(ctx, w, g.scenarios[w.name]) {
+				res.group = &chosen[i]
+				results = append(results, res)
+			}
 		}
 	}
 	return results
+}
+
+func (r *runner) rows(ctx context.Context, w workload, s scenario) []result {
+	if s != nil {
+		return r.grow(ctx, w, s)
+	}
+	res := result{workload: w}
+	res.ours, res.theirs, res.err = r.alternate(ctx, w)
+	return []result{res}
 }
 
 // alternate runs errand and its reference in turn, and returns their medians.

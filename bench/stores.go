@@ -44,10 +44,10 @@ func (t *trial) freshURL() string {
 	return "memory:"
 }
 
-func (t *trial) tempDir() string {
+func (s *scope) tempDir() string {
 	dir, err := os.MkdirTemp("", "errand-bench-")
-	t.must(err)
-	t.Cleanup(func() { t.must(os.RemoveAll(dir)) })
+	s.must(err)
+	s.Cleanup(func() { s.must(os.RemoveAll(dir)) })
 	return dir
 }
 

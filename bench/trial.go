@@ -60,6 +60,7 @@ type trial struct {
 	store     backend
 	profiles  *profiles
 	wall, cpu time.Duration // of the timed part
+	steps     []step
 }
 
 func (t *trial) run(m measure) (figure float64, err error) {

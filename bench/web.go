@@ -42,7 +42,7 @@ func init() {
 }
 
 func (e *errandLibrary) dashboard() *httptest.Server {
-	handler, err := web.New(e.client, web.Config{Token: webToken})
+	handler, err := web.New(e.client, web.Config{Token: webToken, Logger: slog.New(slog.DiscardHandler)})
 	e.t.must(err)
 	site := httptest.NewServer(handler)
 	e.t.Cleanup(site.Close)
