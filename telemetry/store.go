@@ -2,12 +2,12 @@ package telemetry
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/operator"
 )
 
 var (
@@ -68,13 +68,9 @@ func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
 	gauge(upDesc, 1)
 	gauge(serversDesc, float64(len(s.servers)))
 	for _, q := range s.queues {
-		var unhandled, wait, paused float64
+		var wait, paused float64
 		for _, c := range q.Counts {
 			gauge(jobsDesc, float64(c.N), c.Queue, c.Kind, string(c.State))
-			handles := func(server errand.ServerInfo) bool { return server.Handles(c.Queue, c.Kind) }
-			if c.State == errand.Enqueued && !slices.ContainsFunc(s.servers, handles) {
-				unhandled += float64(c.N)
-			}
 		}
 		if !q.Oldest.IsZero() {
 			wait = max(s.now.Sub(q.Oldest), 0).Seconds()
@@ -84,7 +80,7 @@ func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
 		}
 		gauge(depthDesc, float64(q.Counts.Total(errand.Enqueued)), q.Name)
 		gauge(waitDesc, wait, q.Name)
-		gauge(unhandledDesc, unhandled, q.Name)
+		gauge(unhandledDesc, float64(operator.Unhandled(q.Counts, s.servers, errand.Enqueued).Total()), q.Name)
 		gauge(pausedDesc, paused, q.Name)
 	}
 }

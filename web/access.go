@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/bearer"
 )
 
 // Role is what someone may do.
@@ -84,16 +85,14 @@ func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
 	case u.Role == Viewer:
 		h.refuse(w, r, http.StatusForbidden, "a viewer may not make changes")
 	default:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="errand"`)
+		bearer.Challenge(w)
 		h.refuse(w, r, http.StatusUnauthorized, "sign in, or send a valid token as Authorization: Bearer")
 	}
 }
 
 func (h *Handler) identify(r *http.Request) user {
-	if scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		if t, ok := h.tokenOf(given); ok {
-			return t.user("")
-		}
+	if t, ok := h.tokenOf(bearer.Of(r)); ok {
+		return t.user("")
 	}
 	for _, t := range h.tokens {
 		for _, cookie := range r.CookiesNamed(t.cookie) {
@@ -111,8 +110,8 @@ func (h *Handler) identify(r *http.Request) user {
 
 // A token signs sessions, so no cookie holds it, and handlers that share it share them.
 type token struct {
-	digest [sha256.Size]byte
-	role   Role
+	text string
+	role Role
 	// cookie differs by token, since browsers share cookies between ports.
 	cookie string
 }
@@ -124,16 +123,15 @@ func (h *Handler) addToken(text string, role Role) error {
 	if text != strings.TrimSpace(text) || strings.ContainsFunc(text, unicode.IsControl) {
 		return fmt.Errorf("web: the %s token has a control character, or a space at one end", role)
 	}
-	t := token{digest: sha256.Sum256([]byte(text)), role: role}
+	t := token{text: text, role: role}
 	t.cookie = "errand-" + t.sign("cookie")[:8]
 	h.tokens = append(h.tokens, t)
 	return nil
 }
 
 func (h *Handler) tokenOf(given string) (token, bool) {
-	digest := sha256.Sum256([]byte(strings.TrimSpace(given)))
 	for _, t := range h.tokens {
-		if hmac.Equal(digest[:], t.digest[:]) {
+		if bearer.Matches(given, t.text) {
 			return t, true
 		}
 	}
@@ -150,7 +148,7 @@ func (t token) user(claimed string) user {
 }
 
 func (t token) sign(text string) string {
-	mac := hmac.New(sha256.New, t.digest[:])
+	mac := hmac.New(sha256.New, []byte(t.text))
 	mac.Write([]byte(text))
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }

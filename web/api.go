@@ -36,7 +36,7 @@ func (h *Handler) addAPI() {
 			Servers:  []*huma.Server{{URL: "."}}, // beside the document, whatever the prefix
 			Security: []map[string][]string{{"token": {}}},
 			Components: &huma.Components{
-				Schemas:         huma.NewMapRegistry("#/components/schemas/", schemaName),
+				Schemas:         huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer),
 				SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
 			},
 		},
@@ -58,10 +58,6 @@ func (h *Handler) addAPI() {
 		w.Header().Set("Content-Type", "application/openapi+json")
 		_ = json.NewEncoder(w).Encode(h.api.OpenAPI()) // the caller has gone
 	})
-}
-
-func schemaName(t reflect.Type, hint string) string {
-	return strings.TrimSuffix(huma.DefaultSchemaNamer(t, hint), "JSON")
 }
 
 func unmarshalStrictly(data []byte, v any) error {
@@ -141,20 +137,4 @@ func registerQuiet[I, O any](h *Handler, op operation, timeout time.Duration, ha
 		}
 		return out, nil
 	})
-}
-
-func convertOptional[A, B any](from *A, f func(A) B) *B {
-	if from == nil {
-		return nil
-	}
-	return new(f(*from))
-}
-
-// convert maps a list, and never to JSON's null.
-func convert[A, B any](from []A, f func(A) B) []B {
-	to := make([]B, len(from))
-	for i, v := range from {
-		to[i] = f(v)
-	}
-	return to
 }

@@ -6,26 +6,24 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/operator"
 )
 
 // An action is what an admin can do to jobs.
 type action struct {
 	Name, Label string
-	states      []errand.State // that allow it
-	where       func(*errand.Client, context.Context, errand.Filter) (int, error)
+	operator.Action
 }
 
 var actions = []action{
-	{"requeue", "Requeue", []errand.State{errand.Failed, errand.Cancelled, errand.Succeeded}, (*errand.Client).RequeueWhere},
-	{"run", "Run now", []errand.State{errand.Scheduled, errand.Retrying}, (*errand.Client).RunNowWhere},
-	{"cancel", "Cancel", slices.DeleteFunc(errand.States(), errand.State.Final), (*errand.Client).CancelWhere},
-	{"delete", "Delete", errand.States(), (*errand.Client).DeleteWhere},
+	{"requeue", "Requeue", operator.Requeue}, {"run", "Run now", operator.RunNow},
+	{"cancel", "Cancel", operator.Cancel}, {"delete", "Delete", operator.Delete},
 }
 
 // actionsFor returns the actions that a job in one of the states allows, or with none all.
 func actionsFor(states ...errand.State) []action {
 	return slices.DeleteFunc(slices.Clone(actions), func(a action) bool {
-		return !slices.ContainsFunc(a.states, func(s errand.State) bool { return allows(states, s) })
+		return !slices.ContainsFunc(a.States(), func(s errand.State) bool { return allows(states, s) })
 	})
 }
 
@@ -95,9 +93,9 @@ func (h *Handler) beginBulk(ctx context.Context, name string, f filter, ids []er
 		}
 	}
 	// Every state at once is how a caller says "any", so it does not ask for copies.
-	copies := len(ids) > 0 || len(s.States) > 0 && len(s.States) < len(errand.States())
-	s.IDs, s.States = ids, slices.DeleteFunc(slices.Clone(a.states), func(state errand.State) bool {
-		return !allows(s.States, state) || name == "requeue" && state == errand.Succeeded && !copies
+	named := len(ids) > 0 || len(s.States) > 0 && len(s.States) < len(errand.States())
+	s.IDs, s.States = ids, slices.DeleteFunc(a.States(), func(state errand.State) bool {
+		return !allows(s.States, state) || slices.Contains(a.IfNamed, state) && !named
 	})
 	s.ended = len(s.States) == 0
 	if cursor != "" || len(ids) > 0 {
@@ -144,7 +142,7 @@ func (h *Handler) stepBulk(ctx context.Context, name string, f filter, named *bu
 	}
 	step := bulkStep{Cursor: s.cursor()}
 	if len(found.IDs) > 0 {
-		step.Done, err = a.where(h.acting(ctx), ctx, found)
+		step.Done, err = a.Where(h.acting(ctx), ctx, found)
 	}
 	// The IDs are not in the address, and the log is the only record of a deletion.
 	if name == "delete" && len(ids) > 0 {

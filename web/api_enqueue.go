@@ -5,15 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/operator"
 )
-
-// enqueuedBy is the job header that records who enqueued a job through the API.
-const enqueuedBy = "enqueued-by"
 
 type newJob struct {
 	Kind           string          `json:"kind" doc:"A kind that a server has published. Its defaults apply."`
@@ -61,22 +59,19 @@ func (h *Handler) enqueue(ctx context.Context, in *enqueueInput) (*body[enqueued
 	}
 	request, err := h.kinds.request(ctx, h.client, job.Kind, job.Args)
 	if errors.Is(err, errand.ErrNotFound) && job.Force {
-		var kind *errand.Kind[json.RawMessage]
-		if kind, err = errand.NewKind[json.RawMessage](job.Kind); err == nil {
-			request = kind.With(job.Args)
-		}
+		request, err = operator.ForcedRequest(job.Kind, job.Args)
 	}
 	if err != nil {
 		return nil, err
 	}
-	options = append(options, errand.Header(enqueuedBy, callerOf(ctx).Name), errand.ReportDuplicate(&out.Body.Duplicate))
+	options = append(options, operator.EnqueuedBy(callerOf(ctx).Name), errand.ReportDuplicate(&out.Body.Duplicate))
 	out.Body.ID, err = h.acting(ctx).Enqueue(ctx, request.With(options...))
 	return out, err
 }
 
 func (j *newJob) options() ([]errand.Option, error) {
 	var delay, timeout time.Duration
-	if err := cmp.Or(parseOptional(&delay, "delay", j.Delay, parseDuration), parseOptional(&timeout, "timeout", j.Timeout, parseDuration)); err != nil {
+	if err := cmp.Or(parseOptional(&delay, "delay", j.Delay, notation.Duration), parseOptional(&timeout, "timeout", j.Timeout, notation.Duration)); err != nil {
 		return nil, err
 	}
 	options := make([]errand.Option, 0, 4)
@@ -117,12 +112,4 @@ func (j *newJob) options() ([]errand.Option, error) {
 		options = append(options, errand.Tags(j.Tags...))
 	}
 	return options, nil
-}
-
-func parseDuration(name, text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		return 0, invalid(fmt.Sprintf("%s: %.60q is not a duration such as 90s or 2h", name, text))
-	}
-	return d, nil
 }

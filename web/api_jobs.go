@@ -2,75 +2,15 @@ package web
 
 import (
 	"context"
-	"encoding/json"
-	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 )
 
-type jobJSON struct {
-	ID          errand.ID         `json:"id"`
-	Kind        string            `json:"kind"`
-	Queue       string            `json:"queue"`
-	State       errand.State      `json:"state" enum:"awaiting,scheduled,throttled,enqueued,running,retrying,succeeded,failed,cancelled,skipped"`
-	WaitingFor  string            `json:"waiting_for,omitempty"`
-	Args        json.RawMessage   `json:"args,omitempty" doc:"With secrets masked."`
-	Result      json.RawMessage   `json:"result,omitempty"`
-	Error       string            `json:"error,omitempty" doc:"Of the last failed attempt."`
-	Attempts    int               `json:"attempts"`
-	MaxAttempts int               `json:"max_attempts"`
-	Priority    int               `json:"priority"`
-	Tags        []string          `json:"tags,omitempty"`
-	Headers     map[string]string `json:"headers,omitempty"`
-	Progress    progressJSON      `json:"progress,omitzero"`
-	Created     time.Time         `json:"created"`
-	Changed     time.Time         `json:"changed"`
-	RunAt       time.Time         `json:"run_at,omitzero" doc:"When a scheduled or retrying job goes on."`
-	Parents     []errand.ID       `json:"parents,omitempty"`
-	Batch       errand.ID         `json:"batch,omitzero" doc:"The batch that it is a member of."`
-	Members     *membersJSON      `json:"members,omitempty" doc:"Only for a batch."`
-	Schedule    string            `json:"schedule,omitempty"`
-	Tick        time.Time         `json:"tick,omitzero"`
-	CopyOf      errand.ID         `json:"copy_of,omitzero"`
-	DuplicateOf errand.ID         `json:"duplicate_of,omitzero"`
-	History     []eventJSON       `json:"history,omitempty" doc:"Oldest first. Listings leave it out."`
-}
-
-type progressJSON struct {
-	Done  int64  `json:"done"`
-	Total int64  `json:"total"`
-	Note  string `json:"note,omitempty"`
-}
-
-type membersJSON struct {
-	Total     int `json:"total"`
-	Succeeded int `json:"succeeded"`
-	Failed    int `json:"failed"`
-	Cancelled int `json:"cancelled"`
-	Skipped   int `json:"skipped"`
-}
-
-type eventJSON struct {
-	Time   time.Time    `json:"time"`
-	State  errand.State `json:"state,omitempty" doc:"Absent where entries were left out."`
-	Reason string       `json:"reason,omitempty"`
-	Stack  string       `json:"stack,omitempty"`
-	Server string       `json:"server,omitempty"`
-}
-
-func newJobJSON(j *errand.Job) jobJSON {
-	return jobJSON{
-		ID: j.ID, Kind: j.Kind, Queue: j.Queue, State: j.State, WaitingFor: j.WaitingFor,
-		Args: j.MaskedArgs(), Result: j.Result, Error: j.Error, Attempts: j.Attempts, MaxAttempts: j.MaxAttempts,
-		Priority: j.Priority, Tags: j.Tags, Headers: j.Headers, Progress: progressJSON(j.Progress),
-		Created: j.Created, Changed: j.Changed, RunAt: j.RunAt, Parents: j.Parents, Batch: j.Batch,
-		Members: (*membersJSON)(j.Members), Schedule: j.Schedule, Tick: j.Tick, CopyOf: j.CopyOf, DuplicateOf: j.DuplicateOf,
-	}
-}
-
 type jobList struct {
-	Jobs   []jobJSON `json:"jobs"`
-	Cursor string    `json:"cursor,omitempty" doc:"Present while there may be more, also on a short or empty page."`
+	Jobs   []jsonview.Job `json:"jobs"`
+	Cursor string         `json:"cursor,omitempty" doc:"Present while there may be more, also on a short or empty page."`
 }
 
 type jobInput struct {
@@ -109,7 +49,7 @@ func (h *Handler) addJobAPI() {
 		id: "requeue-job", route: "POST /jobs/{id}/requeue", tag: "Jobs", summary: "Requeue a job",
 		notes: "A failed or cancelled job runs again with fresh retries. Of a succeeded one, a linked copy runs.",
 	}, func(ctx context.Context, in *jobInput) (*body[jobRef], error) {
-		id, err := parseID("id", in.ID)
+		id, err := notation.ID(in.ID)
 		if err == nil {
 			id, err = h.acting(ctx).Requeue(ctx, id)
 		}
@@ -129,7 +69,7 @@ func (h *Handler) addJobAPI() {
 func (h *Handler) addJobAction(op operation, act func(*errand.Client, context.Context, errand.ID) error) {
 	op.tag = "Jobs"
 	register(h, op, func(ctx context.Context, in *jobInput) (*nothing, error) {
-		id, err := parseID("id", in.ID)
+		id, err := notation.ID(in.ID)
 		if err != nil {
 			return nil, err
 		}
@@ -143,27 +83,29 @@ func (h *Handler) listJobs(ctx context.Context, f filter, cursor string, limit i
 		return nil, err
 	}
 	jobs, err := s.next(ctx, h.client, limit)
-	return answer(jobList{convert(jobs, newJobJSON), s.cursor()}, err)
+	return answer(jobList{jsonview.List(jobs, jsonview.NewJob), s.cursor()}, err)
 }
 
 func (h *Handler) job(ctx context.Context, text string) (*errand.Job, error) {
-	id, err := parseID("id", text)
+	id, err := notation.ID(text)
 	if err != nil {
 		return nil, err
 	}
 	return h.client.Job(ctx, id)
 }
 
-func (h *Handler) getJob(ctx context.Context, in *jobInput) (*body[jobJSON], error) {
+func (h *Handler) getJob(ctx context.Context, in *jobInput) (*body[jsonview.Job], error) {
 	j, err := h.job(ctx, in.ID)
 	if err != nil {
 		return nil, err
 	}
-	out := newJobJSON(j)
-	out.History = convert(j.History, func(e errand.Event) eventJSON { return eventJSON(e) })
-	return answer(out, nil)
+	return answer(jsonview.NewJobWithHistory(j), nil)
 }
 
 func (h *Handler) getLog(ctx context.Context, in *logInput) (*body[logPage], error) {
-	return answer(h.jobLog(in.ID).page(ctx, in.From))
+	id, err := notation.ID(in.ID)
+	if err != nil {
+		return nil, err
+	}
+	return answer(readLogPage(ctx, jsonview.JobLog(h.client, id), in.From))
 }

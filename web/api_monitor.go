@@ -6,44 +6,20 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 )
 
-type overviewJSON struct {
+type overview struct {
 	Counts    map[errand.State]int `json:"counts" doc:"Jobs by state."`
 	Attention []concern            `json:"attention"`
 }
 
-type queueJSON struct {
-	Name     string               `json:"name"`
-	Counts   map[errand.State]int `json:"counts" doc:"Jobs by state."`
-	Oldest   time.Time            `json:"oldest,omitzero" doc:"Since when the longest-waiting enqueued job has waited."`
-	Paused   bool                 `json:"paused"`
-	PausedAt time.Time            `json:"paused_at,omitzero"`
-	PausedBy string               `json:"paused_by,omitempty"`
-}
-
 type queueList struct {
-	Queues []queueJSON `json:"queues"`
-}
-
-type serverJSON struct {
-	ID        errand.ID `json:"id"`
-	Name      string    `json:"name"`
-	Program   string    `json:"program"`
-	PID       int       `json:"pid"`
-	Kinds     []string  `json:"kinds,omitempty"`
-	Queues    []string  `json:"queues,omitempty" doc:"Absent, or with *, for all."`
-	Workers   int       `json:"workers"`
-	Running   int       `json:"running"`
-	Stopping  bool      `json:"stopping"`
-	Succeeded int64     `json:"succeeded" doc:"Attempts since it started."`
-	Failed    int64     `json:"failed" doc:"Attempts since it started."`
-	Started   time.Time `json:"started"`
-	Heartbeat time.Time `json:"heartbeat"`
+	Queues []jsonview.Queue `json:"queues"`
 }
 
 type serverList struct {
-	Servers []serverJSON `json:"servers"`
+	Servers []jsonview.Server `json:"servers"`
 }
 
 type kindList struct {
@@ -59,17 +35,15 @@ func (h *Handler) addMonitorAPI() {
 	register(h, operation{id: "list-queues", route: "GET /queues", tag: "Queues", summary: "List queues"},
 		func(ctx context.Context, _ *nothing) (*body[queueList], error) {
 			queues, err := h.client.Queues(ctx)
-			return answer(queueList{convert(queues, func(q errand.QueueInfo) queueJSON {
-				return queueJSON{q.Name, byState(q.Counts), q.Oldest, q.Paused, q.PausedAt, q.PausedBy}
-			})}, err)
+			return answer(queueList{jsonview.List(queues, jsonview.NewQueue)}, err)
 		})
 	h.addNamedAction(operation{id: "pause-queue", route: "POST /queues/{name}/pause", tag: "Queues", summary: "Pause a queue"}, (*errand.Client).PauseQueue)
 	h.addNamedAction(operation{id: "resume-queue", route: "POST /queues/{name}/resume", tag: "Queues", summary: "Resume a queue"}, (*errand.Client).ResumeQueue)
 	register(h, operation{
 		id: "get-overview", route: "GET /overview", tag: tag, summary: "Count jobs, and list what needs attention", notes: "Up to a second old.",
-	}, func(ctx context.Context, _ *nothing) (*body[overviewJSON], error) {
+	}, func(ctx context.Context, _ *nothing) (*body[overview], error) {
 		s, err := h.readStatus(ctx)
-		return answer(overviewJSON{byState(s.Counts), s.concerns()}, err)
+		return answer(overview{jsonview.ByState(s.Counts), s.concerns()}, err)
 	})
 	register(h, operation{id: "get-throughput", route: "GET /throughput", tag: tag, summary: "Count ended attempts over time"},
 		func(ctx context.Context, in *throughputInput) (*body[throughput], error) {
@@ -78,7 +52,7 @@ func (h *Handler) addMonitorAPI() {
 	register(h, operation{id: "list-servers", route: "GET /servers", tag: tag, summary: "List live servers", notes: "Up to a second old."},
 		func(ctx context.Context, _ *nothing) (*body[serverList], error) {
 			servers, err := h.cache.servers.get(ctx)
-			return answer(serverList{convert(servers, func(s errand.ServerInfo) serverJSON { return serverJSON(s) })}, err)
+			return answer(serverList{jsonview.List(servers, jsonview.NewServer)}, err)
 		})
 	register(h, operation{id: "list-kinds", route: "GET /kinds", tag: tag, summary: "List the kinds that servers have published"},
 		func(ctx context.Context, _ *nothing) (*body[kindList], error) {
@@ -86,14 +60,6 @@ func (h *Handler) addMonitorAPI() {
 			return answer(kindList{kinds}, err)
 		})
 	h.open.HandleFunc("GET /healthz", h.health)
-}
-
-func byState(counts errand.Counts) map[errand.State]int {
-	totals := map[errand.State]int{}
-	for _, state := range errand.States() {
-		totals[state] = counts.Total(state)
-	}
-	return totals
 }
 
 // health needs no token, so it tells nothing more and reads through the cache.

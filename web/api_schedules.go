@@ -8,52 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 )
 
-// overlaps names the policies, in the order of their values.
-var overlaps = []string{"skip", "queue", "replace", "allow"}
-
-type scheduleJSON struct {
-	Name          string          `json:"name"`
-	Spec          string          `json:"spec"`
-	Zone          string          `json:"zone"`
-	Kind          string          `json:"kind"`
-	Args          json.RawMessage `json:"args,omitempty" doc:"With secrets masked."`
-	Start         time.Time       `json:"start,omitzero"`
-	End           time.Time       `json:"end,omitzero"`
-	Missed        errand.Missed   `json:"missed"`
-	Overlap       string          `json:"overlap" enum:"skip,queue,replace,allow"`
-	Paused        bool            `json:"paused"`
-	Programs      []string        `json:"programs,omitempty" doc:"Those that declare it. Such a schedule is changed in their code."`
-	Next          []time.Time     `json:"next,omitempty" doc:"The next five ticks, in its zone."`
-	LastTick      time.Time       `json:"last_tick,omitzero"`
-	LastRun       errand.ID       `json:"last_run,omitzero"`
-	Skipped       []skippedTick   `json:"skipped,omitempty" doc:"The last 20 ticks that made no job."`
-	SkippedInARow int             `json:"skipped_in_a_row"`
-	ChangedBy     string          `json:"changed_by,omitempty"`
-}
-
-type skippedTick struct {
-	Tick   time.Time `json:"tick"`
-	Reason string    `json:"reason"`
-}
-
-func newScheduleJSON(s errand.ScheduleInfo) scheduleJSON {
-	return scheduleJSON{
-		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(),
-		Start: s.Start, End: s.End, Missed: s.Missed, Overlap: overlaps[s.Overlap], Paused: s.Paused, Programs: s.Programs,
-		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
-		Skipped: convert(s.Skipped, func(t errand.SkippedTick) skippedTick { return skippedTick(t) }),
-	}
-}
-
 type scheduleList struct {
-	Schedules []scheduleJSON `json:"schedules"`
+	Schedules []jsonview.Schedule `json:"schedules"`
 }
 
 // nameInput has a second way to give a name, since proxies and browsers rewrite
@@ -91,16 +55,16 @@ func (h *Handler) addScheduleAPI() {
 	register(h, operation{id: "list-schedules", route: "GET /schedules", tag: tag, summary: "List schedules"},
 		func(ctx context.Context, _ *nothing) (*body[scheduleList], error) {
 			schedules, err := h.client.Schedules(ctx)
-			return answer(scheduleList{convert(schedules, newScheduleJSON)}, err)
+			return answer(scheduleList{jsonview.List(schedules, jsonview.NewSchedule)}, err)
 		})
 	register(h, operation{id: "get-schedule", route: "GET /schedules/{name}", tag: tag, summary: "Read a schedule"},
-		func(ctx context.Context, in *nameInput) (*body[scheduleJSON], error) {
+		func(ctx context.Context, in *nameInput) (*body[jsonview.Schedule], error) {
 			return h.getSchedule(ctx, in.name())
 		})
 	register(h, operation{
 		id: "set-schedule", route: "PUT /schedules/{name}", tag: tag, summary: "Create or change a schedule",
 		notes: "A new one needs spec and kind. Fields left out keep their values. One that a program declares is refused.",
-	}, func(ctx context.Context, in *setScheduleInput) (*body[scheduleJSON], error) {
+	}, func(ctx context.Context, in *setScheduleInput) (*body[jsonview.Schedule], error) {
 		return h.setSchedule(ctx, in.name(), in.Body)
 	})
 	register(h, operation{id: "trigger-schedule", route: "POST /schedules/{name}/trigger", tag: tag, summary: "Run a schedule's job now"},
@@ -127,9 +91,9 @@ func (h *Handler) addNamedAction(op operation, act func(*errand.Client, context.
 	})
 }
 
-func (h *Handler) getSchedule(ctx context.Context, name string) (*body[scheduleJSON], error) {
+func (h *Handler) getSchedule(ctx context.Context, name string) (*body[jsonview.Schedule], error) {
 	s, err := h.client.Schedule(ctx, name)
-	return answer(newScheduleJSON(s), err)
+	return answer(jsonview.NewSchedule(s), err)
 }
 
 // undeclared refuses a schedule that its program would only put back.
@@ -142,7 +106,7 @@ func (h *Handler) undeclared(ctx context.Context, name string) (errand.ScheduleI
 	return s, err
 }
 
-func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleChange) (*body[scheduleJSON], error) {
+func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleChange) (*body[jsonview.Schedule], error) {
 	old, err := h.undeclared(ctx, name)
 	if err != nil && !errors.Is(err, errand.ErrNotFound) {
 		return nil, err
@@ -150,11 +114,11 @@ func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleC
 	s := old.Schedule
 	s.Name, s.Spec, s.Zone = name, cmp.Or(change.Spec, s.Spec), cmp.Or(change.Zone, s.Zone)
 	s.Start, s.End, s.Missed = *cmp.Or(change.Start, &s.Start), *cmp.Or(change.End, &s.End), *cmp.Or(change.Missed, &s.Missed)
-	overlap := slices.Index(overlaps, cmp.Or(change.Overlap, overlaps[s.Overlap]))
-	if overlap < 0 {
-		return nil, invalid(fmt.Sprintf("overlap: %.60q is not one of %v", change.Overlap, overlaps))
+	if change.Overlap != "" {
+		if err := (*notation.Overlap)(&s.Overlap).UnmarshalText([]byte(change.Overlap)); err != nil {
+			return nil, badValue("overlap", change.Overlap, err)
+		}
 	}
-	s.Overlap = errand.Overlap(overlap)
 	if s.Request, err = h.changedRequest(ctx, &old, change); err != nil {
 		return nil, err
 	}

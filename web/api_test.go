@@ -66,6 +66,7 @@ func TestBadRequests(t *testing.T) {
 		{post, `{"kind":"shop"}`, 404, "shop"},
 		{post, `{"kind":"a\u0000"}`, 422, "control character"},
 		{post, `{"kind":"ship","delay":"soon"}`, 422, "delay"},
+		{post, `{"kind":"ship","delay":"-1h"}`, 422, "delay"},
 		{post, `{"kind":"ship","retries":-1}`, 422, "Retries"},
 		{post, `{"kind":"ship","after":["` + unknown + `"]}`, 404, unknown},
 		{post, "{\"kind\":\"ship\",\"args\":\"\xff\"}", 422, "UTF-8"},
@@ -74,7 +75,7 @@ func TestBadRequests(t *testing.T) {
 		{post, `{"kind":"` + huge + `"}`, 422, "200 bytes"},
 		{post, `{"` + huge + `":1}`, 422, "unknown field"},
 		{post, huge + huge + huge, 413, "too large"},
-		{"GET /api/v1/jobs?state=broken", "", 422, "not a state"},
+		{"GET /api/v1/jobs?state=broken", "", 422, "the states are"},
 		{"GET /api/v1/jobs?limit=0", "", 422, "limit"},
 		{"GET /api/v1/jobs?cursor=AAAAAAAAAAAAAAAAAAAAAAAA", "", 422, "cursor"},
 		{"GET /api/v1/jobs?since=yesterday", "", 422, "since"},
@@ -103,7 +104,7 @@ func TestBadRequests(t *testing.T) {
 		}
 	}
 	equal(t, "jobs", r.count(), 1)
-	r.call("GET /jobs?state=broken", "").is(422).has("not a state")
+	r.call("GET /jobs?state=broken", "").is(422).has("the states are")
 	r.call("GET /jobs/"+unknown, "").is(404).has("no job")
 	r.call("GET /schedule", "").has(`id="problem"`)
 }
@@ -156,6 +157,7 @@ func TestSearchAndBulk(t *testing.T) {
 		r.repeat(1100, idle.With(order{Note: "hay"}, errand.Delay(time.Hour)))
 		equal(r.T, "by text", fmt.Sprint(r.list("q=needle")), fmt.Sprint([]errand.ID{needle}))
 		equal(r.T, "by tag", len(r.list("tag=a,b&since=1h")), 1)
+		equal(r.T, "by days and a date", len(r.list("tag=a,b&since=7d&until=2999-01-01")), 1)
 		equal(r.T, "by secret", len(r.list("q="+secret)), 0)
 		equal(r.T, "by two states", len(r.list("state=enqueued&state=scheduled&limit=400")), 1101)
 

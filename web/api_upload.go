@@ -16,6 +16,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
 
@@ -57,7 +58,7 @@ type fileSettings struct {
 	Schedule string `json:"schedule,omitzero"`
 }
 
-func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[deploymentJSON], error) {
+func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[jsonview.Deployment], error) {
 	ref, name := script.Ref{Name: in.Name, Type: in.Type}, path.Base(strings.ReplaceAll(in.File, `\`, "/"))
 	settings := fileSettings{in.Scale == scaleSingle, in.Schedule}
 	switch {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/operator"
 	"github.com/errand/errand/script"
 )
 
@@ -47,9 +48,6 @@ type concern struct {
 	Script   string `json:"script,omitempty" doc:"Its route, as scripts/TYPE/NAME."`
 }
 
-// skipsOfConcern is when the engine raises its alert, too.
-const skipsOfConcern = 3
-
 // concerns lists first what keeps jobs from running.
 func (s status) concerns() []concern {
 	all := []concern{}
@@ -61,9 +59,8 @@ func (s status) concerns() []concern {
 			all = append(all, concern{Type: "script", Script: scriptPath(info.Ref), Message: fmt.Sprintf("The script %s: %s", info.Name, info.Problems[0])})
 		}
 	}
-	for _, c := range s.Counts {
-		handles := func(server errand.ServerInfo) bool { return server.Handles(c.Queue, c.Kind) }
-		if c.State == errand.Enqueued && len(s.Servers) > 0 && !slices.ContainsFunc(s.Servers, handles) {
+	if len(s.Servers) > 0 {
+		for _, c := range operator.Unhandled(s.Counts, s.Servers, errand.Enqueued) {
 			all = append(all, concern{Type: "unhandled", Count: c.N, Kind: c.Kind, Queue: c.Queue,
 				Message: fmt.Sprintf("No live server handles %s on the queue %s", c.Kind, c.Queue)})
 		}
@@ -75,7 +72,7 @@ func (s status) concerns() []concern {
 		}
 	}
 	for _, schedule := range s.Schedules {
-		if schedule.SkippedInARow >= skipsOfConcern && !schedule.Paused {
+		if operator.KeepsSkipping(schedule) {
 			all = append(all, concern{Type: "skipping-schedule", Count: schedule.SkippedInARow, Schedule: schedule.Name,
 				Message: fmt.Sprintf("The schedule %s keeps skipping ticks", schedule.Name)})
 		}

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 )
 
 type failureGroup struct {
@@ -42,7 +43,7 @@ func (h *Handler) groupFailures(ctx context.Context, f filter, cursor string) (f
 		id := groupOf(j)
 		if _, ok := places[id]; !ok {
 			places[id] = len(all.Groups)
-			all.Groups = append(all.Groups, failureGroup{ID: id, Kind: j.Kind, Error: clip(errorOf(j), 300), Latest: j.Changed, Example: j.ID})
+			all.Groups = append(all.Groups, failureGroup{ID: id, Kind: j.Kind, Error: clip(jsonview.ErrorOf(j), 300), Latest: j.Changed, Example: j.ID})
 		}
 		all.Groups[places[id]].Count++
 		all.Read++
@@ -52,18 +53,10 @@ func (h *Handler) groupFailures(ctx context.Context, f filter, cursor string) (f
 	return all, err
 }
 
-// errorOf also covers a job that failed with no attempt of its own, such as a batch.
-func errorOf(j *errand.Job) string {
-	if j.Error == "" && j.State == errand.Failed && len(j.History) > 0 {
-		return j.History[len(j.History)-1].Reason
-	}
-	return j.Error
-}
-
 // groupOf names a job's kind and the first line of its error, less the words
 // that vary from job to job: IDs, numbers and addresses.
 func groupOf(j *errand.Job) string {
-	line, _, _ := strings.Cut(clip(errorOf(j), 300), "\n")
+	line, _, _ := strings.Cut(clip(jsonview.ErrorOf(j), 300), "\n")
 	hash := fnv.New64a()
 	fmt.Fprintln(hash, j.Kind)
 	for word := range strings.FieldsSeq(line) {

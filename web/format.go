@@ -11,10 +11,11 @@ import (
 	"unicode"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 )
 
 var templateFuncs = template.FuncMap{
-	"text": text, "brief": brief, "json": showJSON, "errorOf": errorOf,
+	"text": text, "brief": brief, "json": showJSON, "errorOf": jsonview.ErrorOf,
 	"num": func(n int) string { return number(int64(n)) }, "num64": number, "compact": compact, "plural": plural,
 	"ago": ago, "lapse": lapse, "since": time.Since, "stamp": stamp, "zoned": zoned,
 	"link": link, "shortID": shortID, "title": title[errand.State], "sentence": title[string], "join": strings.Join, "has": slices.Contains[[]string],

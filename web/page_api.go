@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/errand/errand/internal/jsonview"
 )
 
 // apiPage is the OpenAPI document, arranged for reading.
@@ -74,7 +76,7 @@ func (h *Handler) apiPage(_ *http.Request, fr *frame) (p apiPage, _ error) {
 }
 
 func fieldsOf(s *huma.Schema) []apiField {
-	return convert(slices.Sorted(maps.Keys(s.Properties)), func(name string) apiField {
+	return jsonview.List(slices.Sorted(maps.Keys(s.Properties)), func(name string) apiField {
 		return fieldOf(name, s.Properties[name], slices.Contains(s.Required, name))
 	})
 }
@@ -88,7 +90,7 @@ func fieldOf(name string, s *huma.Schema, required bool) apiField {
 	case s.Ref != "":
 		f.Schema = path.Base(s.Ref)
 	case len(s.Enum) > 0:
-		f.Type += strings.Join(convert(s.Enum, func(v any) string { return v.(string) }), " | ")
+		f.Type += strings.Join(jsonview.List(s.Enum, func(v any) string { return v.(string) }), " | ")
 	case s.Format == "date-time":
 		f.Type += "time"
 	case s.Type == "":

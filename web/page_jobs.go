@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 )
 
 const pageSize = 50
@@ -64,7 +65,7 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	fr.Live = f.countable() || f.Text+f.Group == "" && !p.Partial
 	p.Narrowed = len(with(query, "state", "")) > 0
 	if p.Query = query.Encode(); f.empty() {
-		p.Query = url.Values{"state": convert(errand.States(), func(s errand.State) string { return string(s) })}.Encode()
+		p.Query = url.Values{"state": jsonview.List(errand.States(), func(s errand.State) string { return string(s) })}.Encode()
 	}
 	for _, state := range append([]errand.State{""}, errand.States()...) {
 		tab := stateTab{State: state, Link: withQuery("jobs", with(query, "state", string(state)))}
@@ -100,7 +101,7 @@ func with(query url.Values, name, value string) url.Values {
 }
 
 func choices(counts errand.Counts, chosen []string, name func(errand.Count) string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(append(convert(counts, name), chosen...))))
+	return slices.Compact(slices.Sorted(slices.Values(append(jsonview.List(counts, name), chosen...))))
 }
 
 type failuresPage struct {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 )
 
 type overviewPage struct {
@@ -72,7 +74,7 @@ func (h *Handler) serversPage(r *http.Request, _ *frame) (listing[errand.ServerI
 }
 
 type schedulesPage struct {
-	listing[scheduleJSON]
+	listing[jsonview.Schedule]
 	LastRuns map[errand.ID]*errand.Job
 }
 
@@ -81,8 +83,8 @@ func (h *Handler) schedulesPage(r *http.Request, _ *frame) (p schedulesPage, err
 	if err != nil {
 		return p, err
 	}
-	p.listing = listingOf(r, convert(schedules, newScheduleJSON), func(s scheduleJSON) string { return s.Name })
-	ids := slices.DeleteFunc(convert(p.Items, func(s scheduleJSON) errand.ID { return s.LastRun }), errand.ID.IsZero)
+	p.listing = listingOf(r, jsonview.List(schedules, jsonview.NewSchedule), func(s jsonview.Schedule) string { return s.Name })
+	ids := slices.DeleteFunc(jsonview.List(p.Items, func(s jsonview.Schedule) errand.ID { return s.LastRun }), errand.ID.IsZero)
 	if len(ids) == 0 {
 		return p, nil
 	}
@@ -95,7 +97,7 @@ func (h *Handler) schedulesPage(r *http.Request, _ *frame) (p schedulesPage, err
 }
 
 type schedulePage struct {
-	scheduleJSON
+	jsonview.Schedule
 	Runs     []*errand.Job
 	Overlaps []string
 }
@@ -107,7 +109,7 @@ func (h *Handler) schedulePage(r *http.Request, fr *frame) (p schedulePage, err 
 	}
 	fr.Title = s.Name
 	runs, err := h.client.Find(r.Context(), errand.Filter{Schedule: s.Name, Limit: maxRelatives, MaxScan: stride})
-	p = schedulePage{newScheduleJSON(s), runs.Jobs, overlaps}
+	p = schedulePage{jsonview.NewSchedule(s), runs.Jobs, notation.OverlapNames}
 	slices.Reverse(p.Skipped)
 	return p, err
 }

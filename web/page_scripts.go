@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
 
@@ -40,12 +41,12 @@ var badges = map[script.Status]badge{
 func badgeOf(status script.Status) badge { return cmp.Or(badges[status], badge{Words: string(status)}) }
 
 type scriptView struct {
-	scriptJSON
+	jsonview.Script
 	Path, Kind string
 }
 
 func newScriptView(info script.Info) scriptView {
-	v := scriptView{newScriptJSON(info), scriptPath(info.Ref), info.Kind()}
+	v := scriptView{jsonview.NewScript(info), scriptPath(info.Ref), info.Kind()}
 	if v.LastRun != nil && v.LastRun.State == errand.Running {
 		v.Status = script.Running
 	}
@@ -72,13 +73,13 @@ func (v scriptView) Count(status script.Status) (n int) {
 
 func (h *Handler) scriptsPage(r *http.Request, _ *frame) (listing[scriptView], error) {
 	scripts, err := h.cache.scripts.get(r.Context())
-	return listingOf(r, convert(scripts, newScriptView), func(s scriptView) string { return s.Name }), err
+	return listingOf(r, jsonview.List(scripts, newScriptView), func(s scriptView) string { return s.Name }), err
 }
 
 type scriptPage struct {
 	scriptView
-	Runs  []runJSON
-	Shown *runJSON // the run whose log is shown
+	Runs  []jsonview.Run
+	Shown *jsonview.Run // the run whose log is shown
 }
 
 func (h *Handler) scriptPage(r *http.Request, fr *frame) (p scriptPage, err error) {
@@ -92,11 +93,11 @@ func (h *Handler) scriptPage(r *http.Request, fr *frame) (p scriptPage, err erro
 	}
 	// Its runs outlast a withdrawn script, which History would not find.
 	runs, err := h.client.Find(r.Context(), errand.Filter{Kinds: []string{info.Kind()}, Limit: maxRelatives})
-	p.Runs = convert(runs.Jobs, func(j *errand.Job) runJSON { return newRunJSON(script.RunOf(j)) })
-	slices.SortStableFunc(p.Runs, func(a, b runJSON) int { return b.Created.Compare(a.Created) })
-	if i := slices.IndexFunc(p.Runs, func(r runJSON) bool { return r.State == errand.Running }); i >= 0 {
+	p.Runs = jsonview.List(runs.Jobs, func(j *errand.Job) jsonview.Run { return jsonview.NewRun(script.RunOf(j)) })
+	slices.SortStableFunc(p.Runs, func(a, b jsonview.Run) int { return b.Created.Compare(a.Created) })
+	if i := slices.IndexFunc(p.Runs, func(r jsonview.Run) bool { return r.State == errand.Running }); i >= 0 {
 		p.Status, p.Shown = script.Running, &p.Runs[i]
-	} else if i := slices.IndexFunc(p.Runs, func(r runJSON) bool { return !r.Start.IsZero() }); i >= 0 {
+	} else if i := slices.IndexFunc(p.Runs, func(r jsonview.Run) bool { return !r.Start.IsZero() }); i >= 0 {
 		p.Shown = &p.Runs[i]
 	}
 	return p, err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
 )
 
 // filter is the query string that selects jobs, on pages and in the API alike.
@@ -26,7 +27,7 @@ type filter struct {
 	Batch    string   `query:"batch" doc:"The direct members of this batch."`
 	ChildOf  string   `query:"child_of" doc:"The jobs that have this one as a parent."`
 	Group    string   `query:"group" doc:"The ID of a group of failures."`
-	Since    string   `query:"since" doc:"Changed at or after this RFC 3339 time, or within this duration, such as 15m."`
+	Since    string   `query:"since" doc:"Changed at or after this RFC 3339 time, or within this duration, such as 15m or 7d."`
 	Until    string   `query:"until" doc:"Changed at or before this time, or at least this long ago."`
 }
 
@@ -79,45 +80,21 @@ func (f filter) search(cursor string) (*search, error) {
 		return nil, invalid(fmt.Sprintf("the filter names over %d states, kinds and queues", maxValues))
 	}
 	s := &search{group: f.Group, Filter: errand.Filter{Kinds: f.Kinds, Queues: f.Queues, Text: f.Text, Tag: f.Tag, Schedule: f.Schedule}}
-	for _, state := range f.States {
-		if !slices.Contains(errand.States(), errand.State(state)) {
-			return nil, invalid(fmt.Sprintf("%.60q is not a state; the states are %v", state, errand.States()))
+	for _, text := range f.States {
+		state, err := notation.State(text)
+		if err != nil {
+			return nil, badValue("state", text, err)
 		}
-		s.States = append(s.States, errand.State(state))
+		s.States = append(s.States, state)
 	}
+	past := func(text string) (time.Time, error) { return notation.Past(text, time.UTC) }
 	err := cmp.Or(
-		parseOptional(&s.Batch, "batch", f.Batch, parseID), parseOptional(&s.ChildOf, "child_of", f.ChildOf, parseID),
-		parseOptional(&s.Since, "since", f.Since, parseMoment), parseOptional(&s.Until, "until", f.Until, parseMoment))
+		parseOptional(&s.Batch, "batch", f.Batch, notation.ID), parseOptional(&s.ChildOf, "child_of", f.ChildOf, notation.ID),
+		parseOptional(&s.Since, "since", f.Since, past), parseOptional(&s.Until, "until", f.Until, past))
 	if err != nil || cursor == "" {
 		return s, err
 	}
 	return s, s.resume(cursor)
-}
-
-func parseOptional[T any](into *T, name, text string, parse func(name, text string) (T, error)) (err error) {
-	if text != "" {
-		*into, err = parse(name, text)
-	}
-	return err
-}
-
-func parseID(name, text string) (errand.ID, error) {
-	id, err := errand.ParseID(text)
-	if err != nil || id.IsZero() {
-		return id, invalid(fmt.Sprintf("%s: %.60q is not a job's ID", name, text))
-	}
-	return id, nil
-}
-
-func parseMoment(name, text string) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil {
-		return time.Now().Add(-ago), nil
-	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return t, invalid(fmt.Sprintf("%s: %.60q is neither an RFC 3339 time nor a duration such as 15m", name, text))
-	}
-	return t, nil
 }
 
 // cursor returns the search's place and its upper bound in time. Its checksum

@@ -34,7 +34,7 @@ func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	form := signInForm{Next: r.Form.Get("next"), Name: brief(60, r.Form.Get("name")), Refused: r.Form.Has("token")}
-	t, ok := h.tokenOf(r.Form.Get("token"))
+	t, ok := h.tokenOf(strings.TrimSpace(r.Form.Get("token")))
 	switch {
 	case ok:
 		h.endSessions(w, r)

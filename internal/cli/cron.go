@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/store"
 )
 
@@ -27,7 +28,7 @@ func cronCommand() *cobra.Command {
 		}
 		start := time.Now().Truncate(time.Second)
 		if *from != "" {
-			if start, err = parseTimeIn(*from, ticks.Location()); err != nil {
+			if start, err = notation.Time(*from, ticks.Location()); err != nil {
 				return usagef("--from: %w", err)
 			}
 		}

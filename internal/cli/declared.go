@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/httpjob"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 )
 
@@ -33,8 +34,8 @@ type httpJobSettings struct {
 	webhookSettings
 	Schedule, Zone string
 	Args           json.RawMessage
-	Missed         missed
-	Overlap        overlap
+	Missed         notation.Missed
+	Overlap        notation.Overlap
 }
 
 // declarations are the config file's jobs, checked.

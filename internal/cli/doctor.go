@@ -10,6 +10,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/operator"
 	"github.com/errand/errand/script"
 )
 
@@ -52,7 +53,6 @@ const (
 	checkPatience = 30 * time.Second
 	maxSkew       = 2 * time.Second
 	longWait      = 10 * time.Minute
-	manySkips     = 3
 )
 
 func doctorCommand() *cobra.Command {
@@ -156,13 +156,10 @@ func checkServers(ctx context.Context, c *call) (findings []finding, err error) 
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range counts {
-		// A batch needs no handler, and may be Awaiting or Scheduled.
-		due := n.State == errand.Enqueued || n.State == errand.Retrying || n.State == errand.Throttled
-		if due && !slices.ContainsFunc(servers, func(s errand.ServerInfo) bool { return s.Handles(n.Queue, n.Kind) }) {
-			findings = append(findings, found(problem, "no live server handles %q on the queue %q, which has %s; start one that does, or see errand jobs cancel",
-				n.Kind, n.Queue, count(n.N, string(n.State)+" job")))
-		}
+	// A batch needs no handler, and may be Awaiting or Scheduled.
+	for _, n := range operator.Unhandled(counts, servers, errand.Enqueued, errand.Retrying, errand.Throttled) {
+		findings = append(findings, found(problem, "no live server handles %q on the queue %q, which has %s; start one that does, or see errand jobs cancel",
+			n.Kind, n.Queue, count(n.N, string(n.State)+" job")))
 	}
 	switch {
 	case len(servers) == 0 && counts.Total(errand.Running) > 0:
@@ -204,7 +201,7 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 		case s.Paused:
 			findings = append(findings, found(note, "%q is paused; see errand schedules resume", s.Name))
 		case len(s.Next) == 0:
-		case s.SkippedInARow >= manySkips:
+		case operator.KeepsSkipping(s):
 			findings = append(findings, found(problem, "%q has skipped %d ticks in a row for an unfinished run; see errand jobs show %s", s.Name, s.SkippedInARow, s.LastRun))
 		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
 			findings = append(findings, found(problem, "no live server handles %q, the kind of %q; start one that does, or pause the schedule", kind, s.Name))

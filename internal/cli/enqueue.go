@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/operator"
 )
 
 func enqueueCommand() *cobra.Command {
@@ -23,13 +25,13 @@ Give - as ARGS_JSON to read the arguments from standard input.`,
 		ValidArgsFunction: kindNames.at(0),
 	})
 	r := newRequestFlags(cmd, "enqueue it even if no server has published its kind")
-	optionFlag(r, "delay", "start no sooner than this `DURATION` from now", parseDuration, errand.Delay)
+	optionFlag(r, "delay", "start no sooner than this `DURATION` from now", notation.Duration, errand.Delay)
 	optionFlag(r, "at", "start no sooner than this `TIME`", parseTime, errand.At)
 	optionFlag(r, "idempotency-key", "store nothing if this `KEY` was used in the last 24 h", parseText, errand.IdempotencyKey)
 	optionFlag(r, "unique", "store nothing while a job with this `KEY` is unfinished", parseText, errand.Unique)
 	parentFlag := func(name, event string, option func(...errand.ID) errand.Option) {
 		usage := "start once the job `ID` has " + event + "; may be repeated"
-		optionFlag(r, name, usage, parseID, func(id errand.ID) errand.Option { return option(id) })
+		optionFlag(r, name, usage, notation.ID, func(id errand.ID) errand.Option { return option(id) })
 		completeFlag(cmd, name, latestJobs())
 	}
 	parentFlag("after", "succeeded", errand.After)
@@ -44,7 +46,7 @@ Give - as ARGS_JSON to read the arguments from standard input.`,
 			return err
 		}
 		var duplicate bool
-		id, err := c.client.Enqueue(ctx, request.With(errand.Header("enqueued-by", userName()), errand.ReportDuplicate(&duplicate)))
+		id, err := c.client.Enqueue(ctx, request.With(operator.EnqueuedBy(userName()), errand.ReportDuplicate(&duplicate)))
 		if err != nil {
 			return err
 		}

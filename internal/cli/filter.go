@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 )
 
@@ -21,18 +22,18 @@ type filterFlags struct {
 
 func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
 	f, flags := &filterFlags{}, cmd.Flags()
-	flags.VarP(listOf(&f.States, parseState), "state", "s", "only jobs in these `STATES`")
+	flags.VarP(listOf(&f.States, notation.State), "state", "s", "only jobs in these `STATES`")
 	flags.StringArrayVarP(&f.Kinds, "kind", "k", nil, "only jobs of this `KIND`; may be repeated")
 	flags.StringArrayVar(&f.Queues, "queue", nil, "only jobs on this `QUEUE`; may be repeated")
 	flags.Var(flagOf(&f.Tag, parseText), "tag", "only jobs with this `TAG`")
 	flags.Var(flagOf(&f.Schedule, parseText), "schedule", "only runs of the schedule `NAME`")
-	flags.Var(flagOf(&f.Batch, parseID), "batch", "only members of the batch `ID`")
-	flags.Var(flagOf(&f.ChildOf, parseID), "child-of", "only children of the job `ID`")
+	flags.Var(flagOf(&f.Batch, notation.ID), "batch", "only members of the batch `ID`")
+	flags.Var(flagOf(&f.ChildOf, notation.ID), "child-of", "only children of the job `ID`")
 	flags.Var(flagOf(&f.Since, parsePast), "since", "only jobs last changed since this `TIME`, or an age such as 2h")
 	flags.Var(flagOf(&f.Until, parsePast), "until", "only jobs last changed before this `TIME`, or an age such as 7d")
 	flags.Var(flagOf(&f.Text, parseText), "search", "only jobs with this `TEXT` in their arguments or error")
 	flags.UintVarP(&f.limit, "limit", "n", limit, "take at most `N` jobs; 0 is all")
-	completeFlagWith(cmd, "state", stateNames(errand.States())...)
+	completeFlagWith(cmd, "state", notation.StateNames(errand.States())...)
 	completeFlag(cmd, "kind", kindNames)
 	completeFlag(cmd, "queue", queueNames)
 	completeFlag(cmd, "schedule", scheduleNames)

@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 )
 
 func jobsCommand() *cobra.Command {
@@ -24,7 +26,7 @@ func jobsCommand() *cobra.Command {
 // onJob is onStore for a command whose argument is a job's ID.
 func onJob(run func(context.Context, *call, errand.ID) error) func(*cobra.Command, []string) error {
 	return onStore(func(ctx context.Context, c *call) error {
-		id, err := parseID(c.args[0])
+		id, err := notation.ID(c.args[0])
 		if err != nil {
 			return err
 		}
@@ -56,7 +58,7 @@ func jobsListCommand() *cobra.Command {
 				c.printf("%s", j.ID)
 				return
 			}
-			item := newJobSummary(j)
+			item := jsonview.NewJob(j)
 			list.add(item, j.ID.String(), j.Kind, j.Queue, string(j.State), attempts(j), ago(j.Changed, now),
 				clip(c.rawText(item.Args), 40), clip(remark(j), 80))
 		})
@@ -122,7 +124,7 @@ func jobsShowCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case c.json:
-				c.printJSON(newJobDetail(job))
+				c.printJSON(jsonview.NewJobWithHistory(job))
 			default:
 				c.printJob(job)
 			}

@@ -14,39 +14,23 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/operator"
 )
 
 // A jobAction is a command that changes the jobs named, or all that match a filter.
 type jobAction struct {
 	name, past, short string
-	// usual are the states that it takes jobs from, and ifNamed those that --state must name.
-	usual, ifNamed []errand.State
+	operator.Action
 	// one returns the ID of the job that stands for the one named from now on.
-	one   func(*errand.Client, context.Context, errand.ID) (errand.ID, error)
-	where func(*errand.Client, context.Context, errand.Filter) (int, error)
+	one func(*errand.Client, context.Context, errand.ID) (errand.ID, error)
 }
 
-var unfinished = slices.DeleteFunc(errand.States(), errand.State.Final)
-
 var jobActions = []jobAction{
-	{
-		name: "cancel", past: "cancelled", short: "Cancel unfinished jobs", usual: unfinished,
-		one: inPlace((*errand.Client).Cancel), where: (*errand.Client).CancelWhere,
-	},
-	{
-		name: "requeue", past: "requeued", short: "Run failed or cancelled jobs again, or copies of succeeded ones",
-		usual: []errand.State{errand.Failed, errand.Cancelled}, ifNamed: []errand.State{errand.Succeeded},
-		one: (*errand.Client).Requeue, where: (*errand.Client).RequeueWhere,
-	},
-	{
-		name: "run-now", past: "released", short: "End the wait of scheduled or retrying jobs",
-		usual: []errand.State{errand.Scheduled, errand.Retrying},
-		one:   inPlace((*errand.Client).RunNow), where: (*errand.Client).RunNowWhere,
-	},
-	{
-		name: "delete", past: "deleted", short: "Cancel and erase jobs, with their logs and results", usual: errand.States(),
-		one: inPlace((*errand.Client).Delete), where: (*errand.Client).DeleteWhere,
-	},
+	{"cancel", "cancelled", "Cancel unfinished jobs", operator.Cancel, inPlace((*errand.Client).Cancel)},
+	{"requeue", "requeued", "Run failed or cancelled jobs again, or copies of succeeded ones", operator.Requeue, (*errand.Client).Requeue},
+	{"run-now", "released", "End the wait of scheduled or retrying jobs", operator.RunNow, inPlace((*errand.Client).RunNow)},
+	{"delete", "deleted", "Cancel and erase jobs, with their logs and results", operator.Delete, inPlace((*errand.Client).Delete)},
 }
 
 func inPlace(act func(*errand.Client, context.Context, errand.ID) error) func(*errand.Client, context.Context, errand.ID) (errand.ID, error) {
@@ -71,8 +55,8 @@ func (a jobAction) command() *cobra.Command {
 
 Name the jobs, or select them with filters. A filter's jobs are counted first,
 and changed once you agree or with --yes.`,
-		Example:           fmt.Sprintf("  errand jobs %s --kind send-welcome --state %s --yes", a.name, a.usual[0]),
-		ValidArgsFunction: latestJobs(a.usual...).complete,
+		Example:           fmt.Sprintf("  errand jobs %s --kind send-welcome --state %s --yes", a.name, a.Usual[0]),
+		ValidArgsFunction: latestJobs(a.Usual...).complete,
 	})
 	filter := newFilterFlags(cmd, 0)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
@@ -112,7 +96,7 @@ and changed once you agree or with --yes.`,
 
 // onNamed goes on past a job that refuses, but not past a store that fails.
 func (a jobAction) onNamed(ctx context.Context, c *call) error {
-	ids, err := parseEach(c.args, parseID)
+	ids, err := parseEach(c.args, notation.ID)
 	if err != nil {
 		return err
 	}
@@ -144,14 +128,14 @@ func (a jobAction) onNamed(ctx context.Context, c *call) error {
 // find fixes the jobs to change before any is, so that they are the ones agreed
 // to, and a job that fails again at once is not requeued twice.
 func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (ids []errand.ID, err error) {
-	allowed := slices.Concat(a.usual, a.ifNamed)
+	allowed := a.States()
 	for _, state := range filter.States {
 		if !slices.Contains(allowed, state) {
-			return nil, usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(stateNames(allowed), ", "))
+			return nil, usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(notation.StateNames(allowed), ", "))
 		}
 	}
 	if len(filter.States) == 0 {
-		filter.States = a.usual
+		filter.States = a.Usual
 	}
 	_, err = filter.each(ctx, c, func(j *errand.Job) { ids = append(ids, j.ID) })
 	slices.SortFunc(ids, func(a, b errand.ID) int { return slices.Compare(a[:], b[:]) }) // oldest first
@@ -163,7 +147,7 @@ func (a jobAction) onFound(ctx context.Context, c *call, filter errand.Filter, i
 	done, progress := actionJSON{Matched: len(ids)}, c.startProgress()
 	for filter.IDs = range slices.Chunk(ids, pageSize) {
 		var n int
-		n, err = a.where(c.client, ctx, filter)
+		n, err = a.Where(c.client, ctx, filter)
 		if done.Changed += n; err != nil {
 			break
 		}

@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/script"
 )
 
 const logTimeLayout = "2006-01-02 15:04:05.000"
@@ -33,59 +33,49 @@ func jobsLogsCommand() *cobra.Command {
 		Args:              takes(1, 1),
 		ValidArgsFunction: latestJobs().at(0),
 	})
-	cmd.RunE = onJob(newLogFlags(cmd).print)
+	cmd.RunE = onJob(newLogFlags(cmd).printJob)
 	return cmd
 }
 
-func (l *logFlags) print(ctx context.Context, c *call, id errand.ID) error {
-	page, err := readLog(ctx, c.client, id, 0)
-	page.Lines = tailOf(page.Lines, l.tail)
-	for err == nil {
-		for _, entry := range page.Lines {
-			c.printLogLine(entry)
-		}
-		if err := c.flush(); err != nil || page.Done || !l.follow {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(200 * time.Millisecond):
-		}
-		page, err = readLog(ctx, c.client, id, page.Next)
-	}
-	return err
+func (l *logFlags) printJob(ctx context.Context, c *call, id errand.ID) error {
+	return l.print(ctx, c, jsonview.JobLog(c.client, id), c.printLogLine)
 }
 
-// tailOf returns the last n lines, or with 0 all.
-func tailOf[T any](lines []T, n uint) []T {
-	if size := uint(len(lines)); n > 0 && size > n {
-		return lines[size-n:]
+func (l *logFlags) print(ctx context.Context, c *call, log script.Log, printLine func(script.LogLine)) error {
+	past, err := readLog(ctx, log)
+	if err != nil {
+		return err
 	}
-	return lines
+	if size := uint(len(past.Lines)); l.tail > 0 && size > l.tail {
+		past.Lines = past.Lines[size-l.tail:]
+	}
+	for _, entry := range past.Lines {
+		printLine(entry)
+	}
+	if err := c.flush(); err != nil || past.Done || !l.follow {
+		return err
+	}
+	return log.Follow(ctx, past.Next, func(entry script.LogLine) error {
+		printLine(entry)
+		return c.flush()
+	})
 }
 
 // readLog reads up to where the log ends now, however fast the job adds to it.
-func readLog(ctx context.Context, client *errand.Client, id errand.ID, from int64) (errand.LogPage, error) {
-	all, err := client.Log(ctx, id, from)
-	for err == nil && from < all.Next && all.Next < all.Size {
-		var page errand.LogPage
+func readLog(ctx context.Context, log script.Log) (script.LogPage, error) {
+	all, err := log.Read(ctx, 0)
+	for from := int64(0); err == nil && from < all.Next && all.Next < all.Size; {
+		var page script.LogPage
 		from = all.Next
-		page, err = client.Log(ctx, id, from)
+		page, err = log.Read(ctx, from)
 		all.Lines, all.Next, all.Done = append(all.Lines, page.Lines...), page.Next, page.Done
 	}
 	return all, err
 }
 
-type logLineJSON struct {
-	Time  time.Time  `json:"time"`
-	Level slog.Level `json:"level"`
-	Text  string     `json:"text"`
-}
-
-func (o *output) printLogLine(l errand.LogLine) {
+func (o *output) printLogLine(l script.LogLine) {
 	if o.json {
-		o.printJSON(logLineJSON(l))
+		o.printJSON(jsonview.NewLogLine(l))
 		return
 	}
 	o.printBlock(fmt.Sprintf("%s %-5s ", l.Time.Local().Format(logTimeLayout), l.Level), l.Text)

@@ -69,6 +69,14 @@ func (o *output) encode(v any) string {
 
 func (o *output) printJSON(v any) { fmt.Fprintln(o.stdout, o.encode(v)) }
 
+// rawText returns arguments or a result as one line, or nothing if there are none.
+func (o *output) rawText(raw json.RawMessage) string {
+	if len(raw) == 0 || string(raw) == "null" {
+		return ""
+	}
+	return o.encode(raw)
+}
+
 // A field is a line of a description. One with no value is left out.
 type field struct{ name, value string }
 

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 )
 
 func queuesCommand() *cobra.Command {
@@ -17,15 +17,6 @@ func queuesCommand() *cobra.Command {
 		withJSON(&cobra.Command{Use: "list", Short: "List the queues that have jobs or are paused", Args: takes(0, 0), RunE: onStore(listQueues)}),
 		queueSwitch("pause", "Start no more of a queue's jobs; running ones go on", (*errand.Client).PauseQueue),
 		queueSwitch("resume", "Start a paused queue's jobs again", (*errand.Client).ResumeQueue))
-}
-
-type queueJSON struct {
-	Name     string               `json:"name"`
-	Counts   map[errand.State]int `json:"counts"`
-	Oldest   time.Time            `json:"oldest,omitzero"`
-	Paused   bool                 `json:"paused"`
-	PausedAt time.Time            `json:"paused_at,omitzero"`
-	PausedBy string               `json:"paused_by,omitzero"`
 }
 
 func listQueues(ctx context.Context, c *call) error {
@@ -39,10 +30,6 @@ func listQueues(ctx context.Context, c *call) error {
 	}
 	list := c.list("NAME", "ENQUEUED", "OLDEST WAIT", "RUNNING", "RETRYING", "LATER", "FAILED", "SUCCEEDED", "PAUSED")
 	for _, q := range queues {
-		item := queueJSON{q.Name, map[errand.State]int{}, q.Oldest, q.Paused, q.PausedAt, q.PausedBy}
-		for _, state := range errand.States() {
-			item.Counts[state] = q.Counts.Total(state)
-		}
 		var wait string
 		if !q.Oldest.IsZero() {
 			wait = span(now.Sub(q.Oldest))
@@ -52,7 +39,7 @@ func listQueues(ctx context.Context, c *call) error {
 			paused += " by " + q.PausedBy
 		}
 		total := func(states ...errand.State) string { return strconv.Itoa(q.Counts.Total(states...)) }
-		list.add(item, q.Name, total(errand.Enqueued), wait, total(errand.Running), total(errand.Retrying),
+		list.add(jsonview.NewQueue(q), q.Name, total(errand.Enqueued), wait, total(errand.Running), total(errand.Retrying),
 			total(errand.Awaiting, errand.Scheduled, errand.Throttled), total(errand.Failed), total(errand.Succeeded), paused)
 	}
 	list.end("No queue has jobs or is paused.")

@@ -16,6 +16,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/operator"
 )
 
 // requestFlags turn a kind's name, its arguments and flags into a request. Only
@@ -41,7 +43,7 @@ func newRequestFlags(cmd *cobra.Command, forceUsage string) *requestFlags {
 	optionFlag(r, "queue", "put it on the queue `NAME`", parseText, errand.Queue)
 	optionFlag(r, "priority", "its priority `N` in the queue; higher first", parseNumber, errand.Priority)
 	optionFlag(r, "retries", "try it again up to `N` times", parseNumber, errand.Retries)
-	optionFlag(r, "timeout", "cancel an attempt after this `DURATION`", parseDuration, errand.Timeout)
+	optionFlag(r, "timeout", "cancel an attempt after this `DURATION`", notation.Duration, errand.Timeout)
 	optionFlag(r, "tag", "label it with a `TAG`; may be repeated", parseText, func(tag string) errand.Option { return errand.Tags(tag) })
 	cmd.Flags().BoolVar(&r.force, "force", false, forceUsage)
 	completeFlag(cmd, "queue", queueNames)
@@ -72,12 +74,8 @@ func (r *requestFlags) request(ctx context.Context, client *errand.Client, words
 	case !r.force:
 		return request, unknownKind(ctx, client, words[0])
 	}
-	kind, err := errand.NewKind[json.RawMessage](words[0])
-	if err != nil {
-		return request, err
-	}
 	r.unpublished = true
-	return kind.With(args, r.options...), nil
+	return operator.ForcedRequest(words[0], args, r.options...)
 }
 
 func unknownKind(ctx context.Context, client *errand.Client, name string) error {

@@ -3,14 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 )
 
 func schedulesCommand() *cobra.Command {
@@ -18,43 +18,6 @@ func schedulesCommand() *cobra.Command {
 		schedulesListCommand(), schedulesShowCommand(), schedulesSetCommand(), schedulesTriggerCommand(), schedulesDeleteCommand(),
 		scheduleSwitch("pause", "Stop a schedule's ticks until it is resumed", (*errand.Client).PauseSchedule),
 		scheduleSwitch("resume", "Go on with a schedule's next tick", (*errand.Client).ResumeSchedule))
-}
-
-type scheduleJSON struct {
-	Name          string          `json:"name"`
-	Spec          string          `json:"spec"`
-	Zone          string          `json:"zone"`
-	Kind          string          `json:"kind"`
-	Args          json.RawMessage `json:"args,omitempty"`
-	Start         time.Time       `json:"start,omitzero"`
-	End           time.Time       `json:"end,omitzero"`
-	Missed        errand.Missed   `json:"missed"`
-	Overlap       overlap         `json:"overlap"`
-	Paused        bool            `json:"paused"`
-	Next          []time.Time     `json:"next,omitempty"`
-	LastTick      time.Time       `json:"last_tick,omitzero"`
-	LastRun       errand.ID       `json:"last_run,omitzero"`
-	Skipped       []skipJSON      `json:"skipped,omitempty"`
-	SkippedInARow int             `json:"skipped_in_a_row"`
-	Programs      []string        `json:"programs,omitempty"`
-	ChangedBy     string          `json:"changed_by,omitzero"`
-}
-
-type skipJSON struct {
-	Tick   time.Time `json:"tick"`
-	Reason string    `json:"reason"`
-}
-
-func newScheduleJSON(s *errand.ScheduleInfo) scheduleJSON {
-	item := scheduleJSON{
-		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(), Start: s.Start, End: s.End,
-		Missed: s.Missed, Overlap: overlap(s.Overlap), Paused: s.Paused, Next: s.Next, LastTick: s.LastTick,
-		LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, Programs: s.Programs, ChangedBy: s.ChangedBy,
-	}
-	for _, skip := range s.Skipped {
-		item.Skipped = append(item.Skipped, skipJSON(skip))
-	}
-	return item
 }
 
 // nextTick is in the schedule's own zone.
@@ -88,7 +51,7 @@ func schedulesListCommand() *cobra.Command {
 				if s.SkippedInARow > 0 {
 					last += ", " + count(s.SkippedInARow, "tick") + " skipped"
 				}
-				list.add(newScheduleJSON(&s), s.Name, s.Spec, s.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
+				list.add(jsonview.NewSchedule(s), s.Name, s.Spec, s.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
 			}
 			list.end("There are no schedules. Add one with errand schedules set.")
 			return nil
@@ -133,7 +96,7 @@ func showSchedule(ctx context.Context, c *call) error {
 		return err
 	}
 	if c.json {
-		c.printJSON(newScheduleJSON(&s))
+		c.printJSON(jsonview.NewSchedule(s))
 		return nil
 	}
 	var next, skipped []string
@@ -151,8 +114,8 @@ func showSchedule(ctx context.Context, c *call) error {
 		{"Arguments", c.rawText(s.MaskedArgs())},
 		{"Start", localTime(s.Start)},
 		{"End", localTime(s.End)},
-		{"Missed", missed(s.Missed).String()},
-		{"Overlap", overlap(s.Overlap).String()},
+		{"Missed", notation.Missed(s.Missed).String()},
+		{"Overlap", notation.Overlap(s.Overlap).String()},
 		{"Declared by", strings.Join(s.Programs, ", ")},
 		{"Changed by", s.ChangedBy},
 		{"Last tick", localTime(s.LastTick)},
@@ -176,10 +139,10 @@ func schedulesSetCommand() *cobra.Command {
 	flags.StringVar(&s.Zone, "zone", "", "the IANA `ZONE` in which SPEC is read (default UTC)")
 	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
 	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
-	flags.TextVar((*missed)(&s.Missed), "missed", missed(s.Missed), "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
-	flags.TextVar((*overlap)(&s.Overlap), "overlap", overlap(s.Overlap), "the `POLICY` for a tick during the last run: "+strings.Join(overlapNames, ", "))
+	flags.TextVar((*notation.Missed)(&s.Missed), "missed", notation.Missed(s.Missed), "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
+	flags.TextVar((*notation.Overlap)(&s.Overlap), "overlap", notation.Overlap(s.Overlap), "the `POLICY` for a tick during the last run: "+strings.Join(notation.OverlapNames, ", "))
 	completeFlagWith(cmd, "missed", "once", "skip")
-	completeFlagWith(cmd, "overlap", overlapNames...)
+	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
 
 	cmd.RunE = onStore(func(ctx context.Context, c *call) (err error) {
 		s.Name, s.Spec = c.args[0], c.args[1]

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
 
@@ -64,10 +65,9 @@ var scriptNames source = func(ctx context.Context, c *errand.Client) (names []st
 }
 
 type deploymentJSON struct {
-	Name    string       `json:"name"`
-	Type    script.Type  `json:"type"`
-	Changed bool         `json:"changed"`
-	Version *versionInfo `json:"version"`
+	Name string      `json:"name"`
+	Type script.Type `json:"type"`
+	jsonview.Deployment
 }
 
 func scriptsDeployCommand() *cobra.Command {
@@ -93,7 +93,7 @@ func scriptsDeployCommand() *cobra.Command {
 		case err != nil:
 			return err
 		case c.json:
-			c.printJSON(deploymentJSON{ref.Name, ref.Type, d.Changed, newVersionInfo(&d.Version)})
+			c.printJSON(deploymentJSON{ref.Name, ref.Type, jsonview.NewDeployment(d)})
 		case d.Changed:
 			c.printf("deployed %s: %s", ref, versionText(&d.Version))
 		default:

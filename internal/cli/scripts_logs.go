@@ -25,26 +25,7 @@ func (l *logFlags) printScript(ctx context.Context, c *call, s *script.Info) err
 	if err != nil {
 		return err
 	}
-	past, err := log.Read(ctx, 0)
-	for from, end := int64(0), past.Size; err == nil && from < past.Next && past.Next < end; {
-		var page script.LogPage
-		from = past.Next
-		page, err = log.Read(ctx, from)
-		past.Lines, past.Next = append(past.Lines, page.Lines...), page.Next
-	}
-	if err != nil {
-		return err
-	}
-	for _, entry := range tailOf(past.Lines, l.tail) {
-		c.printScriptLine(s.Type, entry)
-	}
-	if err := c.flush(); err != nil || !l.follow {
-		return err
-	}
-	return log.Follow(ctx, past.Next, func(entry script.LogLine) error {
-		c.printScriptLine(s.Type, entry)
-		return c.flush()
-	})
+	return l.print(ctx, c, log, func(entry script.LogLine) { c.printScriptLine(s.Type, entry) })
 }
 
 var streamNames = map[slog.Level]string{

@@ -5,79 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
 
-type scriptJSON struct {
-	Name     string             `json:"name"`
-	Type     script.Type        `json:"type"`
-	Status   script.Status      `json:"status,omitzero"`
-	Stopped  bool               `json:"stopped"`
-	Runnable bool               `json:"runnable"`
-	Problems []string           `json:"problems,omitempty"`
-	Command  string             `json:"command,omitzero"`
-	Current  *versionInfo       `json:"current,omitzero"`
-	Previous *versionInfo       `json:"previous,omitzero"`
-	Schedule *scheduleJSON      `json:"schedule,omitzero"`
-	Servers  []scriptServerJSON `json:"servers,omitempty"`
-	Runs     []runJSON          `json:"runs,omitempty"`
-}
-
-// A versionInfo leaves out the settings, whose environment may hold secrets.
-type versionInfo struct {
-	Digest   string    `json:"digest"`
-	Deployed time.Time `json:"deployed"`
-	Entry    string    `json:"entry"`
-	Folder   string    `json:"folder,omitzero"`
-	Warnings []string  `json:"warnings,omitempty"`
-}
-
-type scriptServerJSON struct {
-	Server   string        `json:"server"`
-	Status   script.Status `json:"status"`
-	Since    time.Time     `json:"since"`
-	Problem  string        `json:"problem,omitzero"`
-	Warning  string        `json:"warning,omitzero"`
-	Digest   string        `json:"digest,omitzero"`
-	Restarts int           `json:"restarts,omitzero"`
-	LastExit string        `json:"last_exit,omitzero"`
-}
-
-type runJSON struct {
-	ID    errand.ID    `json:"id"`
-	State errand.State `json:"state"`
-	Start time.Time    `json:"start,omitzero"`
-	End   time.Time    `json:"end,omitzero"`
-	Exit  *script.Exit `json:"exit,omitzero"`
-}
-
-func newVersionInfo(v *script.Version) *versionInfo {
-	if v == nil {
-		return nil
-	}
-	return &versionInfo{v.Digest, v.Deployed, v.Entry, v.Folder, v.Warnings}
-}
-
-func newScriptJSON(s *script.Info, runs ...script.Run) scriptJSON {
-	item := scriptJSON{
-		Name: s.Name, Type: s.Type, Status: s.Status, Stopped: s.Stopped, Runnable: s.Runnable, Problems: s.Problems,
-		Command: s.Command, Current: newVersionInfo(s.Current), Previous: newVersionInfo(s.Previous),
-	}
-	if s.Schedule != nil {
-		item.Schedule = new(newScheduleJSON(s.Schedule))
-	}
-	for _, server := range s.Servers {
-		item.Servers = append(item.Servers, scriptServerJSON(server))
-	}
-	for _, r := range runs {
-		item.Runs = append(item.Runs, runJSON{r.ID, r.State, r.Start, r.End, r.Exit})
-	}
-	return item
+// scriptWithRuns is one script with --json.
+type scriptWithRuns struct {
+	jsonview.Script
+	Runs []jsonview.Run `json:"runs,omitempty"`
 }
 
 func versionText(v *script.Version) string {
@@ -116,12 +54,11 @@ func listScripts(ctx context.Context, c *call) error {
 	list := c.list("NAME", "TYPE", "STATUS", "SCHEDULE", "NEXT", "LAST RUN", "PROBLEMS")
 	for _, s := range scripts {
 		var last string
-		var runs []script.Run
 		if s.LastRun != nil {
-			last, runs = string(s.LastRun.State), append(runs, *s.LastRun)
+			last = string(s.LastRun.State)
 		}
 		spec, next := scriptSchedule(&s)
-		list.add(newScriptJSON(&s, runs...), s.Name, string(s.Type), scriptStatus(&s), spec, next, last, strings.Join(s.Problems, "; "))
+		list.add(jsonview.NewScript(s), s.Name, string(s.Type), scriptStatus(&s), spec, next, last, strings.Join(s.Problems, "; "))
 	}
 	list.end("There are no scripts. Add one with errand scripts deploy.")
 	return nil
@@ -136,7 +73,7 @@ func showScript(ctx context.Context, c *call, s *script.Info) (err error) {
 		}
 	}
 	if c.json {
-		c.printJSON(newScriptJSON(s, runs...))
+		c.printJSON(scriptWithRuns{jsonview.NewScript(*s), jsonview.List(runs, jsonview.NewRun)})
 		return nil
 	}
 	var current script.Version

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/kudu"
 )
@@ -18,8 +19,8 @@ type commandSettings struct {
 	Stdin           *string
 
 	Schedule, Zone string
-	Missed         missed
-	Overlap        overlap
+	Missed         notation.Missed
+	Overlap        notation.Overlap
 
 	Retries                        int
 	Timeout, IdleTimeout, StopWait time.Duration

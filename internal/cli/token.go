@@ -2,8 +2,6 @@ package cli
 
 import (
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +9,8 @@ import (
 	"net/http"
 	"os"
 	"strings"
+
+	"github.com/errand/errand/internal/bearer"
 )
 
 // tokens say who may enter. They are no settings, so that none lands in a config file.
@@ -67,18 +67,11 @@ func readToken(path string) (string, error) {
 // require lets through the requests that bear either token.
 func (t tokens) require(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		given = strings.TrimSpace(given)
-		if strings.EqualFold(scheme, "Bearer") && (sameToken(given, t.admin) || sameToken(given, t.viewer)) {
+		if given := bearer.Of(r); bearer.Matches(given, t.admin) || bearer.Matches(given, t.viewer) {
 			next.ServeHTTP(w, r)
 			return
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="errand"`)
+		bearer.Challenge(w)
 		http.Error(w, "send a valid token as Authorization: Bearer", http.StatusUnauthorized)
 	})
-}
-
-func sameToken(given, token string) bool {
-	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
-	return token != "" && subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/operator"
 )
 
 // waitFlags are those of a command that starts a job.
@@ -24,7 +27,7 @@ func newWaitFlags(cmd *cobra.Command) *waitFlags {
 }
 
 func (w *waitFlags) addTimeout(cmd *cobra.Command) {
-	cmd.Flags().Var(flagOf(&w.timeout, parseDuration), "wait-timeout", "wait for this `DURATION` at most; the job goes on")
+	cmd.Flags().Var(flagOf(&w.timeout, notation.Duration), "wait-timeout", "wait for this `DURATION` at most; the job goes on")
 }
 
 // announce prints a new job's ID at once, or with --json the job after any wait.
@@ -51,7 +54,7 @@ func printJobJSON(ctx context.Context, c *call, id errand.ID) error {
 		c.notef("Job %s could not be read.", id)
 		return err
 	}
-	c.printJSON(newJobDetail(job))
+	c.printJSON(jsonview.NewJobWithHistory(job))
 	return nil
 }
 
@@ -91,7 +94,7 @@ func jobsWaitCommand() *cobra.Command {
 		Use:               "wait ID",
 		Short:             "Wait for a job's end, and exit with 0 only if it succeeded",
 		Args:              takes(1, 1),
-		ValidArgsFunction: latestJobs(unfinished...).at(0),
+		ValidArgsFunction: latestJobs(operator.Cancel.Usual...).at(0),
 	})
 	w := &waitFlags{}
 	w.addTimeout(cmd)

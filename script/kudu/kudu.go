@@ -8,7 +8,6 @@ package kudu
 import (
 	"cmp"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,6 +18,8 @@ import (
 	"strings"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/bearer"
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/script"
 )
 
@@ -90,12 +91,8 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *api) authorized(r *http.Request) bool {
-	_, given, basic := r.BasicAuth()
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); !basic && strings.EqualFold(scheme, "Bearer") {
-		given = token
-	}
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(a.config.Token))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	_, password, _ := r.BasicAuth()
+	return bearer.Matches(cmp.Or(bearer.Of(r), password), a.config.Token)
 }
 
 func (a *api) baseURL(r *http.Request) string {
@@ -113,7 +110,7 @@ func (e requestError) Error() string { return string(e) }
 
 func (c *call) fail(err error) {
 	_, bad := errors.AsType[requestError](err)
-	switch text := strings.TrimPrefix(err.Error(), "errand: "); {
+	switch text := lifecycle.Message(err); {
 	case errors.Is(err, script.ErrNothingToRun):
 		c.text(http.StatusBadRequest, "No runnable script file was found.")
 	case errors.Is(err, script.ErrBusy):

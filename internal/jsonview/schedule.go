@@ -1,0 +1,47 @@
+package jsonview
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
+)
+
+// Schedule is a stored schedule and its state.
+type Schedule struct {
+	Name          string          `json:"name"`
+	Spec          string          `json:"spec"`
+	Zone          string          `json:"zone"`
+	Kind          string          `json:"kind"`
+	Args          json.RawMessage `json:"args,omitempty" doc:"With secrets masked."`
+	Start         time.Time       `json:"start,omitzero"`
+	End           time.Time       `json:"end,omitzero"`
+	Missed        errand.Missed   `json:"missed"`
+	Overlap       string          `json:"overlap" enum:"skip,queue,replace,allow"`
+	Paused        bool            `json:"paused"`
+	Programs      []string        `json:"programs,omitempty" doc:"Those that declare it. Such a schedule is changed in their code."`
+	Next          []time.Time     `json:"next,omitempty" doc:"The next five ticks, in its zone."`
+	LastTick      time.Time       `json:"last_tick,omitzero"`
+	LastRun       errand.ID       `json:"last_run,omitzero"`
+	Skipped       []SkippedTick   `json:"skipped,omitempty" doc:"The last 20 ticks that made no job."`
+	SkippedInARow int             `json:"skipped_in_a_row"`
+	ChangedBy     string          `json:"changed_by,omitempty"`
+}
+
+// SkippedTick is a tick that made no job.
+type SkippedTick struct {
+	Tick   time.Time `json:"tick"`
+	Reason string    `json:"reason"`
+}
+
+// NewSchedule names the default zone.
+func NewSchedule(s errand.ScheduleInfo) Schedule {
+	return Schedule{
+		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(),
+		Start: s.Start, End: s.End, Missed: s.Missed, Overlap: notation.Overlap(s.Overlap).String(), Paused: s.Paused, Programs: s.Programs,
+		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
+		Skipped: List(s.Skipped, func(t errand.SkippedTick) SkippedTick { return SkippedTick(t) }),
+	}
+}

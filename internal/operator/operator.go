@@ -1,0 +1,36 @@
+// Package operator has what the dashboard, the command line and the metrics agree
+// on: what needs a person, and what that person can do to jobs.
+package operator
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+// Unhandled returns the counts, in the given states, of jobs that none of the servers runs.
+func Unhandled(counts errand.Counts, servers []errand.ServerInfo, states ...errand.State) errand.Counts {
+	return slices.DeleteFunc(slices.Clone(counts), func(c errand.Count) bool {
+		return !slices.Contains(states, c.State) ||
+			slices.ContainsFunc(servers, func(s errand.ServerInfo) bool { return s.Handles(c.Queue, c.Kind) })
+	})
+}
+
+// KeepsSkipping reports whether a schedule that still ticks has skipped enough to raise an alert.
+func KeepsSkipping(s errand.ScheduleInfo) bool {
+	return len(s.Next) > 0 && s.SkippedInARow >= lifecycle.AlarmingSkips
+}
+
+// EnqueuedBy records with a job who asked for it.
+func EnqueuedBy(name string) errand.Option { return errand.Header("enqueued-by", name) }
+
+// ForcedRequest is for a kind that no server has published. It gets errand's own defaults.
+func ForcedRequest(kind string, args json.RawMessage, options ...errand.Option) (errand.Request, error) {
+	forced, err := errand.NewKind[json.RawMessage](kind)
+	if err != nil {
+		return errand.Request{}, err
+	}
+	return forced.With(args, options...), nil
+}
