@@ -26,6 +26,9 @@ func commands() []*cobra.Command {
 		cronCommand(),
 		crontabCommand(),
 		migrateCommand(),
+		backupCommand(),
+		exportCommand(),
+		importCommand(),
 		doctorCommand(),
 		versionCommand(),
 	}
@@ -42,7 +45,7 @@ func Main(args []string) int {
 		Long: `Run, inspect and control background jobs.
 
 Commands work on a store: --store, else ERRAND_STORE, else the config file's,
-else errand.db in the current folder. Only serve and migrate create one.
+else errand.db in the current folder. Only serve, migrate and import create one.
 
 ` + exitCodesHelp,
 		Version:       readVersion().Version,

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"slices"
 	"time"
 )
@@ -31,6 +32,16 @@ type alert struct {
 	Time     time.Time `json:"time"`
 }
 
+// alertKinds passes over a damaged list, which would keep every failure from being recorded.
+func (tx *txn) alertKinds() []string {
+	r := tx.record(alertsKey)
+	kinds, sound := decodeSound[[]string](r.Value)
+	if r.exists && !sound {
+		slog.WarnContext(tx.ctx, "errand: the store's list of alerts is damaged; none is raised until AddAlert replaces it")
+	}
+	return kinds
+}
+
 func (tx *txn) alertAbout(j *Job, reason string) alert {
 	return alert{
 		Job: Show(j.ID), Kind: j.Kind, Queue: j.Queue, State: StateName(j.State),
@@ -44,7 +55,7 @@ func (tx *txn) alertEnd(j *Job) {
 	}
 	kinds := []string{j.OnEnd}
 	if j.State == Failed {
-		everywhere, _ := readJSON[[]string](tx, alertsKey)
+		everywhere := tx.alertKinds()
 		if kinds = append(kinds, j.OnFailure); !slices.Contains(everywhere, j.Kind) {
 			kinds = append(kinds, everywhere...)
 		}
@@ -58,16 +69,15 @@ func (tx *txn) alertEnd(j *Job) {
 }
 
 func (tx *txn) alertSkips(s *Schedule, run *Job, reason string) {
-	kinds, _ := readJSON[[]string](tx, alertsKey)
 	a := tx.alertAbout(run, reason)
 	a.Skips = s.SkipsInARow
-	tx.raise(kinds, alertLabel, a)
+	tx.raise(tx.alertKinds(), alertLabel, a)
 }
 
 func (tx *txn) raise(kinds []string, label string, a alert) {
 	slices.Sort(kinds)
 	for _, name := range slices.Compact(kinds) {
-		kind, _ := readJSON[Kind](tx, kindPrefix+name)
+		kind, _ := decodeSound[Kind](tx.record(kindPrefix + name).Value)
 		kind.Name, kind.Labels = name, append(kind.Labels, label)
 		j := kind.NewDraft()
 		args, err := json.Marshal(a)
@@ -80,7 +90,7 @@ func (tx *txn) raise(kinds []string, label string, a alert) {
 // SetAlert adds or removes a kind among those that hear of every failure.
 func (e *Engine) SetAlert(ctx context.Context, kind string, on bool) error {
 	return e.update(ctx, func(tx *txn) error {
-		kinds, _ := readJSON[[]string](tx, alertsKey)
+		kinds := tx.alertKinds()
 		switch i := slices.Index(kinds, kind); {
 		case on && i < 0:
 			writeJSON(tx, alertsKey, append(kinds, kind), 0)

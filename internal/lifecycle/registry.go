@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,18 +49,18 @@ func (k *Kind) NewDraft() *Job {
 func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
 	for some := range slices.Chunk(kinds, page/2) {
 		err := e.update(ctx, func(tx *txn) error {
-			values := map[string][]byte{}
-			var keys []string
-			for _, k := range some {
-				value, err := json.Marshal(k)
-				tx.fail(err)
+			byKey := map[string]*Kind{}
+			for i, k := range some {
 				for _, name := range append([]string{k.Name}, k.Aliases...) {
-					keys, values[kindPrefix+name] = append(keys, kindPrefix+name), value
+					byKey[kindPrefix+name] = &some[i]
 				}
 			}
-			tx.loadRecords(keys...)
-			for key, value := range values {
-				if r := tx.records[key]; tx.err == nil && !bytes.Equal(r.Value, value) {
+			if tx.loadRecords(slices.Collect(maps.Keys(byKey))...); tx.err != nil {
+				return tx.err
+			}
+			for key, k := range byKey {
+				r := tx.records[key]
+				if value := encodeOver(tx, r.Value, k); !bytes.Equal(r.Value, value) {
 					r.put(value, 0)
 				}
 			}
@@ -70,6 +71,42 @@ func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
 		}
 	}
 	return nil
+}
+
+// encodeOver encodes v to replace old, and carries along the members of old that
+// this version does not know: those that do not survive decoding and encoding.
+func encodeOver[T any](tx *txn, old []byte, v *T) []byte {
+	encoded, err := json.Marshal(v)
+	tx.fail(err)
+	was, sound := decodeSound[T](old)
+	if !sound {
+		return encoded
+	}
+	known, err := json.Marshal(was)
+	if tx.fail(err); bytes.Equal(known, old) {
+		return encoded
+	}
+	members := func(object []byte) map[string]json.RawMessage {
+		all, _ := decodeSound[map[string]json.RawMessage](object)
+		return all
+	}
+	merged, ours := members(encoded), members(known)
+	for name, value := range members(old) {
+		if tx.err == nil && ours[name] == nil && merged[name] == nil {
+			merged[name] = value
+		}
+	}
+	encoded, err = json.Marshal(merged)
+	tx.fail(err)
+	return encoded
+}
+
+// decodeSound is for a record whose damage must hold nothing up: it counts as absent.
+func decodeSound[T any](value []byte) (v T, sound bool) {
+	if json.Unmarshal(value, &v) != nil {
+		return *new(T), false
+	}
+	return v, true
 }
 
 // Kind returns the published kind of a name or alias.
@@ -130,7 +167,7 @@ func (tx *txn) servers() []Server {
 	tx.record(serversKey)
 	var servers []Server
 	for _, r := range tx.scanAll(serverPrefix) {
-		if s, ok := decodeJSON[Server](tx, r); ok {
+		if s, ok := decodeSound[Server](r.Value); ok {
 			servers = append(servers, s)
 		}
 	}
@@ -149,6 +186,7 @@ func (e *Engine) ServersVersion(ctx context.Context) (int64, error) {
 func (e *Engine) Register(ctx context.Context, s *Server, first *Pulse) error {
 	id := store.ID(s.ID)
 	return e.update(ctx, func(tx *txn) error {
+		tx.failIfImporting()
 		if first != nil {
 			writeJSON(tx, PulseKey(id), first, 0)
 		} else if !tx.record(serverPrefix + hexID(id)).exists {

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"bytes"
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -89,7 +90,8 @@ func (tx *txn) hasSchedule(name string) bool {
 }
 
 func (tx *txn) saveSchedule(s *Schedule) {
-	writeJSON(tx, schedulePrefix+s.Name, s, s.Next)
+	r := tx.record(schedulePrefix + s.Name)
+	r.put(encodeOver(tx, r.Value, s), s.Next)
 }
 
 // setSchedule stores a definition. program is empty unless a server declares it.
@@ -98,7 +100,13 @@ func (tx *txn) setSchedule(d Definition, program, by string) error {
 	if err != nil {
 		return err
 	}
-	s, exists := readJSON[Schedule](tx, schedulePrefix+d.Name)
+	stored := tx.record(schedulePrefix + d.Name)
+	s, exists := decodeSound[Schedule](stored.Value)
+	if stored.exists && !exists {
+		const lost = "its record was damaged and has been replaced; a pause, and any ticks since the damage, are lost"
+		s.recordSkip(tx.now, lost)
+		slog.WarnContext(tx.ctx, "errand: a schedule starts afresh: "+lost, "schedule", d.Name)
+	}
 	var programs []string
 	if program != "" {
 		if programs = s.Programs; !slices.Contains(programs, program) {
@@ -123,7 +131,11 @@ func (tx *txn) setSchedule(d Definition, program, by string) error {
 
 // SetSchedule stores a schedule that no program declares.
 func (e *Engine) SetSchedule(ctx context.Context, d Definition, by string) error {
-	return e.update(ctx, func(tx *txn) error { return tx.setSchedule(d, "", by) })
+	return e.update(ctx, func(tx *txn) error {
+		tx.loadRecords(ImportingKey, schedulePrefix+d.Name)
+		tx.failIfImporting()
+		return tx.setSchedule(d, "", by)
+	})
 }
 
 func noSchedule(name string) error { return Refuse(ErrNotFound, "there is no schedule %q", name) }
