@@ -127,9 +127,13 @@ func (d draft) with(opts []Option, use scope) (draft, error) {
 	if d.IsBatch {
 		use = onBatch
 	}
+	// A kind with both is only careful for want of retries, as a script's is.
+	liftable := d.AtMostOnce && d.Attempts == 1
+	d.AtMostOnce = d.AtMostOnce && !liftable
 	if err := d.apply(opts, use); err != nil {
 		return d, err
 	}
+	d.AtMostOnce = d.AtMostOnce || liftable && d.Attempts == 1
 	if d.DebounceKey != "" && (d.UniqueKey != "" || d.NotBefore != 0 || len(d.Parents) > 0) {
 		return d, invalid("%s: Debounce does not go with Unique, At or a parent", d.Kind)
 	}
