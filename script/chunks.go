@@ -35,7 +35,7 @@ func (c *Client) upload(ctx context.Context, packed io.Reader, now time.Time) (i
 			return id, err
 		}
 		writes = append(writes, store.Record{Key: chunkKey(id, n), Value: chunk})
-		if err := c.store.Commit(ctx, store.Change{PutRecords: writes}); err != nil {
+		if err := c.store.Commit(ctx, store.Change{PutRecords: writes, Bulky: true}); err != nil {
 			return id, err
 		}
 		writes = nil

@@ -18,6 +18,9 @@ var (
 	// ErrUnknown is wrapped by the error of a write that was sent and not
 	// answered: it may have happened, or may yet happen.
 	ErrUnknown = errors.New("the store did not say whether the write happened")
+	// ErrFull is wrapped by the error of a write that found no room, on disk or
+	// in memory. A smaller one may still fit.
+	ErrFull = errors.New("the store is full")
 )
 
 // Store keeps jobs and records. Its methods are safe for concurrent use, and a
@@ -148,6 +151,9 @@ type Change struct {
 	// DeletePrefixes removes every record whose key starts with one of these,
 	// unguarded, before PutRecords is applied and after its guards are checked.
 	DeletePrefixes []string
+	// Bulky marks records that stored jobs can do without, such as logs. A store
+	// that keeps room for finishing its jobs refuses these as it does new jobs.
+	Bulky bool
 }
 
 // Record is a value under an ordered key.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -24,12 +25,13 @@ type Engine struct {
 	Store  store.Store
 	Traits store.Traits
 
-	clock   *clock
-	inTx    bool // Store is a view of a caller's transaction
-	blind   bool // and reading in it to enqueue could be stale, or abort it
-	intake  intake
-	handoff handoff
-	recent  recentBatches
+	clock    *clock
+	inTx     bool // Store is a view of a caller's transaction
+	blind    bool // and reading in it to enqueue could be stale, or abort it
+	enqueues intake[*call]
+	steps    intake[*stepSave]
+	handoff  handoff
+	recent   recentBatches
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.
@@ -93,14 +95,17 @@ func (e *Engine) update(ctx context.Context, rule func(*txn) error) error {
 // try is update with at most tries conflicts, or any number if that is 0.
 // unknown is the error of an earlier write of the same change, if it got no reply.
 func (e *Engine) try(ctx context.Context, tries int, unknown error, rule func(*txn) error) error {
-	for conflicts, failures := 0, 0; ; {
-		tx := &txn{e: e, ctx: ctx, repeat: conflicts > 0 || unknown != nil, unsure: unknown != nil}
+	for conflicts, failures, noRoom := 0, 0, false; ; {
+		tx := &txn{e: e, ctx: ctx, repeat: conflicts > 0 || unknown != nil, unsure: unknown != nil, noRoom: noRoom}
 		err := e.commitInTurn(tx, rule, conflicts >= sharedTries)
 		if errors.Is(err, store.ErrUnknown) && !e.inTx {
 			unknown = err
 		}
 		var wait time.Duration
 		switch {
+		case tx.logs && errors.Is(err, store.ErrFull) && !e.inTx:
+			noRoom = true
+			continue
 		case errors.Is(err, store.ErrConflict):
 			if conflicts++; conflicts == tries && unknown == nil {
 				return err
@@ -117,9 +122,7 @@ func (e *Engine) try(ctx context.Context, tries int, unknown error, rule func(*t
 		if conflicts == 1 && failures == 0 {
 			continue
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !wake.Sleep(ctx, wait) {
 			return errors.Join(ctx.Err(), unknown)
 		}
 	}

@@ -13,12 +13,8 @@ import (
 type call struct {
 	drafts []*Job     // parents and batches before those that need them
 	ids    []store.ID // in step with drafts: its own, or that of the job it repeats
-	err    error
-
-	items, bytes int
-	graph        bool
-	taken        bool          // a write has it
-	done         chan struct{} // closed once ids or err is set, if the call waits
+	graph  bool
+	ticket
 }
 
 // Enqueue stores drafts, all or none, and returns for each its own ID or that
@@ -51,7 +47,7 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 	case len(drafts) > 1 && (c.items > maxWrite || c.bytes > maxWriteBytes):
 		err = e.stage(ctx, c)
 	default:
-		if err = e.intake.submit(ctx, e, c); isConflict(err) && !e.inTx {
+		if err = e.enqueues.submit(ctx, e, c, (*Engine).write); isConflict(err) && !e.inTx {
 			// What it needs may stay locked for long, so it waits without holding a writer.
 			if err = e.update(ctx, admitAll([]*call{c})); err == nil {
 				err = c.err

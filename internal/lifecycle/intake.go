@@ -13,53 +13,67 @@ import (
 // flushLimit bounds a shared write, which no one caller's context may end.
 const flushLimit = time.Minute
 
-// intake is group commit without a timer: a lone caller writes at once, and
-// those who arrive meanwhile share the next write.
-type intake struct {
-	mu      sync.Mutex
-	writers int
-	waiting []*call
+// A ticket is one caller's place in a shared write.
+type ticket struct {
+	items, bytes int
+	err          error
+
+	taken bool          // a write has it
+	done  chan struct{} // closed after the write, if the caller waits
 }
 
-func (in *intake) submit(ctx context.Context, e *Engine, c *call) error {
+func (t *ticket) place() *ticket { return t }
+
+// intake is group commit without a timer: a lone caller writes at once, and
+// those who arrive meanwhile share the next write.
+type intake[C interface{ place() *ticket }] struct {
+	mu      sync.Mutex
+	writers int
+	waiting []C
+}
+
+// submit returns the error that write leaves in c's ticket.
+func (in *intake[C]) submit(ctx context.Context, e *Engine, c C, write func(*Engine, context.Context, []C)) error {
+	t := c.place()
 	in.mu.Lock()
 	if in.writers < e.Traits.Writers || e.inTx {
 		in.writers++
 		in.mu.Unlock()
-		e.write(ctx, []*call{c})
+		write(e, ctx, []C{c})
 		if group := in.next(); group != nil {
-			go in.flush(e, group)
+			go in.flush(e, group, write)
 		}
-		return c.err
+		return t.err
 	}
-	c.done = make(chan struct{})
+	t.done = make(chan struct{})
 	in.waiting = append(in.waiting, c)
 	in.mu.Unlock()
 
 	select {
-	case <-c.done:
-		return c.err
+	case <-t.done:
+		return t.err
 	case <-ctx.Done():
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if c.taken {
+	if t.taken {
 		return errors.Join(ctx.Err(), store.ErrUnknown)
 	}
-	in.waiting = slices.DeleteFunc(in.waiting, func(other *call) bool { return other == c })
+	in.waiting = slices.DeleteFunc(in.waiting, func(other C) bool { return other.place() == t })
 	return ctx.Err()
 }
 
 // next takes the calls for a writer's next write, or retires the writer.
-func (in *intake) next() []*call {
+func (in *intake[C]) next() []C {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	n, items, bytes := 0, 0, 0
 	for _, c := range in.waiting {
-		if items, bytes = items+c.items, bytes+c.bytes; n > 0 && (items > maxWrite || bytes > maxWriteBytes) {
+		t := c.place()
+		if items, bytes = items+t.items, bytes+t.bytes; n > 0 && (items > maxWrite || bytes > maxWriteBytes) {
 			break
 		}
-		c.taken = true
+		t.taken = true
 		n++
 	}
 	if n == 0 {
@@ -72,13 +86,13 @@ func (in *intake) next() []*call {
 	return group
 }
 
-func (in *intake) flush(e *Engine, group []*call) {
+func (in *intake[C]) flush(e *Engine, group []C, write func(*Engine, context.Context, []C)) {
 	for ; group != nil; group = in.next() {
 		ctx, cancel := context.WithTimeout(context.Background(), flushLimit)
-		e.write(ctx, group)
+		write(e, ctx, group)
 		cancel()
 		for _, c := range group {
-			close(c.done)
+			close(c.place().done)
 		}
 	}
 }

@@ -95,9 +95,18 @@ func (tx *txn) appendLog(j *Job, parts []LogPart) {
 			part.Offset = j.log.end
 		}
 		j.log.tail, j.log.end, j.changed = slices.Concat(j.log.tail, part.Data), part.End(), true
-		if len(j.log.tail) > maxLogTail {
+		if tx.noRoom {
+			j.log.keepLastLines()
+		} else if len(j.log.tail) > maxLogTail {
 			tx.spillLog(j)
 		}
+	}
+}
+
+// keepLastLines drops lines until the rest fit in the job.
+func (l *logIndex) keepLastLines() {
+	for c := reader(l.tail); len(l.tail) > maxLogTail; l.tail = c.buf {
+		_, _, _ = c.varint(0), c.varint(0), c.take()
 	}
 }
 
@@ -108,6 +117,11 @@ func (tx *txn) spillLog(j *Job) {
 	if len(part.Data) == 0 || !tx.online() {
 		return
 	}
+	if tx.noRoom {
+		l.tail = nil
+		return
+	}
+	tx.logs = true
 	before := l.stored()
 	if len(l.blocks) == 0 {
 		tx.newRecord(loggedPrefix+hexID(j.ID)).put(nil, 0)

@@ -53,8 +53,12 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 			}
 			writeJSON(tx, key, stage{Parts: n + 1}, tx.now.Add(stagingPatience))
 			tx.record(stagePartKey(key, n)).put(value, 0)
+			tx.staging = true
 			return nil
 		})
+		if errors.Is(err, store.ErrFull) {
+			return e.giveUpStage(ctx, key, err)
+		}
 		if err != nil {
 			// Whatever became of this write, no job was stored.
 			return fmt.Errorf("errand: no job was stored: %s", err) //nolint:errorlint // must not wrap ErrUnknown
@@ -80,6 +84,9 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 		tx.unpack(key, stage{Parts: len(parts), Committed: true, Graph: c.graph}, parts[0], c.ids)
 		return nil
 	})
+	if errors.Is(err, store.ErrFull) {
+		return e.giveUpStage(ctx, key, err)
+	}
 	if err != nil || repeated {
 		return err
 	}
@@ -101,6 +108,12 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 		}
 	}
 	return nil
+}
+
+// giveUpStage frees at once the room that a refused call took, and returns full.
+func (e *Engine) giveUpStage(ctx context.Context, key string, full error) error {
+	_ = e.tryAll(ctx, func(tx *txn) { tx.clearStage(key) }) // failing that, a server does it later
+	return full
 }
 
 // unpacked tells a stage that servers have finished from one that they cleared.

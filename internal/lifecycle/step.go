@@ -17,21 +17,52 @@ func (e *Engine) LoadStep(ctx context.Context, job store.ID, name string) ([]byt
 	return found[0].Value, nil
 }
 
+type stepSave struct {
+	claimed store.Job
+	name    string
+	result  []byte
+	ticket
+}
+
 // SaveStep stores the result of a step, if the attempt is still current.
 func (e *Engine) SaveStep(ctx context.Context, claimed store.Job, name string, result []byte) error {
-	return e.update(ctx, func(tx *txn) error {
-		j := tx.job(claimed.ID)
-		if !j.isAttempt(&claimed) {
-			return Refuse(ErrLeaseLost, "step %q was not saved: this attempt is no longer the job's current one", name)
+	s := &stepSave{claimed, name, result, ticket{items: 2, bytes: len(result) + len(claimed.Meta)}}
+	err := e.steps.submit(ctx, e, s, (*Engine).saveSteps)
+	if isConflict(err) {
+		// Its job may stay locked for long, so it waits without holding a writer.
+		err = e.update(ctx, func(tx *txn) error {
+			tx.saveSteps([]*stepSave{s})
+			return s.err
+		})
+	}
+	return err
+}
+
+func (e *Engine) saveSteps(ctx context.Context, saves []*stepSave) {
+	if err := e.tryAll(ctx, func(tx *txn) { tx.saveSteps(saves) }); err != nil {
+		for _, s := range saves {
+			s.err = err
+		}
+	}
+}
+
+func (tx *txn) saveSteps(saves []*stepSave) {
+	jobs, keys := make([]store.ID, len(saves)), make([]string, len(saves))
+	for i, s := range saves {
+		jobs[i], keys[i] = s.claimed.ID, stepKey(s.claimed.ID, s.name)
+	}
+	if tx.loadJobs(jobs...); tx.repeat {
+		tx.loadRecords(keys...)
+	}
+	for i, s := range saves {
+		j := tx.job(jobs[i])
+		if s.err = nil; !j.isAttempt(&s.claimed) {
+			s.err = Refuse(ErrLeaseLost, "step %q was not saved: this attempt is no longer the job's current one", s.name)
+			continue
 		}
 		if !j.HasSteps {
 			j.HasSteps, j.changed = true, true
 		}
-		if key := stepKey(j.ID, name); tx.repeat {
-			tx.record(key).put(result, 0)
-		} else {
-			tx.newRecord(key).put(result, 0)
-		}
-		return nil
-	})
+		tx.newRecord(keys[i]).put(s.result, 0)
+	}
 }

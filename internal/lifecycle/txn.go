@@ -27,12 +27,15 @@ type txn struct {
 	err    error
 	repeat bool // an earlier try failed
 	unsure bool // and may have been committed
+	noRoom bool // an earlier try found no room for its logs
 
 	jobs     map[store.ID]*Job // an absent job has State 0
 	added    []*Job            // in order, for stores that break ties by it
 	records  map[string]*record
 	prefixes []string
 	control  bool // servers should hear of this change
+	logs     bool // it stores parts of logs
+	staging  bool // it stores drafts that are not jobs yet
 
 	// What settle has left to do.
 	gates   map[string]*gate
@@ -264,7 +267,7 @@ func (tx *txn) deletePrefix(prefix string, forget bool) {
 }
 
 func (tx *txn) commit() error {
-	c := store.Change{DeletePrefixes: tx.prefixes}
+	c := store.Change{DeletePrefixes: tx.prefixes, Bulky: tx.logs || tx.staging}
 	for _, j := range tx.added {
 		c.PutJobs = append(c.PutJobs, j.stored())
 	}

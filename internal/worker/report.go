@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
-
 	"github.com/errand/errand/internal/wake"
 )
 

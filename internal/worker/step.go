@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/errand/errand/internal/lifecycle"
-
 	"github.com/errand/errand/internal/wake"
 )
 
