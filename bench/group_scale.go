@@ -107,7 +107,10 @@ func (e *errandLibrary) start(s shift) (wait func()) {
 	}
 }
 
-func (e *errandLibrary) work(s shift) { e.t.serverStep("drain", func() { e.start(s)() }) }
+func (e *errandLibrary) work(s shift) {
+	e.t.settle()
+	e.t.serverStep("drain", func() { e.start(s)() })
+}
 
 func plainAtScale(t *trial, n int) {
 	e := openErrand(t)

@@ -53,6 +53,7 @@ func inCalls(n int, call func(first, end int)) {
 func drain(t *trial, lib library, workers, n, staying int) float64 {
 	var handled atomic.Int64
 	allHandled := make(chan struct{})
+	t.settle()
 	rate := t.rate(n, func() {
 		lib.serve(workers, func(args) {
 			if handled.Add(1) == int64(n) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -49,6 +50,7 @@ func (t *trial) serverStep(name string, work func()) {
 		t.step(name, work)
 		return
 	}
+	runtime.GC() // pools let go at the second collection
 	debug.FreeOSMemory()
 	t.must(os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // forgets the peak so far
 	t.step(name, work)

@@ -82,6 +82,7 @@ func (t *trial) connect(url string) *pgx.Conn {
 func (t *trial) freshRedis() string {
 	url := testserver.StartRedis(t).URL
 	client := t.redisClient(url)
+	t.redis = client
 	info, err := client.InfoMap(t.ctx, "server").Result()
 	t.must(err)
 	config, err := client.ConfigGet(t.ctx, "append*").Result()
@@ -89,6 +90,24 @@ func (t *trial) freshRedis() string {
 	t.runner.settings[onRedis] = fmt.Sprintf("Redis %s: appendonly=%s, appendfsync=%s",
 		info["Server"]["redis_version"], config["appendonly"], config["appendfsync"])
 	return url
+}
+
+// settle has Redis rewrite its append-only file, so that a rewrite which the
+// set-up brought near does not fall in the timed part. Later ones still do.
+func (t *trial) settle() {
+	if t.redis == nil {
+		return
+	}
+	rewritten := func() bool {
+		info, err := t.redis.InfoMap(t.ctx, "persistence").Result()
+		t.must(err)
+		return info["Persistence"]["aof_rewrite_in_progress"] == "0" && info["Persistence"]["aof_rewrite_scheduled"] == "0"
+	}
+	t.until(rewritten)
+	if err := t.redis.BgRewriteAOF(t.ctx).Err(); !redis.HasErrorPrefix(err, "Background append only file rewriting already") {
+		t.must(err)
+	}
+	t.until(rewritten)
 }
 
 func (t *trial) redisClient(url string) *redis.Client {

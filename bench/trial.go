@@ -8,6 +8,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // A scope collects cleanups and ends at the first failure, as a test does. Its
@@ -61,6 +63,7 @@ type trial struct {
 	profiles  *profiles
 	wall, cpu time.Duration // of the timed part
 	steps     []step
+	redis     *redis.Client
 }
 
 func (t *trial) run(m measure) (figure float64, err error) {
