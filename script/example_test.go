@@ -1,0 +1,170 @@
+package script_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/host"
+	"github.com/errand/errand/script"
+	"github.com/errand/errand/store/memstore"
+)
+
+func Example() {
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	ctx, stop := context.WithCancel(context.Background())
+	client := errand.NewClient(memstore.New())
+	server := errand.NewServer(client, errand.ServerConfig{})
+	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
+	if err != nil {
+		log.Fatal(err)
+	}
+	h := host.New()
+	h.Logger = slog.New(slog.DiscardHandler)
+	h.Add("jobs", server)
+	h.Add("scripts", runner)
+	stopped := make(chan error)
+	go func() { stopped <- h.Run(ctx) }()
+
+	scripts := script.NewClient(client) // in this process or any other
+	greet := script.Ref{Name: "greet", Type: script.Triggered}
+	if _, err := scripts.Deploy(ctx, greet, script.FromReader("run.sh", strings.NewReader(`echo "Hello, $1!"`))); err != nil {
+		log.Fatal(err)
+	}
+	id, err := scripts.Run(ctx, greet, script.RunOptions{Arguments: `"Ada Lovelace"`})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if _, err := client.Wait(ctx, id); err != nil {
+		log.Fatal(err)
+	}
+	page, err := client.Log(ctx, id, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, line := range page.Lines {
+		if line.Level == script.LevelStdout {
+			fmt.Println(line.Text)
+		}
+	}
+
+	stop()
+	if err := <-stopped; err != nil {
+		log.Fatal(err)
+	}
+	// Output: Hello, Ada Lovelace!
+}
+
+func Example_continuous() {
+	dir, err := os.MkdirTemp("", "example")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	ctx, stop := context.WithCancel(context.Background())
+	client := errand.NewClient(memstore.New())
+	server := errand.NewServer(client, errand.ServerConfig{})
+	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
+	if err != nil {
+		log.Fatal(err)
+	}
+	h := host.New()
+	h.Logger = slog.New(slog.DiscardHandler)
+	h.Add("jobs", server)
+	h.Add("scripts", runner)
+	stopped := make(chan error)
+	go func() { stopped <- h.Run(ctx) }()
+
+	scripts := script.NewClient(client)
+	listener := script.Ref{Name: "listener", Type: script.Continuous}
+	const text = `echo listening; until [ -e "$WEBJOBS_SHUTDOWN_FILE" ]; do sleep 0.1; done`
+	if _, err := scripts.Deploy(ctx, listener, script.FromReader("run.sh", strings.NewReader(text))); err != nil {
+		log.Fatal(err)
+	}
+	output, err := scripts.Log(ctx, listener)
+	if err != nil {
+		log.Fatal(err)
+	}
+	err = output.Follow(ctx, 0, func(line script.LogLine) error {
+		if line.Level == script.LevelStdout {
+			fmt.Println(line.Text)
+			stop()
+		}
+		return nil
+	})
+	fmt.Println(errors.Is(err, context.Canceled), <-stopped)
+	// Output:
+	// listening
+	// true <nil>
+}
+
+func ExampleCommand() {
+	ctx := context.Background()
+	client := errand.NewClient(memstore.New())
+	config := script.Config{Commands: []script.Command{{Name: "vacuum", Run: "psql -c VACUUM", Schedule: "0 3 * * *"}}}
+
+	schedules, err := config.Schedules()
+	if err != nil {
+		log.Fatal(err)
+	}
+	server := errand.NewServer(client, errand.ServerConfig{Schedules: schedules})
+	if _, err := script.NewRunner(client, server, config); err != nil {
+		log.Fatal(err)
+	}
+	if err := server.Drain(ctx); err != nil {
+		log.Fatal(err)
+	}
+	info, err := client.Schedule(ctx, "command:vacuum")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(info.Next[0].Format("15:04 MST"))
+	// Output: 03:00 UTC
+}
+
+func ExampleClient_Rollback() {
+	ctx := context.Background()
+	scripts := script.NewClient(errand.NewClient(memstore.New()))
+	report := script.Ref{Name: "report", Type: script.Triggered}
+
+	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.sh", strings.NewReader("echo 1"))); err != nil {
+		log.Fatal(err)
+	}
+	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.py", strings.NewReader("print(2)"))); err != nil {
+		log.Fatal(err)
+	}
+	current, err := scripts.Rollback(ctx, report)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(current.Entry)
+	// Output: run.sh
+}
+
+func ExampleClient_SetSettings() {
+	ctx := context.Background()
+	scripts := script.NewClient(errand.NewClient(memstore.New()))
+	report := script.Ref{Name: "report", Type: script.Triggered}
+
+	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.sh", strings.NewReader("echo 1"))); err != nil {
+		log.Fatal(err)
+	}
+	if _, err := scripts.SetSettings(ctx, report, []byte(`{"schedule": "0 30 2 * * Sun"}`)); err != nil {
+		log.Fatal(err)
+	}
+	info, err := scripts.Get(ctx, report)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(info.Schedule.Next[0].Format("Monday 15:04"))
+	// Output: Sunday 02:30
+}
