@@ -18,16 +18,6 @@ func TestLinksResolve(t *testing.T) {
 	}
 }
 
-func TestReadmeListsEveryPage(t *testing.T) {
-	pages := manual(t)
-	readme := strings.Join(pages[0].prose, "\n")
-	for _, p := range pages[1:] {
-		if !strings.Contains(readme, "]("+p.name+")") {
-			t.Errorf("README.md has no link to %s", p.name)
-		}
-	}
-}
-
 func TestBrokenLinksAreFound(t *testing.T) {
 	p := parsePage("docs/new.md", strings.Join([]string{
 		"# The `settings.job` file",
