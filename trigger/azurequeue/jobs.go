@@ -1,0 +1,202 @@
+package azurequeue
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/httpjob/rawbody"
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+// A plan is how messages become jobs, by the kind's defaults as last published.
+type plan struct {
+	byName   errand.Request
+	attempts errand.Option
+	*ownKinds
+}
+
+// ownKinds are the kinds of a trigger's own jobs.
+type ownKinds struct {
+	undecodable *errand.Kind[string]
+	poison      *errand.Kind[errand.Alert]
+	onFailure   errand.Option // none if there is no poison queue
+}
+
+// replan reads the kind again, since a deploy may change it.
+func (t *Trigger) replan(ctx context.Context) (err error) {
+	kind, err := t.engine.Kind(ctx, t.target.kind)
+	if err != nil {
+		return err
+	}
+	p := &plan{}
+	// A script has no retries unless its settings give it some.
+	isScript := strings.HasPrefix(kind.Name, "script:") || strings.HasPrefix(kind.Name, "command:")
+	if hasOwn := kind.Policy.Attempts != 0 || kind.Policy.AtMostOnce; t.config.Attempts > 0 || !hasOwn || isScript && kind.Policy.AtMostOnce {
+		p.attempts = errand.Retries(cmp.Or(t.config.Attempts, defaultAttempts) - 1)
+	}
+	if t.target.request == nil {
+		if p.byName, err = t.client.Request(ctx, kind.Name, nil); err != nil {
+			return err
+		}
+	}
+	if last := t.plan.Load(); last != nil {
+		p.ownKinds = last.ownKinds
+	} else if p.ownKinds, err = t.publishOwnKinds(ctx, &kind); err != nil {
+		return err
+	}
+	t.plan.Store(p)
+	t.handling.Do(func() {
+		p.undecodable.Handle(t.server, t.decodeAgain)
+		if t.queue.poison != nil {
+			p.poison.Handle(t.server, t.copyToPoison)
+		}
+	})
+	return nil
+}
+
+// publishOwnKinds puts them on the target's queue, which is sure to be served, and
+// ahead of its backlog.
+func (t *Trigger) publishOwnKinds(ctx context.Context, target *lifecycle.Kind) (*ownKinds, error) {
+	const aWeekOfRetries = 2000
+	options := []errand.Option{
+		errand.Queue(target.Queue), errand.Priority(1_000_000), errand.Retries(aWeekOfRetries), errand.Backoff(time.Second, 5*time.Minute),
+	}
+	undecodable, badName := errand.NewKind[string]("azure-undecodable:"+t.queue.address, options...)
+	poison, err := errand.NewKind[errand.Alert]("azure-poison:"+t.queue.address, options...)
+	own := &ownKinds{undecodable: undecodable, poison: poison}
+	if err = cmp.Or(badName, err); err != nil || t.queue.poison == nil {
+		return own, err
+	}
+	own.onFailure = errand.OnFailure(poison)
+	return own, poison.Publish(ctx, t.client)
+}
+
+// request returns a message's job, or why the message cannot be decoded.
+func (t *Trigger) request(m Message, text string) (r errand.Request, err error) {
+	p := t.plan.Load()
+	content, err := pack(text, t.config.Encoding, t.target.form)
+	switch {
+	case err != nil:
+	case t.target.request != nil:
+		r, err = t.target.request(content.args)
+	default:
+		r = p.byName.WithArgs(content.args)
+	}
+	if err != nil {
+		other := Plain
+		if t.config.Encoding == Plain {
+			other = Base64
+		}
+		return r, fmt.Errorf("read as %s, the message is %w; if its sender writes %s text, set the trigger's encoding to %[3]s and requeue this job", t.config.Encoding, err, other)
+	}
+	return r.With(append(content.options(m), p.attempts, p.onFailure)...), nil
+}
+
+// undecodable returns the job that keeps a message's text, and fails.
+func (t *Trigger) undecodable(d delivery) errand.Request {
+	p := t.plan.Load()
+	content, _ := pack(d.text, Plain, rawbody.Text) // XML is UTF-8
+	return p.undecodable.With(d.text, append(content.options(d.Message), p.onFailure)...)
+}
+
+// store makes a job of each message. It is safe to repeat.
+func (t *Trigger) store(ctx context.Context, batch []delivery) error {
+	requests := make([]errand.Request, len(batch))
+	for i, d := range batch {
+		var err error
+		if requests[i], err = t.request(d.Message, d.text); err != nil {
+			requests[i] = t.undecodable(d)
+		}
+	}
+	_, err := t.client.EnqueueMany(ctx, requests)
+	if !isRefusal(err) {
+		return err
+	}
+	// The options that one message's arguments gave must not hold up the others.
+	for i, d := range batch {
+		if _, err = t.client.Enqueue(ctx, requests[i]); isRefusal(err) {
+			_, err = t.client.Enqueue(ctx, t.undecodable(d))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func isRefusal(err error) bool {
+	return errors.Is(err, errand.ErrInvalid) || errors.Is(err, errand.ErrNotFound) || errors.Is(err, errand.ErrState)
+}
+
+// decodeAgain fails with the reason, until the job is requeued under settings
+// that suit its message. It then makes the message's real job.
+func (t *Trigger) decodeAgain(ctx context.Context, text string) error {
+	m, ok := Current(ctx)
+	if !ok {
+		return errand.Permanent(errors.New("this job was not made from a message"))
+	}
+	request, err := t.request(m, text)
+	if err != nil {
+		return errand.Permanent(err)
+	}
+	id, err := t.client.Enqueue(ctx, request)
+	if isRefusal(err) {
+		return errand.Permanent(fmt.Errorf("the message's job was refused: %w", err))
+	} else if err != nil {
+		return err
+	}
+	return errand.SetResult(ctx, id)
+}
+
+// copyToPoison is the job that a failure stores in its own commit, so the copy
+// outlives a crash and waits for the service.
+func (t *Trigger) copyToPoison(ctx context.Context, failure errand.Alert) error {
+	if err := t.passOn(ctx, failure); err != nil {
+		return err
+	}
+	job, err := t.client.Job(ctx, failure.Job)
+	if errors.Is(err, errand.ErrNotFound) || err == nil && job.State != errand.Failed {
+		errand.Logger(ctx).Info("no copy is made, since the job has been deleted or requeued")
+		return nil
+	} else if err != nil {
+		return err
+	}
+	text, err := packed{job.Args, job.Headers}.text()
+	if err != nil {
+		return errand.Permanent(err)
+	}
+	if err := t.queue.putPoison(ctx, text); err != nil {
+		return fmt.Errorf("%s%s: %w", t.queue.address, poisonSuffix, err)
+	}
+	return nil
+}
+
+// passOn raises the kind's own OnFailure, whose place on the job the poison copy took.
+func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
+	kind, err := t.engine.Kind(ctx, failure.Kind)
+	if errors.Is(err, errand.ErrNotFound) || err == nil && kind.Policy.OnFailure == "" {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errand.Do(ctx, "alert", func(ctx context.Context) error {
+		self := errand.Current(ctx)
+		request, err := t.client.Request(ctx, kind.Policy.OnFailure, self.Args)
+		if errors.Is(err, errand.ErrNotFound) { // it waits for its first server, as any alert does
+			var bare *errand.Kind[json.RawMessage]
+			if bare, err = errand.NewKind[json.RawMessage](kind.Policy.OnFailure); err == nil {
+				request = bare.With(self.Args)
+			}
+		}
+		if err == nil {
+			_, err = t.client.Enqueue(ctx, request.With(errand.IdempotencyKey(self.ID.String())))
+		}
+		return err
+	})
+}

@@ -1,0 +1,175 @@
+package azurequeue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/errand/errand/host"
+)
+
+const (
+	firstPause = 100 * time.Millisecond
+	// recountEvery is how long the backlog's size and the kind's defaults are trusted.
+	recountEvery = time.Second
+	// stopGrace is for the messages in hand, which would otherwise stay hidden for a while.
+	stopGrace = 2 * time.Second
+)
+
+// A run is one call of [Trigger.Run].
+type run struct {
+	*Trigger
+	log *slog.Logger
+	// work outlasts the run's context by stopGrace.
+	work context.Context
+
+	room     int // how many more messages the backlog can take
+	counted  time.Time
+	unstored atomic.Int64 // messages fetched and not yet stored
+	missing  bool         // the queue
+	full     bool         // the backlog
+}
+
+// Run moves messages until ctx ends, and then takes up to 2 s over those in hand.
+// It rides out any trouble with the queue or the store, which it logs and reports
+// through [Trigger.Ready], and returns nil. It can be called again.
+func (t *Trigger) Run(ctx context.Context) error {
+	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })
+	defer t.health.setStarted(false)
+	defer t.queue.http.CloseIdleConnections()
+
+	r := &run{Trigger: t, log: host.Logger(ctx).With("queue", t.queue.address), work: work}
+	var batches sync.WaitGroup
+	defer batches.Wait()
+	slots, idle := make(chan struct{}, t.config.Batches), backoff{}
+	for {
+		select {
+		case slots <- struct{}{}:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		batch, longestPause := r.next()
+		if len(batch) == 0 {
+			<-slots
+			idle.pause(ctx, longestPause)
+			continue
+		}
+		idle = backoff{}
+		batches.Go(func() {
+			r.move(ctx, batch)
+			<-slots
+		})
+	}
+}
+
+// next fetches what the backlog has room for. With nothing, it says how long a pause may be.
+func (r *run) next() (batch []delivery, longestPause time.Duration) {
+	if r.room <= 0 || time.Since(r.counted) > recountEvery {
+		if r.report(counting, r.recount()); r.room <= 0 {
+			return nil, min(r.config.MaxPoll, recountEvery)
+		}
+	}
+	batch, err := r.queue.fetch(r.work, min(r.room, batchSize), r.config.Visibility)
+	missing := errors.Is(err, errNoQueue)
+	if missing {
+		if err = nil; !r.missing {
+			r.log.Info("waiting for the queue to be created")
+		}
+	}
+	r.missing = missing
+	r.report(fetching, err)
+	r.room -= len(batch)
+	r.unstored.Add(int64(len(batch)))
+	return batch, r.config.MaxPoll
+}
+
+// recount leaves no room if the store is out of reach, so that messages stay where they are.
+func (r *run) recount() error {
+	ctx, cancel := context.WithTimeout(r.work, callTimeout)
+	defer cancel()
+	r.room = 0
+	if err := r.replan(ctx); err != nil {
+		return err
+	}
+	backlog := int(r.unstored.Load())
+	counts, err := r.client.Counts(ctx)
+	if err != nil {
+		return err
+	}
+	for _, count := range counts {
+		if !count.State.Final() && (count.Kind == r.target.kind || count.Kind == r.plan.Load().undecodable.Name()) {
+			backlog += count.N
+		}
+	}
+	r.room, r.counted = r.config.Backlog-backlog, time.Now()
+	// A backlog that hovers at its limit is told of once.
+	if r.room <= 0 && !r.full {
+		r.health.setStarted(true)
+		r.log.Info("fetching is held back while the backlog is full", "backlog", r.config.Backlog)
+	}
+	r.full = r.room <= 0 || r.full && backlog > r.config.Backlog/2
+	return nil
+}
+
+// move stores a batch and then deletes it. What it leaves comes back to some
+// trigger, which finds any job that was stored.
+func (r *run) move(ctx context.Context, batch []delivery) {
+	for outage := (backoff{}); ; {
+		call, cancel := context.WithTimeout(r.work, callTimeout)
+		err := r.store(call, batch)
+		cancel()
+		if r.report(storing, err); err == nil {
+			break
+		}
+		if outage.pause(ctx, min(r.config.MaxPoll, recountEvery)); ctx.Err() != nil {
+			return
+		}
+	}
+	r.unstored.Add(-int64(len(batch)))
+
+	errs := make([]error, len(batch))
+	var deletes sync.WaitGroup
+	for i, d := range batch {
+		deletes.Go(func() { errs[i] = r.queue.delete(r.work, d) })
+	}
+	deletes.Wait()
+	if err := cmp.Or(errs...); err != nil && r.work.Err() == nil {
+		r.log.Warn("messages whose jobs are stored were not deleted; that is tried again when they come back", "error", err)
+	}
+}
+
+// report records how an activity went, and logs a change.
+func (r *run) report(a activity, err error) {
+	if r.work.Err() != nil || !r.health.set(a, err) {
+		return
+	}
+	switch {
+	case err == nil:
+		r.log.Info(a.String() + " works again")
+	case errors.Is(err, errRefused):
+		r.log.Error(a.String()+" failed", "error", err)
+	default:
+		r.log.Warn(a.String()+" failed", "error", err)
+	}
+}
+
+// A backoff is a series of pauses that double.
+type backoff struct{ last time.Duration }
+
+// pause takes off up to a fifth at random, so that processes fall out of step.
+func (b *backoff) pause(ctx context.Context, longest time.Duration) {
+	b.last = min(max(2*b.last, firstPause), longest)
+	select {
+	case <-time.After(b.last - rand.N(b.last/5)):
+	case <-ctx.Done():
+	}
+}
