@@ -10,7 +10,7 @@ import (
 func TestEveryKeepsToItsGrid(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		steps := []func(context.Context) error{
-			takes(3 * time.Second), broken, panics, takes(25 * time.Second), takes(time.Second), untilCancelled,
+			takes(3 * time.Second), broken, panics, takes(25 * time.Second), exits, untilCancelled,
 		}
 		began := time.Now()
 		var starts []float64
@@ -28,7 +28,8 @@ func TestEveryKeepsToItsGrid(t *testing.T) {
 		}
 		r.wantLogged(1, "service=tick", "broken")
 		r.wantLogged(1, "service=tick", "panic: oh no", "stack=")
-		r.wantLogged(2, "level=ERROR")
+		r.wantLogged(1, "service=tick", "runtime.Goexit", "stack=")
+		r.wantLogged(3, "level=ERROR")
 	})
 }
 

@@ -8,21 +8,38 @@ import (
 	"runtime/debug"
 )
 
-type panicError struct {
+// An abortError is a panic or a runtime.Goexit.
+type abortError struct {
 	text  string
 	stack []byte
 }
 
-func (e *panicError) Error() string { return "panic: " + e.text }
+func (e *abortError) Error() string { return e.text }
 
-// protect calls fn and turns a panic into an error.
-func protect(ctx context.Context, fn func(context.Context) error) (err error) {
+// observe calls fn and then ended, however fn ends. It stops a panic, but after
+// runtime.Goexit it does not return.
+func observe(ctx context.Context, fn func(context.Context) error, ended func(error)) {
+	var err error
+	returned := false
 	defer func() {
-		if value := recover(); value != nil {
-			err = &panicError{fmt.Sprint(value), debug.Stack()}
+		if !returned {
+			text := "runtime.Goexit was called"
+			if value := recover(); value != nil {
+				text = fmt.Sprint("panic: ", value)
+			}
+			err = &abortError{text, debug.Stack()}
 		}
+		ended(err)
 	}()
-	return fn(ctx)
+	err = fn(ctx)
+	returned = true
+}
+
+// protect calls fn on a goroutine of its own, so that a panic or runtime.Goexit is only an error.
+func protect(ctx context.Context, fn func(context.Context) error) error {
+	result := make(chan error, 1)
+	go observe(ctx, fn, func(err error) { result <- err })
+	return <-result
 }
 
 // failed reports whether err is more than the echo of ctx having ended.
@@ -32,7 +49,7 @@ func failed(ctx context.Context, err error) bool {
 
 func logFailure(ctx context.Context, message string, err error, attrs ...slog.Attr) {
 	attrs = append(attrs, slog.Any("error", err))
-	if p, ok := errors.AsType[*panicError](err); ok {
+	if p, ok := errors.AsType[*abortError](err); ok {
 		attrs = append(attrs, slog.String("stack", string(p.stack)))
 	}
 	Logger(ctx).LogAttrs(ctx, slog.LevelError, message, attrs...)

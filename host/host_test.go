@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,8 @@ var errBroken = errors.New("broken")
 func broken(context.Context) error { return errBroken }
 
 func panics(context.Context) error { panic("oh no") }
+
+func exits(context.Context) error { runtime.Goexit(); return nil }
 
 func takes(d time.Duration) func(context.Context) error {
 	return func(context.Context) error { time.Sleep(d); return nil }
@@ -71,7 +74,7 @@ func TestEndOfContextStopsInOrderAndKeepsValues(t *testing.T) {
 }
 
 func TestFailedStartStopsWhatHadStarted(t *testing.T) {
-	for text, start := range map[string]func(context.Context) error{"broken": broken, "panic: oh no": panics} {
+	for text, start := range map[string]func(context.Context) error{"broken": broken, "panic: oh no": panics, "runtime.Goexit": exits} {
 		bubble(t, func(t *testing.T, r *rig) {
 			r.probe("a")
 			r.probe("b", RestartOnFailure()).start = start
@@ -103,6 +106,7 @@ func TestFailureStopsTheHost(t *testing.T) {
 	}{
 		"error":                                 {broken, "broken"},
 		"panic":                                 {panics, "panic: oh no"},
+		"Goexit":                                {exits, "runtime.Goexit"},
 		"a cancellation that is not the host's": {func(context.Context) error { return context.Canceled }, "context canceled"},
 	}
 	for name, test := range tests {

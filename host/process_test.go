@@ -221,7 +221,7 @@ func TestProcessNotifiesSystemd(t *testing.T) {
 	expectAmongPings("READY=1")
 	p.signal(syscall.SIGTERM)
 	expectAmongPings("STOPPING=1")
-	p.signal(syscall.SIGTERM)
+	p.signal(os.Interrupt) // SIGTERM again so soon would count as an echo
 	p.expectExit(1)
 }
 

@@ -10,7 +10,7 @@ import (
 
 // A Service works until its context is cancelled, winds down and returns nil
 // or the context's error. Returning nil earlier means that it has finished; the
-// host carries on. Any other error, or a panic, is a failure.
+// host carries on. Any other error, a panic or runtime.Goexit is a failure.
 //
 // A service may also be a [Starter], a [Stopper] or a [ReadyChecker].
 type Service interface {

@@ -87,19 +87,26 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 	idle := make(chan struct{})
 	workers := cmp.Or(q.Workers, defaultWorkers)
 	alive.Store(int64(workers))
-	for range workers {
-		go func() {
-			defer func() {
-				if alive.Add(-1) == 0 {
-					close(idle)
-				}
-			}()
-			for item := range items {
-				busy.Add(1)
-				item.run(work)
+	var worker func()
+	worker = func() {
+		drained := false
+		defer func() {
+			if !drained { // an item called runtime.Goexit; protecting each would cost a goroutine
 				busy.Add(-1)
+				go worker()
+			} else if alive.Add(-1) == 0 {
+				close(idle)
 			}
 		}()
+		for item := range items {
+			busy.Add(1)
+			item.run(work)
+			busy.Add(-1)
+		}
+		drained = true
+	}
+	for range workers {
+		go worker()
 	}
 
 	<-ctx.Done()
@@ -160,9 +167,11 @@ func (q *WorkQueue) end() {
 
 func (item workItem) run(work context.Context) {
 	ctx := context.Context(splice{work, item.values, work})
-	if err := protect(ctx, item.fn); err != nil && failed(ctx, err) {
-		logFailure(ctx, "work failed", err, slog.String("function", item.name()))
-	}
+	observe(ctx, item.fn, func(err error) {
+		if failed(ctx, err) {
+			logFailure(ctx, "work failed", err, slog.String("function", item.name()))
+		}
+	})
 }
 
 func (item workItem) name() string {

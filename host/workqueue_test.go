@@ -75,9 +75,11 @@ func TestFailedWorkIsLoggedAndTheQueueGoesOn(t *testing.T) {
 		q := &WorkQueue{Workers: 1}
 		r.Add("work", q)
 		enqueue(t, q, panics) // before Run
+		enqueue(t, q, exits)
 		enqueue(t, q, broken)
 		r.start()
 		r.stopCleanly()
+		r.wantLogged(1, "work failed", "host.exits", "runtime.Goexit", "stack=")
 		r.wantLogged(1, "work failed", "service=work", "host.panics", "stack=")
 		r.wantLogged(1, "work failed", "host.broken", "error=broken")
 	})
