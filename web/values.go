@@ -1,8 +1,6 @@
 package web
 
-import (
-	"fmt"
-)
+import "fmt"
 
 func badValue(name, text string, why error) error {
 	return invalid(fmt.Sprintf("%s: %.60q: %v", name, text, why))
