@@ -188,3 +188,58 @@ func TestStandbyDoesNotStartAStoppedScript(t *testing.T) {
 	stop()
 	r.want(fmt.Sprint(strings.Count(r.text(r.log(daemon)), "Run script")), "1")
 }
+
+// The old process takes its time to stop, and a second server is free to start the new one.
+func TestRedeployAfterDeleteWaitsForTheOldProcess(t *testing.T) {
+	const old = "trap '' TERM; echo old began >> @TMP@/events\n" + polite +
+		"echo told >> @TMP@/events\n" + awaitGo + "echo old ended >> @TMP@/events"
+	for _, ref := range []script.Ref{job, daemon} {
+		t.Run(string(ref.Type), func(t *testing.T) {
+			r := newRig(t)
+			r.serve(script.Config{Name: "a"})
+			r.serve(script.Config{Name: "b"})
+			launch := func(text string) (id errand.ID) {
+				r.deploy(ref, files{"run.sh": text, "settings.job": `{"stopping_wait_time": 100, "is_singleton": true}`})
+				if ref == job {
+					id = r.start(ref, "")
+				}
+				return id
+			}
+			launch(old)
+			r.lines("events", 1)
+			r.check(r.Delete(r.ctx, ref))
+			id := launch("echo new began >> @TMP@/events\n" + polite)
+			r.lines("events", 2)
+			if ref == job {
+				waiting, err := r.jobs.Job(r.ctx, id)
+				r.check(err)
+				r.want(string(waiting.State), string(errand.Throttled))
+			} else {
+				r.awaitStatus(ref, script.Stopping, script.InactiveInstance)
+			}
+			r.write(r.tmp, files{"go": ""})
+			r.want(strings.Join(r.lines("events", 4), ", "), "old began, told, old ended, new began")
+		})
+	}
+}
+
+// A version that ran everywhere holds no lease to keep its successor waiting.
+func TestSingleInstanceWaitsForOldProcessesElsewhere(t *testing.T) {
+	r := newRig(t)
+	r.serve(script.Config{Name: "a"})
+	r.serve(script.Config{Name: "b"})
+	r.deploy(daemon, files{
+		"run.sh": "echo old began >> @TMP@/events\n" + polite +
+			"if mkdir @TMP@/slow 2> /dev/null; then " + awaitGo + "fi; echo old ended >> @TMP@/events",
+		"settings.job": `{"stopping_wait_time": 100}`,
+	})
+	r.lines("events", 2)
+	r.awaitStatus(daemon, script.Running, script.Running)
+	r.check(r.Delete(r.ctx, daemon))
+	r.deploy(daemon, files{"run.sh": "echo new began >> @TMP@/events\n" + polite, "settings.job": `{"is_singleton": true}`})
+	r.until("the new version waits or has begun", func() bool {
+		return strings.Contains(r.text(r.log(daemon)), "Waiting for") || len(r.lines("events", 3)) > 3
+	})
+	r.write(r.tmp, files{"go": ""})
+	r.want(strings.Join(r.lines("events", 5)[2:], ", "), "old ended, old ended, new began")
+}

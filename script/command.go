@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
+	"github.com/errand/errand/internal/lifecycle"
 )
 
 // Command is a job that is a command line, with no bundle. Only the servers that
@@ -70,7 +71,7 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 		_, badSchedule = cron.Parse(c.Schedule)
 	}
 	if err := cmp.Or(checkName(c.Name), badLine, badSchedule, badZone, badKind, checkEnv(c.Env)); err != nil {
-		return nil, nil, invalid("command %.120q: %s", c.Name, reason(err))
+		return nil, nil, invalid("command %.120q: %s", c.Name, lifecycle.Message(err))
 	}
 	if c.Schedule == "" {
 		return kind, nil, nil

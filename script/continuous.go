@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lease"
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 )
 
 const (
@@ -86,6 +89,7 @@ func (s *supervisor) runAlone(ctx context.Context) {
 		defer stop(nil)
 		defer context.AfterFunc(held, func() { stop(context.Cause(held)) })()
 		s.journal.add(LevelSystem, "WebJob singleton lock is acquired")
+		s.awaitOtherVersions(working)
 		s.keepRunning(working, held.Done())
 		s.journal.add(LevelSystem, "WebJob singleton lock is released")
 		if ctx.Err() != nil {
@@ -97,10 +101,33 @@ func (s *supervisor) runAlone(ctx context.Context) {
 	})
 }
 
+// awaitOtherVersions waits while a live server has a process of another
+// version, which holds no lease if it ran everywhere.
+func (s *supervisor) awaitOtherVersions(ctx context.Context) {
+	other := func(p presence) bool {
+		state := p.Scripts[s.ref.key()]
+		return state.Digest != s.release.Digest && slices.Contains([]Status{Starting, Running, Stopping}, state.Status)
+	}
+	for told := false; ; told = true {
+		var servers []presence
+		s.runner.call(ctx, "reading the status of scripts", func(ctx context.Context) (err error) {
+			servers, err = s.runner.client.presences(ctx)
+			return err
+		})
+		i := slices.IndexFunc(servers, other)
+		if i >= 0 && !told {
+			s.journal.add(LevelSystem, "Waiting for another version to stop on "+servers[i].Name)
+		}
+		if i < 0 || !wake.Sleep(ctx, pollEvery) {
+			return
+		}
+	}
+}
+
 func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 	for wait, failures := time.Duration(0), 0; ctx.Err() == nil; {
 		if !s.stillWanted(ctx) {
-			sleep(ctx, pollEvery)
+			wake.Sleep(ctx, pollEvery)
 			continue
 		}
 		s.report(Starting)
@@ -126,7 +153,7 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 		s.journal.add(LevelSystem, fmt.Sprintf("Process went down, waiting for %g seconds", wait.Seconds()))
 		s.state.Restarts, s.state.LastExit = s.state.Restarts+1, outcome
 		s.report(PendingRestart)
-		sleep(ctx, wait)
+		wake.Sleep(ctx, wait)
 	}
 }
 
@@ -165,7 +192,7 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcom
 	l.idle, l.idleKey = idleLimit(s.ref, l.settings, &s.runner.site.Load().Site)
 	exit, err := s.runner.execute(ctx, l)
 	if exit == nil || err != nil && ctx.Err() == nil {
-		return reason(err), true
+		return lifecycle.Message(err), true
 	}
 	return exit.String(), exit.Code != 0
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/errand/errand/internal/wake"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 type journal struct {
 	server string
 	write  func([]LogLine) (ok bool)
-	wake   signal
+	wake   wake.Signal
 
 	mu      sync.Mutex
 	pending []LogLine
@@ -31,11 +33,11 @@ type journal struct {
 
 // openJournal returns a journal, and the function that writes its last lines and ends it.
 func openJournal(server string, write func([]LogLine) bool) (j *journal, finish func()) {
-	j = &journal{server: server, write: write, wake: newSignal()}
+	j = &journal{server: server, write: write, wake: wake.New()}
 	ctx, cancel := context.WithCancel(context.Background())
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		for j.wake.wait(ctx) && sleep(ctx, journalDelay) {
+		for j.wake.Wait(ctx) && wake.Sleep(ctx, journalDelay) {
 			j.flush()
 		}
 		j.flush()
@@ -54,7 +56,7 @@ func (j *journal) add(level slog.Level, text string) {
 	line := LogLine{time.Now().UTC(), level, text, j.server}
 	j.pending, j.bytes = append(j.pending, line), j.bytes+weight(line)
 	j.trim()
-	j.wake.send()
+	j.wake.Send()
 }
 
 func (j *journal) trim() {
@@ -97,29 +99,5 @@ func (j *journal) putBack(lines []LogLine, dropped int) {
 	}
 	j.pending, j.dropped = append(lines, j.pending...), j.dropped+dropped
 	j.trim()
-	j.wake.send()
-}
-
-// A signal wakes one loop. Sends that come together count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait reports whether ctx is still live afterwards.
-func (s signal) wait(ctx context.Context) bool { return s.waitUntil(ctx, nil) }
-
-func (s signal) waitUntil(ctx context.Context, limit <-chan time.Time) bool {
-	select {
-	case <-ctx.Done():
-	case <-s:
-	case <-limit:
-	}
-	return ctx.Err() == nil
+	j.wake.Send()
 }

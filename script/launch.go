@@ -9,9 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/script/internal/process"
 )
 
@@ -121,7 +121,7 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 			}
 		},
 		Stopping: func() {
-			l.log(LevelSystem, "Stopping, since "+reason(context.Cause(ctx)))
+			l.log(LevelSystem, "Stopping, since "+lifecycle.Message(context.Cause(ctx)))
 			l.report(Stopping)
 			if err := os.WriteFile(shutdownFile, []byte(time.Now().UTC().Format(time.RFC3339)), 0o600); err != nil {
 				l.log(LevelFailure, "The shutdown file could not be made: "+err.Error())
@@ -139,8 +139,6 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 	_ = os.Remove(shutdownFile)
 	return &exit, context.Cause(ctx)
 }
-
-func reason(err error) string { return strings.TrimPrefix(err.Error(), "errand: ") }
 
 // idleLimit returns how long a script may be silent, and the setting that says so.
 func idleLimit(ref Ref, settings *Settings, site *Site) (time.Duration, string) {

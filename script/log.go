@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
@@ -111,19 +112,10 @@ func (l Log) walk(ctx context.Context, from int64, follow bool, each func(LogLin
 		if page.Done || !follow && from >= min(end, page.Size) {
 			return nil
 		}
-		if from >= page.Size && !sleep(ctx, followEvery) {
+		if from >= page.Size && !wake.Sleep(ctx, followEvery) {
 			return ctx.Err()
 		}
 	}
-}
-
-// sleep reports whether ctx is still live afterwards.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 // A continuous script's log is a run of parts, each keyed by the byte offset of
@@ -176,7 +168,7 @@ func (c *Client) appendStream(ctx context.Context, ref Ref, lines []LogLine) err
 			return err // a deleted script leaves no log
 		}
 		size, damage := records.Decode[int64](found[1])
-		change := store.Change{CheckRecords: found[:1]}
+		change := store.Change{CheckRecords: found[:1], Bulky: true}
 		if damage != nil {
 			return c.store.Commit(ctx, store.Change{DeletePrefixes: []string{logPrefixOf(ref)}})
 		}

@@ -52,10 +52,10 @@ type plan struct {
 func (c *reconciler) run(ctx context.Context) {
 	defer c.client.store.Watch(func(h store.Hint) {
 		if h.Topic&store.Control != 0 {
-			c.wake.send()
+			c.wake.Send()
 		}
 	})()
-	for tick := time.Tick(pollEvery); ctx.Err() == nil; c.wake.waitUntil(ctx, tick) {
+	for tick := time.Tick(pollEvery); ctx.Err() == nil; c.wake.WaitUntil(ctx, tick) {
 		changed, outdated := false, c.outdated.Swap(false)
 		c.call(ctx, "reading scripts", func(ctx context.Context) (err error) {
 			changed, err = c.load(ctx)

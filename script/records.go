@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -29,7 +30,7 @@ func (s patientStore) Records(ctx context.Context, keys []string) ([]store.Recor
 		limited, cancel := context.WithTimeout(ctx, storePatience)
 		found, err := s.Store.Records(limited, keys)
 		cancel()
-		if err == nil || !sleep(ctx, pollEvery) {
+		if err == nil || !wake.Sleep(ctx, pollEvery) {
 			return found, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/internal/worker"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
@@ -36,11 +37,11 @@ type Runner struct {
 	site          atomic.Pointer[siteState]
 	watcher       *watcher // nil without a folder
 	started, used atomic.Bool
-	wake          signal      // has the reconciler look now
+	wake          wake.Signal // has the reconciler look now
 	outdated      atomic.Bool // it handles a script that it can no longer run
 
 	presenceKey string
-	news        signal
+	news        wake.Signal
 	mu          sync.Mutex
 	presence    presence
 }
@@ -54,7 +55,7 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	}
 	r := &Runner{
 		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
-		presenceKey: presencePrefix + rand.Text(), news: newSignal(), wake: newSignal(),
+		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(),
 		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
 	r.patient = &Client{client, patientStore{client.Store()}}
@@ -144,7 +145,7 @@ func (r *Runner) editPresence(edit func(*presence)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	edit(&r.presence)
-	r.news.send()
+	r.news.Send()
 }
 
 func (r *Runner) tell(ctx context.Context) {
@@ -152,7 +153,7 @@ func (r *Runner) tell(ctx context.Context) {
 		task   = "storing the status of scripts"
 		gather = 20 * time.Millisecond
 	)
-	for tick := time.Tick(presenceEvery); r.news.waitUntil(ctx, tick) && sleep(ctx, gather); {
+	for tick := time.Tick(presenceEvery); r.news.WaitUntil(ctx, tick) && wake.Sleep(ctx, gather); {
 		// A write that is cut off could land after the removal below.
 		r.call(context.WithoutCancel(ctx), task, r.writePresence)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/internal/worker"
 	"github.com/errand/errand/script/internal/webjobs"
 )
@@ -31,7 +32,7 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 		// The run goes back for a server that can, and this one stops claiming it.
 		// A snooze would spend the only start of a run that has no retries.
 		r.outdated.Store(true)
-		r.wake.send()
+		r.wake.Send()
 		return &worker.VerdictError{Err: fmt.Errorf("%s cannot run it: %w", r.config.Name, err), Verdict: lifecycle.Unstarted}
 	}
 	return r.runJob(ctx, &launch{
@@ -85,7 +86,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 		err = errors.New("the limit set by timeout in " + settingsFile)
 	case errors.Is(err, errand.ErrCancelled):
 		l.report("Aborted")
-		l.log(LevelFailure, "Job aborted, since "+reason(err))
+		l.log(LevelFailure, "Job aborted, since "+lifecycle.Message(err))
 		return err
 	case err == nil && exit.Code != 0:
 		err = errors.New(exit.String())
@@ -94,7 +95,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 		return nil
 	}
 	l.report("Failed")
-	l.log(LevelFailure, "Job failed due to "+reason(err))
+	l.log(LevelFailure, "Job failed due to "+lifecycle.Message(err))
 	return err
 }
 
@@ -123,7 +124,7 @@ func (l *jobLog) add(level slog.Level, text string) {
 		l.write(level, text)
 		// A burst would reach the store as one commit, which is copied several times on its way.
 		if l.bytes/burst > before/burst {
-			sleep(l.ctx, journalDelay)
+			wake.Sleep(l.ctx, journalDelay)
 		}
 		return
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
@@ -33,7 +35,7 @@ type watched struct{ last, handled uint64 }
 
 func (w *watcher) run(ctx context.Context) {
 	const restFactor = 20 // a huge tree gets at most a twentieth of a core
-	for rest := pollEvery; sleep(ctx, rest); {
+	for rest := pollEvery; wake.Sleep(ctx, rest); {
 		rest = max(2*pollEvery, restFactor*w.look(ctx))
 	}
 }
@@ -159,7 +161,7 @@ func (w *watcher) offer(ctx context.Context, ref Ref) error {
 	state, log := watchedState{Ref: ref}, w.config.Logger.With("script", ref.String())
 	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), w.origin, ""); {
 	case errors.Is(err, errand.ErrInvalid):
-		state.Problem = reason(err)
+		state.Problem = lifecycle.Message(err)
 		log.Error("errand: a script's folder cannot be deployed", "error", state.Problem)
 	case err != nil:
 		return err
