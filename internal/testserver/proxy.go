@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -25,6 +26,9 @@ type Proxy struct {
 type link struct {
 	client, server      net.Conn
 	stalled, dropsReply atomic.Bool
+	closed              atomic.Bool
+	// held, once set, is closed when the client's requests may go on.
+	held atomic.Pointer[chan struct{}]
 }
 
 // StartProxy starts a proxy to target, the address of a server from this package.
@@ -54,6 +58,14 @@ func (p *Proxy) Stall() { p.each(func(l *link) { l.stalled.Store(true) }) }
 // DropReplies lets each open connection's next request through, and closes the
 // connection in place of the reply.
 func (p *Proxy) DropReplies() { p.each(func(l *link) { l.dropsReply.Store(true) }) }
+
+// Hold keeps back the open connections' requests until release, which must be
+// called. The server then gets them even if the client has given up.
+func (p *Proxy) Hold() (release func()) {
+	held := make(chan struct{})
+	p.each(func(l *link) { l.held.Store(&held) })
+	return func() { close(held) }
+}
 
 // Partition stalls the open connections, and new ones too until Heal.
 func (p *Proxy) Partition() {
@@ -92,7 +104,7 @@ func (p *Proxy) accept() {
 		l := &link{client: client, server: server}
 		p.mu.Lock()
 		l.stalled.Store(p.silent)
-		p.links = append(p.links, l)
+		p.links = append(slices.DeleteFunc(p.links, func(l *link) bool { return l.closed.Load() }), l)
 		p.mu.Unlock()
 		p.relays.Go(func() { l.relay(server, client) })
 		p.relays.Go(func() { l.relay(client, server) })
@@ -104,6 +116,9 @@ func (l *link) relay(from, to net.Conn) {
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
+		if held := l.held.Load(); held != nil && from == l.client {
+			<-*held
+		}
 		if l.stalled.Load() {
 			if err != nil {
 				return // not even the end is passed on
@@ -121,6 +136,7 @@ func (l *link) relay(from, to net.Conn) {
 }
 
 func (l *link) close() {
+	l.closed.Store(true)
 	_ = l.client.Close()
 	_ = l.server.Close()
 }

@@ -1,0 +1,99 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// everythingExpired is past every time for which errand keeps anything.
+const everythingExpired = 40 * 24 * time.Hour
+
+// settle waits for all jobs to end, stops the servers and has the store emptied.
+func (r *rig) settle(servers []*node) {
+	calm := r.ledger.epoch.Add(storeAhead + r.ledger.now())
+	if servers[0].config.Role == serverRole && !r.await(func() bool {
+		s, err := r.client.Schedule(r.ctx, scheduleName)
+		return err == nil && s.LastTick.After(calm) && r.client.PauseSchedule(r.ctx, scheduleName) == nil
+	}) {
+		r.complain(oncePerTick, "the schedule has stopped firing")
+	}
+	idle := r.await(r.idle)
+	stopAll(servers)
+	if idle {
+		r.empty()
+	}
+	r.noteLeftovers()
+}
+
+func (r *rig) idle() bool {
+	// An enqueue that is committed and still staged has jobs to come.
+	stages, err := lifecycle.New(r.tap).ScanAll(r.ctx, "stage/")
+	if err != nil || slices.ContainsFunc(stages, func(record store.Record) bool {
+		var stage struct{ Committed bool }
+		return json.Unmarshal(record.Value, &stage) != nil || stage.Committed
+	}) {
+		return false
+	}
+	counts, err := r.client.Counts(r.ctx)
+	return err == nil && !slices.ContainsFunc(counts, func(c errand.Count) bool { return !c.State.Final() })
+}
+
+// empty deletes the failed jobs, as a person would, and runs a server far in the
+// future, which should remove all the rest.
+func (r *rig) empty() {
+	r.tap.skew.Store(int64(everythingExpired))
+	future := errand.NewClient(r.tap)
+	_, err := future.DeleteWhere(r.ctx, errand.Filter{States: []errand.State{errand.Failed}})
+	must(r.tb, err)
+	janitor := errand.NewServer(future, errand.ServerConfig{
+		Lease: r.Lease, Retention: errand.Retention{Age: time.Millisecond}, Logger: slog.New(slog.DiscardHandler),
+	})
+	ctx, stop := context.WithCancel(r.ctx)
+	stopped := make(chan error)
+	go func() { stopped <- janitor.Run(ctx) }()
+	r.await(func() bool {
+		const janitorsOwn = 2
+		jobs, records := r.leftovers()
+		return len(jobs) == 0 && len(records) == janitorsOwn && !slices.ContainsFunc(records, func(record store.Record) bool {
+			return !strings.HasPrefix(record.Key, "server/") && !strings.HasPrefix(record.Key, lifecycle.PulsePrefix)
+		})
+	})
+	stop()
+	must(r.tb, <-stopped)
+}
+
+// leftovers returns some of what an empty store should not hold.
+func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
+	const some = 1000
+	jobs, _, jobsErr := r.tap.Jobs(r.ctx, store.Query{Limit: 20})
+	records, recordsErr := r.tap.Scan(r.ctx, "", "\xff", some)
+	must(r.tb, errors.Join(jobsErr, recordsErr))
+	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
+		return strings.HasPrefix(record.Key, "kind/") || record.Key == "servers"
+	})
+}
+
+func (r *rig) noteLeftovers() {
+	jobs, records := r.leftovers()
+	for _, j := range jobs {
+		r.complain(nothingLeft, "job %s is still there, %s", lifecycle.Show(j.ID), lifecycle.StateName(j.State))
+	}
+	for _, record := range records {
+		r.complain(nothingLeft, "record %q is still there", record.Key)
+	}
+	counts, err := r.client.Counts(r.ctx)
+	if must(r.tb, err); len(counts) > 0 {
+		r.complain(nothingLeft, "the store still counts %v", counts)
+	}
+}
