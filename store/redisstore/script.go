@@ -22,8 +22,8 @@ var (
 	readScript = newScript("no-writes", "prelude", "settled", "read")
 	// shelveAndReadScript stands in for readScript while the inbox has jobs.
 	shelveAndReadScript = newScript("allow-oom", "prelude", "inbox", "read")
-	// A full Redis refuses addScript, and runs writeScript, so that it can still
-	// finish jobs and delete them.
+	// A full Redis refuses addScript, which new jobs and bulky records take, and
+	// runs writeScript, so that it can still finish jobs and delete them.
 	addScript   = newScript("", "prelude", "inbox", "layout", "claim", "write")
 	writeScript = newScript("allow-oom", "prelude", "inbox", "layout", "claim", "write")
 	mendScript  = newScript("allow-oom", "prelude", "mend")
@@ -138,7 +138,7 @@ func (s *Store) explain(err error) error {
 	case redis.HasErrorPrefix(err, "ERRANDFORMAT"):
 		err = errNewerFormat
 	case redis.IsOOMError(err):
-		advice = "Redis is out of memory, and takes new jobs again once old ones are deleted or maxmemory is raised: "
+		err = fmt.Errorf("%w: Redis is out of memory; delete old jobs or raise maxmemory: %w", store.ErrFull, err)
 	case redis.HasErrorPrefix(err, "MISCONF"):
 		advice = "Redis cannot write to its disk: "
 	case redis.IsAuthError(err):

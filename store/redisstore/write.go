@@ -42,7 +42,7 @@ func (s *Store) Commit(ctx context.Context, c store.Change) error {
 		p.deletePrefix(prefix)
 	}
 	sc := writeScript
-	if onlyAddsWork(c) {
+	if c.Bulky || onlyAddsWork(c) {
 		sc = addScript
 	}
 	r, err := s.execute(ctx, sc, p, nil)

@@ -58,7 +58,7 @@ func (c *conn) rollback() {
 	}
 }
 
-// release reusers the connection to the pool as it was, or else closes it.
+// release returns the connection to the pool as it was, or else closes it.
 func (c *conn) release() error {
 	err := c.closeStatements()
 	for _, p := range slices.Backward(c.undo) {
@@ -149,12 +149,18 @@ func (cs *conns) put(c *conn) {
 }
 
 // close waits for the users ahead of it, and releases the kept connections.
-func (cs *conns) close() (err error) {
+func (cs *conns) close() error {
 	for range cap(cs.users) {
 		cs.users <- struct{}{}
 		defer cs.leave()
 	}
+	return cs.releaseIdle(false)
+}
+
+// releaseIdle gives the kept connections back to the pool, which closes broken ones.
+func (cs *conns) releaseIdle(broken bool) (err error) {
 	for c := cs.lastIdle(); c != nil; c = cs.lastIdle() {
+		c.broken = broken
 		err = errors.Join(err, c.release())
 	}
 	return err

@@ -80,32 +80,49 @@ func (d *database) write(ctx context.Context, fn func(*session) error) error {
 		return explain(err)
 	}
 	defer d.endTurn()
-	return d.use(ctx, d.writer, func(c *conn) (err error) {
+	try := func(c *conn) error {
 		d.wal.trim(c, d.file)
-		d.pace.stepAside()
-		if err := c.exec("BEGIN IMMEDIATE"); err != nil {
-			return err
+		err := d.transact(ctx, c, fn)
+		if full(err) && checkpoint(c, "RESTART") {
+			err = d.transact(ctx, c, fn)
 		}
-		defer d.pace.wrote()
-		committed := false
-		defer func() {
-			if !committed {
-				c.rollback()
-			}
-		}()
-		if err := fn(&c.session); err != nil {
-			return err
-		}
-		err = d.commit(ctx, c)
-		committed = err == nil
+		c.broken = c.broken || readOnly(err)
 		return err
-	})
+	}
+	err := d.use(ctx, d.writer, try)
+	if readOnly(err) {
+		// The files may be writable by now. SQLite looks again only once it has
+		// closed every connection to them.
+		_ = d.readers.releaseIdle(true) // the write's error says more
+		err = d.use(ctx, d.writer, try)
+	}
+	return err
+}
+
+func (d *database) transact(ctx context.Context, c *conn, fn func(*session) error) (err error) {
+	d.pace.stepAside()
+	if err := c.exec("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	defer d.pace.wrote()
+	committed := false
+	defer func() {
+		if !committed {
+			c.rollback()
+		}
+	}()
+	if err := fn(&c.session); err != nil {
+		return err
+	}
+	err = d.commit(ctx, c)
+	committed = err == nil
+	return err
 }
 
 // commit waits for readers, which block it only under a rollback journal.
 func (d *database) commit(ctx context.Context, c *conn) error {
 	err := d.whileLocked(ctx, func() error { return c.exec("COMMIT") })
-	if mentions(err, "disk I/O error") {
+	if failedIO(err) {
 		// If it was the sync that failed, recovery may still find the commit.
 		return fmt.Errorf("%w: %w", store.ErrUnknown, err)
 	}

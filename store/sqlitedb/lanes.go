@@ -35,15 +35,19 @@ type jobWriter struct {
 	*session
 	lanes  map[store.Lane]int64
 	deltas map[bucket]int64
+	shrunk map[int64]bool // lanes that jobs were deleted from
 }
 
 func (o operations) writeJobs(ctx context.Context, fn func(*jobWriter) error) error {
 	return o.write(ctx, func(s *session) error {
-		w := &jobWriter{s, map[store.Lane]int64{}, map[bucket]int64{}}
+		w := &jobWriter{s, map[store.Lane]int64{}, map[bucket]int64{}, map[int64]bool{}}
 		if err := fn(w); err != nil {
 			return err
 		}
-		return w.writeCounts()
+		if err := w.writeCounts(); err != nil {
+			return err
+		}
+		return w.dropEmptyLanes()
 	})
 }
 
@@ -74,6 +78,8 @@ func (w *jobWriter) count(l store.Lane, from, to store.State) error {
 	}
 	if to != 0 {
 		w.deltas[bucket{to, lane}]++
+	} else {
+		w.shrunk[lane] = true
 	}
 	return err
 }
@@ -99,3 +105,25 @@ func (w *jobWriter) writeCounts() error {
 	clear(w.deltas)
 	return nil
 }
+
+// dropEmptyLanes keeps short-lived queues from piling up. Naming each state lets
+// SQLite seek in errand_jobs_order.
+func (w *jobWriter) dropEmptyLanes() error {
+	for lane := range w.shrunk {
+		err := w.exec(`DELETE FROM errand_lanes WHERE lane = ? AND NOT EXISTS (
+			SELECT 1 FROM json_each(?) CROSS JOIN errand_jobs j INDEXED BY errand_jobs_order
+			ON j.state = value AND j.lane = errand_lanes.lane)`, lane, allStates)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var allStates = func() string {
+	states := make([]int64, store.MaxState)
+	for i := range states {
+		states[i] = int64(i + 1)
+	}
+	return jsonArray(states)
+}()

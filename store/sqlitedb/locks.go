@@ -28,6 +28,10 @@ func locked(err error) bool {
 	return mentions(err, "database is locked", "table is locked", "schema is locked", "locking protocol")
 }
 
+func full(err error) bool     { return mentions(err, "disk is full") }
+func readOnly(err error) bool { return mentions(err, "readonly database") }
+func failedIO(err error) bool { return mentions(err, "disk I/O error") }
+
 // whileLocked repeats try until it finds the database unlocked.
 func (d *database) whileLocked(ctx context.Context, try func() error) error {
 	if err := d.usable(ctx); err != nil {

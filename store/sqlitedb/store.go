@@ -125,10 +125,18 @@ func fetch[T any](ctx context.Context, t transactor, fn func(*session) (T, error
 	return result, err
 }
 
-// explain says where an error came from, unless it is one that callers expect.
+// explain says where an error came from and what to do about it, unless it is
+// one that callers expect.
 func explain(err error) error {
-	if err == nil || errors.Is(err, store.ErrConflict) {
+	switch {
+	case err == nil, errors.Is(err, store.ErrConflict):
 		return err
+	case full(err):
+		return fmt.Errorf("sqlite: %w; free some space on its disk: %w", store.ErrFull, err)
+	case readOnly(err):
+		return fmt.Errorf("sqlite: %w; this user must be able to write the file, its folder and any -wal and -shm file beside it", err)
+	case failedIO(err):
+		return fmt.Errorf("sqlite: %w; look for a full or failing disk, a quota or a file size limit", err)
 	}
 	return fmt.Errorf("sqlite: %w", err)
 }

@@ -25,17 +25,22 @@ func (g *walGuard) trim(c *conn, file string) {
 		return
 	}
 	g.nextLook = now.Add(walLookEvery)
-	if walSize(file) <= walLimit {
-		return
+	if walSize(file) > walLimit && !checkpoint(c, "TRUNCATE") {
+		g.nextLook = time.Now().Add(walRest)
 	}
-	for time.Since(now) < walPatience {
+}
+
+// checkpoint copies the whole log into the database, and reports whether the
+// next write can start it afresh. After RESTART that write needs no new space.
+func checkpoint(c *conn, mode string) bool {
+	for start := time.Now(); time.Since(start) < walPatience; time.Sleep(retryWait) {
 		var blocked, frames, copied int
-		if err := c.row("PRAGMA main.wal_checkpoint(TRUNCATE)", nil, &blocked, &frames, &copied); err == nil && blocked == 0 {
-			return
+		err := c.row("PRAGMA main.wal_checkpoint("+mode+")", nil, &blocked, &frames, &copied)
+		if blocked == 0 && !locked(err) {
+			return err == nil && frames >= 0
 		}
-		time.Sleep(retryWait)
 	}
-	g.nextLook = time.Now().Add(walRest)
+	return false
 }
 
 func walSize(file string) int64 {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -23,7 +24,7 @@ func init() {
 		for err == nil {
 			err = insertBatch(ctx, s)
 		}
-		if _, readErr := s.Counts(ctx); readErr != nil || !errors.Is(err, store.ErrUnknown) {
+		if _, readErr := s.Counts(ctx); readErr != nil || !errors.Is(err, store.ErrUnknown) || !strings.Contains(err.Error(), "file size limit") {
 			return fmt.Errorf("writing: %w; reading: %w", err, readErr)
 		}
 		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &room); err != nil {
