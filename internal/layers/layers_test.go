@@ -15,7 +15,7 @@ const module = "github.com/errand/errand"
 // layers is the table of docs/architecture.md, top first. A package that is not
 // named is in the layer of the nearest folder above it that is.
 var layers = [][]string{
-	{"cmd", "examples", "internal/cli", "internal/clustertest", "internal/doctest", "internal/faults", "internal/layers", "internal/release"},
+	{"cmd", "examples", "internal/cli", "internal/clustertest", "internal/doctest", "internal/faults", "internal/fixtures", "internal/layers", "internal/release"},
 	{"script/kudu"},
 	{"web"},
 	{"internal/jsonview"},
