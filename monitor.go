@@ -77,22 +77,20 @@ func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
 	for _, count := range counts {
 		byName[count.Queue] = append(byName[count.Queue], count)
 	}
+	heads, _, err := c.engine.Store.Jobs(ctx, store.Query{Heads: true})
+	if err != nil {
+		return nil, err
+	}
+	oldest := map[string]store.Time{}
+	for _, j := range heads {
+		oldest[j.Queue] = min(cmp.Or(oldest[j.Queue], j.Changed), j.Changed)
+	}
 	var queues []QueueInfo
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		pause, isPaused := paused[name]
-		q := QueueInfo{Name: name, Counts: byName[name], Paused: isPaused, PausedAt: pause.Since.Std(), PausedBy: pause.By}
-		if q.Counts.Total(Enqueued) > 0 {
-			oldest, _, err := c.engine.Find(ctx, lifecycle.Search{Query: store.Query{
-				States: []store.State{store.Enqueued}, Queues: []string{name}, Order: store.Oldest, Limit: 1,
-			}})
-			if err != nil {
-				return nil, err
-			}
-			if len(oldest) > 0 {
-				q.Oldest = oldest[0].Changed.Std()
-			}
-		}
-		queues = append(queues, q)
+		queues = append(queues, QueueInfo{
+			Name: name, Counts: byName[name], Oldest: oldest[name].Std(), Paused: isPaused, PausedAt: pause.Since.Std(), PausedBy: pause.By,
+		})
 	}
 	return queues, nil
 }

@@ -113,6 +113,10 @@ type Query struct {
 	// IDs goes with no other field but WithArgs. The jobs that exist come back
 	// on one page, in any order. The IDs are distinct, and at most 10,000.
 	IDs []ID
+	// Heads goes with no other field. It selects each lane's Enqueued job with the
+	// earliest Changed, and perhaps a few others, on one page and in any order. Only
+	// their Lane and Changed count: one may have been claimed since.
+	Heads bool
 
 	States        []State
 	Queues, Kinds []string

@@ -25,6 +25,9 @@ func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, curs
 	if len(q.IDs) > 0 {
 		return s.jobs.withIDs(q), "", nil
 	}
+	if q.Heads {
+		return s.jobs.heads(), "", nil
+	}
 	l, err := newListing(q)
 	if err != nil {
 		return nil, "", err
@@ -55,6 +58,18 @@ func (t *jobTable) withIDs(q store.Query) []store.Job {
 	for _, id := range q.IDs {
 		if j := t.find(&id); j != nil {
 			jobs = append(jobs, j.export(q.WithArgs))
+		}
+	}
+	return jobs
+}
+
+func (t *jobTable) heads() (jobs []store.Job) {
+	for _, lane := range t.lanes {
+		for _, x := range lane.appendByChanged(nil, store.Enqueued) {
+			x.walk(&key{at: -1}, false, func(k key) bool {
+				jobs = append(jobs, k.job.export(false))
+				return false
+			})
 		}
 	}
 	return jobs

@@ -60,6 +60,10 @@ func (o *operations) Jobs(ctx context.Context, q store.Query) ([]store.Job, stri
 	if err := l.narrow(); err != nil {
 		return nil, "", err
 	}
+	if q.Heads {
+		err := o.listHeads(ctx, l)
+		return l.jobs, "", err
+	}
 	list := o.listByChange
 	if q.Order == store.Soonest {
 		list = o.listByDue
@@ -148,11 +152,6 @@ func (o *operations) listByChange(ctx context.Context, l *listing) error {
 	if err != nil || len(counts) == 0 {
 		return err
 	}
-	for _, c := range counts {
-		if c.State == store.Enqueued { // those with a priority are in a stream of their own
-			counts = append(counts, streamCount{stream: c.stream &^ stateBits})
-		}
-	}
 	// A job that stopped running between the two reads is listed once.
 	running := make(map[store.ID]bool, len(l.jobs))
 	for _, j := range l.jobs {
@@ -162,7 +161,25 @@ func (o *operations) listByChange(ctx context.Context, l *listing) error {
 		if !running[r.id(0)] {
 			l.add(r)
 		}
-	}, append(streamArgs(counts), bounds...)...))
+	}, append(streamArgs(withPrioritized(counts)), bounds...)...))
+}
+
+// withPrioritized adds the streams that have enqueued jobs with a priority in order of time.
+func withPrioritized(counts []streamCount) []streamCount {
+	for _, c := range counts {
+		if c.State == store.Enqueued {
+			counts = append(counts, streamCount{stream: c.stream &^ stateBits})
+		}
+	}
+	return counts
+}
+
+func (o *operations) listHeads(ctx context.Context, l *listing) error {
+	counts, err := o.readCounts(ctx, true)
+	if err != nil {
+		return err
+	}
+	return o.read(ctx, o.schema.call("first_jobs", l.add, append(streamArgs(withPrioritized(counts)), l.low.place(), l.high.place())...))
 }
 
 func (o *operations) listByLabel(ctx context.Context, l *listing) error {

@@ -19,6 +19,10 @@ func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, curs
 		jobs, err = s.jobsByID(ctx, q)
 		return jobs, "", err
 	}
+	if q.Heads {
+		jobs, err = s.heads(ctx)
+		return jobs, "", err
+	}
 	after, err := decodeCursor(q.Cursor)
 	if err != nil {
 		return nil, "", err
@@ -71,6 +75,27 @@ func (s *Store) jobsByID(ctx context.Context, q store.Query) ([]store.Job, error
 		entries[i].id = id
 	}
 	jobs, err := s.load(ctx, entries, q.WithArgs)
+	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Version == 0 }), err
+}
+
+func (s *Store) heads(ctx context.Context) ([]store.Job, error) {
+	shelves, err := s.shelves(ctx, store.Query{States: []store.State{store.Enqueued}})
+	if err != nil {
+		return nil, err
+	}
+	pages, err := s.pages(ctx, s.indexesOf(shelves), walkOf(store.Query{Order: store.Oldest}), nil, 1)
+	if err != nil {
+		return nil, err
+	}
+	var entries []entry
+	for _, page := range pages {
+		entries = append(entries, page...)
+	}
+	jobs, err := s.load(ctx, entries, false)
+	// One that was claimed meanwhile stands for the next in its lane.
+	for i := range jobs {
+		jobs[i].Changed = entries[i].score
+	}
 	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Version == 0 }), err
 }
 

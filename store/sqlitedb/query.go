@@ -32,6 +32,8 @@ func (o operations) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, 
 		switch {
 		case len(q.IDs) > 0:
 			return l.byID()
+		case q.Heads:
+			return l.heads()
 		case q.Order == store.Soonest:
 			return l.byDue()
 		case q.Label != "":
@@ -189,6 +191,14 @@ func (l *listing) ofOwner() string {
 		return ` AND ? IS NOT NULL`
 	}
 	return ` AND owner = ?`
+}
+
+func (l *listing) heads() error {
+	l.Limit, l.States = math.MaxInt, []store.State{store.Enqueued}
+	return l.fill(withRuns+l.columns()+`runs CROSS JOIN errand_jobs j ON j.seq = (
+		SELECT seq FROM errand_jobs h INDEXED BY errand_jobs_order
+		WHERE h.state = runs.state AND h.lane = runs.lane AND h.rank = runs.rank ORDER BY changed LIMIT 1
+	)`+joinLanes, l.filter()...)
 }
 
 // byChanged merges the runs. SQLite leaves each at its first job that does

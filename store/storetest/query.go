@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -62,6 +63,27 @@ func testFilters(r *rig) {
 	}
 	for _, span := range spans {
 		r.list(store.Query{Order: store.Soonest, Since: span[0], Until: span[1], WithArgs: true, Limit: 7})
+	}
+}
+
+func testHeads(r *rig) {
+	earliest := func(jobs []store.Job) map[store.Lane]store.Time {
+		times := map[store.Lane]store.Time{}
+		for _, j := range jobs {
+			if at, ok := times[j.Lane]; !ok || j.Changed < at {
+				times[j.Lane] = j.Changed
+			}
+		}
+		return times
+	}
+	for _, n := range []int{0, 3, 300} {
+		r.insertMixed(n, 1000)
+		heads, cursor, err := r.store.Jobs(r.ctx, store.Query{Heads: true})
+		r.must("Jobs", err)
+		got, want := earliest(heads), earliest(r.query(store.Query{States: []store.State{store.Enqueued}}))
+		if !maps.Equal(got, want) || cursor != "" || len(heads) > 3*len(want) {
+			r.Fatalf("%d heads with the times %v and the cursor %q; want the times %v", len(heads), got, cursor, want)
+		}
 	}
 }
 

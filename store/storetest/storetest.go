@@ -40,6 +40,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"Records/Versions", testRecordVersions},
 		{"Records/Due", testRecordsDue},
 		{"Jobs/Filters", testFilters},
+		{"Jobs/Heads", testHeads},
 		{"Jobs/Ties", testTies},
 		{"Jobs/Sparse", testSparseMatches},
 		{"Jobs/PagingUnderChange", testPagingUnderChange},

@@ -20,6 +20,12 @@ RETURNS SETOF @job
 	RETURN QUERY SELECT {{template "listed"}} FROM @merge(streams, lows, low, high, backwards, n) e JOIN @jobs j ON j.ctid = e.tid;
 END $$;
 
+CREATE FUNCTION @first_jobs(streams bigint[], lows bytea[], low bytea, high bytea) RETURNS SETOF @job
+{{template "reader"}}
+	RETURN QUERY SELECT {{template "job" "NULL::bytea"}}
+	FROM unnest(streams, lows) s(stream, start), @stretch(s.stream, greatest(s.start, low), high, false, 1) e JOIN @jobs j ON j.ctid = e.tid;
+END $$;
+
 -- Running jobs are as few as the workers, so they are sorted when asked for.
 CREATE FUNCTION @running_jobs(
 	low_owner uuid, high_owner uuid, queues text[], kinds text[], low bytea, high bytea, backwards boolean, n int, with_args boolean,

@@ -51,6 +51,13 @@ CREATE TABLE @records (
 CREATE INDEX errand_records_due ON @records (due) WHERE due > 0;
 CREATE SEQUENCE @record_versions;
 
+-- The default compression is several times slower than writing. Some builds lack lz4.
+BEGIN
+	ALTER TABLE @jobs ALTER args SET COMPRESSION lz4, ALTER meta SET COMPRESSION lz4;
+	ALTER TABLE @records ALTER value SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+END;
+
 -- Each write adds a row for each stream that it changes, so writers share none.
 -- The sum of n is the number of jobs in the stream, and none of them is placed
 -- before the lowest head.
