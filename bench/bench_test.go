@@ -83,6 +83,40 @@ func TestStatistics(t *testing.T) {
 	}
 }
 
+func TestGrowth(t *testing.T) {
+	const ms = time.Millisecond
+	for name, c := range map[string]struct {
+		steps  []step
+		growth float64
+		want   verdict
+	}{
+		"linear":              {[]step{{took: 10 * ms}, {took: 1000 * ms}, {took: 10_000 * ms}}, 10, met},
+		"worse at the end":    {[]step{{took: 10 * ms}, {took: 1000 * ms}, {took: 13_000 * ms}}, 13, missed},
+		"worse at the start":  {[]step{{took: 10 * ms}, {took: 4000 * ms}, {took: 8000 * ms}}, 20, missed},
+		"too quick to judge":  {[]step{{took: ms}, {took: ms}, {took: 19 * ms}}, 0, met},
+		"too much for memory": {[]step{{took: ms}, {took: ms}, {took: ms, memory: 100}}, 0, missed},
+	} {
+		s := series{sizes: []int{1000, 100_000, 1_000_000}, steps: c.steps}
+		if math.Abs(s.growth()-c.growth) > 1e-9 || s.verdict() != c.want {
+			t.Errorf("%s: growth %v is %q, want %v and %q", name, s.growth(), s.verdict(), c.growth, c.want)
+		}
+	}
+}
+
+func TestChart(t *testing.T) {
+	path, river := filepath.Join(t.TempDir(), "chart.svg"), reference{name: "River", peer: true}
+	err := writeChart(path, []result{
+		{workload: workload{name: "bulk", store: onSQLite, unit: perSecond, against: river}, ours: 2000, theirs: 1000},
+		{workload: workload{name: "pickup", store: onSQLite, unit: milliseconds, against: river}, ours: 1, theirs: 5000},
+	})
+	svg, _ := os.ReadFile(path)
+	for _, want := range []string{`width="470.0"`, `width="235.0"`, "errand 2,000/s", "River 1,000/s"} {
+		if err != nil || !strings.Contains(string(svg), want) || strings.Contains(string(svg), "pickup") {
+			t.Fatalf("want %s and no latency, got %v and:\n%s", want, err, svg)
+		}
+	}
+}
+
 func TestBadFlags(t *testing.T) {
 	for flags, want := range map[string]string{
 		"-store mysql":                 `no store is called "mysql"`,

@@ -23,6 +23,7 @@ type options struct {
 	scale, peerScale       float64
 	peers                  bool
 	cpuProfile, memProfile string
+	chart                  string
 }
 
 func main() {
@@ -46,7 +47,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	r := newRunner(opts, stderr)
 	results := r.measureAll(ctx, chosen)
 	r.report(stdout, results)
-	return errors.Join(context.Cause(ctx), r.profiles.write(), shortfall(results))
+	return errors.Join(context.Cause(ctx), r.profiles.write(), writeChart(opts.chart, results), shortfall(results))
 }
 
 func parseFlags(args []string, stderr io.Writer) (options, error) {
@@ -71,6 +72,7 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.BoolVar(&o.peers, "peers", true, "run River and Asynq")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of errand's timed parts to `file`")
 	flags.StringVar(&o.memProfile, "memprofile", "", "write the allocations of errand's timed parts to `file`")
+	flags.StringVar(&o.chart, "chart", "", "draw the rates beside the peers' into the SVG `file`")
 	switch err := flags.Parse(args); {
 	case err != nil:
 		return o, err
