@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,8 +13,12 @@ import (
 
 const concludeTask = "recording outcomes"
 
-// retryLocked is the wait before another try at an outcome whose job is locked.
-const retryLocked = 50 * time.Millisecond
+const (
+	// retryLocked is the wait before another try at an outcome whose job is locked.
+	retryLocked = 50 * time.Millisecond
+	// retryGroups bounds the writes of that try, however many gates and batches it touches.
+	retryGroups = 16
+)
 
 // takeOutcomes takes finished attempts: those that one write each records, with
 // those writes, and those that need more.
@@ -78,11 +83,40 @@ func (s *Server) retryLoop(ctx context.Context) {
 		attempts := s.leftOver
 		s.leftOver = nil
 		s.mu.Unlock()
-		if !s.record(ctx, attempts, s.engine.Conclude) {
+		answered := true
+		for _, group := range byContention(attempts) {
+			answered = s.record(ctx, group, s.engine.Conclude) && answered
+			s.wakeClaim.Send()
+		}
+		if !answered {
 			wake.Sleep(ctx, pollEvery)
 		}
-		s.wakeClaim.Send()
 	}
+}
+
+// byContention groups attempts by the gate or batch that other servers write
+// too, with those that have none first. A write that needs several busy ones
+// may never find them all unchanged, and would take the other outcomes with it.
+func byContention(attempts []*Attempt) [][]*Attempt {
+	type shared struct {
+		gate  string
+		batch store.ID
+	}
+	places := map[shared]int{{}: 0}
+	groups := make([][]*Attempt, 1+retryGroups)
+	for _, a := range attempts {
+		j := a.Decode()
+		key := shared{gate: cmp.Or(j.LimitKey, j.RateKey)}
+		if key.gate == "" {
+			key.batch = j.Batch
+		}
+		lifecycle.Recycle(j)
+		if _, known := places[key]; !known {
+			places[key] = 1 + len(places)%retryGroups
+		}
+		groups[places[key]] = append(groups[places[key]], a)
+	}
+	return slices.DeleteFunc(groups, func(group []*Attempt) bool { return len(group) == 0 })
 }
 
 type concluder func(context.Context, []*lifecycle.Outcome) (left []*lifecycle.Outcome, err error)
