@@ -192,11 +192,14 @@ func (s *Selection) Records(page []store.Record) ([]store.Record, error) {
 	return taken, tx.err
 }
 
-// BeginImport stores the first progress of an import, unless one has begun. It
-// refuses a store with a live server, and unregisters the others, so that one that
-// was only frozen has to register again.
-func (e *Engine) BeginImport(ctx context.Context, progress []byte) error {
+// BeginImport stores the first progress of an import, unless one has begun, or has
+// ended since ImportedKey had the given version. It refuses a store with a live server,
+// and unregisters the others, so that one that was only frozen has to register again.
+func (e *Engine) BeginImport(ctx context.Context, progress []byte, imported int64) error {
 	return e.update(ctx, func(tx *txn) error {
+		if tx.record(ImportedKey).Version != imported {
+			return nil
+		}
 		if r := tx.record(ImportingKey); !r.exists {
 			r.put(progress, 0)
 		}

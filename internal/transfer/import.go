@@ -123,16 +123,21 @@ func (im *importer) begin(ctx context.Context) error {
 			return ErrImported
 		}
 		if err = im.checkEmpty(ctx); err == nil {
-			err = lifecycle.New(im.store).BeginImport(ctx, bookmark{Digest: im.digest}.encode())
+			err = lifecycle.New(im.store).BeginImport(ctx, bookmark{Digest: im.digest}.encode(), im.done.Version)
 		}
 		if err == nil {
 			err = im.readMarks(ctx)
 		}
 	}
-	if err == nil && bookmarkIn(im.mark).Digest != im.digest {
+	switch {
+	case err != nil:
+		return err
+	case im.mark.Version == 0:
+		return errRival
+	case bookmarkIn(im.mark).Digest != im.digest:
 		return refuse("this store holds part of another export; finish with that one, or import into a new store")
 	}
-	return err
+	return nil
 }
 
 func (im *importer) checkEmpty(ctx context.Context) error {
@@ -198,7 +203,7 @@ func (im *importer) flush(ctx context.Context, lines int) error {
 	return nil
 }
 
-var errRival = refuse("another import of this export is at work on the store; let it finish")
+var errRival = refuse("another import got to the store first; let it finish")
 
 // takeVersions lets records go over those that they may replace.
 func (im *importer) takeVersions(ctx context.Context, records []store.Record) error {
