@@ -169,7 +169,7 @@ func (c *Client) appendStream(ctx context.Context, ref Ref, lines []LogLine) err
 		}
 		size, damage := records.Decode[int64](found[1])
 		change := store.Change{CheckRecords: found[:1], Bulky: true}
-		if damage != nil {
+		if damage != nil || size.Exists() && size.Value <= 0 {
 			return c.store.Commit(ctx, store.Change{DeletePrefixes: []string{logPrefixOf(ref)}})
 		}
 		before := size.Value

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // Config returns the lines of a YAML config file, which are safe to show on a terminal.
@@ -45,7 +46,7 @@ func quote(text string) string {
 	switch {
 	case plain.MatchString(text) && !strings.EqualFold(text, "null"):
 		return text
-	case strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
+	case !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }):
 		return strconv.Quote(text)
 	}
 	return "'" + strings.ReplaceAll(text, "'", "''") + "'"

@@ -31,6 +31,9 @@ func (tx *txn) tickAll(keys []string) {
 	var runs []store.ID
 	for i, key := range keys {
 		schedules[i], _ = readJSON[Schedule](tx, key)
+		if schedulePrefix+schedules[i].Name != key {
+			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged)) // it would stay due, and fire without end
+		}
 		for _, run := range schedules[i].Runs {
 			runs = append(runs, store.ID(run))
 		}
