@@ -87,23 +87,34 @@ func (w *jobWriter) count(l store.Lane, from, to store.State) error {
 // writeCounts also drops the counts of empty buckets. It asks the jobs, so
 // that a count that was put wrong from outside hides none of them.
 func (w *jobWriter) writeCounts() error {
+	var changed, shrunk []bucket
 	for b, delta := range w.deltas {
-		if delta == 0 {
-			continue
+		if delta != 0 {
+			changed = append(changed, b)
 		}
-		err := w.exec(`INSERT INTO errand_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n`,
-			int64(b.state), b.lane, delta)
-		if err == nil && delta < 0 {
-			err = w.exec(`DELETE FROM errand_counts WHERE state = ? AND lane = ? AND NOT EXISTS (
-				SELECT 1 FROM errand_jobs j WHERE j.state = errand_counts.state AND j.lane = errand_counts.lane)`,
-				int64(b.state), b.lane)
-		}
-		if err != nil {
-			return err
+		if delta < 0 {
+			shrunk = append(shrunk, b)
 		}
 	}
-	clear(w.deltas)
-	return nil
+	bind := func(args []any, b *bucket) []any { return append(args, int64(b.state), b.lane) }
+	_, err := changeAll(w.session, `INSERT OR FAIL INTO errand_counts VALUES {(?, ?, ?)} ON CONFLICT DO UPDATE SET n = n + excluded.n`,
+		changed, func(args []any, b *bucket) []any { return append(bind(args, b), w.deltas[*b]) })
+	if err != nil {
+		return err
+	}
+	var empty []bucket
+	err = queryAll(w.session, `SELECT column1, column2 FROM (VALUES {(?, ?)})
+		WHERE NOT EXISTS (SELECT 1 FROM errand_jobs WHERE state = column1 AND lane = column2)`, shrunk, bind,
+		func(rows *sql.Rows) error {
+			empty = append(empty, bucket{})
+			return rows.Scan(&empty[len(empty)-1].state, &empty[len(empty)-1].lane)
+		})
+	for _, b := range empty {
+		if err == nil {
+			err = w.exec(`DELETE FROM errand_counts WHERE state = ? AND lane = ?`, bind(nil, &b)...)
+		}
+	}
+	return err
 }
 
 // dropEmptyLanes keeps short-lived queues from piling up. Naming each state lets
