@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -108,6 +109,9 @@ func checkStore(ctx context.Context, c *call) ([]finding, error) {
 		return nil, err
 	}
 	took := time.Since(began).Round(10 * time.Microsecond)
+	if err := lifecycle.New(c.client.Store()).CheckImported(ctx); errors.Is(err, errand.ErrState) {
+		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
+	}
 	return []finding{found(fine, "%s holds %s and answered in %s", c.client.Store().Traits().Name, count(counts.Total(), "job"), took)}, nil
 }
 

@@ -201,7 +201,12 @@ func (tx *txn) prefetchDrafts(drafts []*Job) {
 		}
 		keys, gates = j.appendKeys(keys), j.appendGates(gates)
 	}
-	tx.loadRecords(append(keys, gates...)...)
+	if len(keys)+len(gates) > 0 {
+		// An unfinished import may yet bring the same keys and gates.
+		if tx.loadRecords(slices.Concat(keys, gates, []string{ImportingKey})...); tx.err == nil && tx.records[ImportingKey].exists {
+			tx.failIfImporting()
+		}
+	}
 	for _, key := range keys {
 		if r := tx.records[key]; r != nil {
 			related = append(related, r.holders()...)
