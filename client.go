@@ -68,7 +68,7 @@ func (c *Client) Store() store.Store { return c.engine.Store }
 // Enqueue stores a job. Once it returns nil the job is durable and will run.
 //
 // If the store's reply is lost and errand cannot find out what happened, the
-// error matches [store.ErrUnknown]; after any other error nothing was stored.
+// error matches [ErrOutcomeUnknown]; after any other error nothing was stored.
 func (c *Client) Enqueue(ctx context.Context, r Request) (ID, error) {
 	ids, err := c.EnqueueMany(ctx, []Request{r})
 	if err != nil {

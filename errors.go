@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/store"
 )
 
 // A call that errand refuses changes nothing, and its error matches one of these
@@ -19,6 +20,18 @@ var (
 	ErrNotFound = lifecycle.ErrNotFound
 	// ErrState means that the job's state, or another job's hold on its key, rules the call out.
 	ErrState = lifecycle.ErrState
+)
+
+// The troubles of a store that a program may want to tell apart, by [errors.Is].
+var (
+	// ErrOutcomeUnknown means that a write was sent and never answered, so it may
+	// have happened. After any other error nothing was written.
+	ErrOutcomeUnknown = store.ErrUnknown
+	// ErrStoreFull means that the store has no room, on disk or in memory.
+	ErrStoreFull = store.ErrFull
+	// ErrConflict means that others changed what a caller's transaction needs. Roll
+	// it back and try again.
+	ErrConflict = store.ErrConflict
 )
 
 // When a handler's context ends, [context.Cause] returns one of these.

@@ -171,7 +171,7 @@ func Do(ctx context.Context, name string, fn func(context.Context) error) error 
 // failed, even if the handler returns nil.
 //
 // On PostgreSQL use READ COMMITTED. At a stricter level it fails with
-// [store.ErrConflict] if the job (its log and progress too), its batch or its
+// [ErrConflict] if the job (its log and progress too), its batch or its
 // Limit changed after the transaction's first statement.
 func (c *Client) Complete(ctx context.Context) error {
 	a := worker.From(ctx)
