@@ -1,13 +1,29 @@
 package script
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"strings"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/httpjob/rawbody"
 )
 
 // runArgs is the JSON of a run that [Client.Run] starts.
 type runArgs struct {
 	Arguments string `json:"arguments,omitzero"`
+}
+
+// feed gives a launch the arguments of the job that ctx belongs to. A message
+// from a trigger is standard input alone, whatever it looks like.
+func (l *launch) feed(ctx context.Context, args json.RawMessage) (err error) {
+	if form := errand.Current(ctx).Headers[rawbody.Header]; form != "" {
+		l.input, err = rawbody.Form(form).Unpack(args)
+		return errand.Permanent(err)
+	}
+	l.arguments, l.input = argumentsOf(args), fmt.Appendln(nil, string(args))
+	return nil
 }
 
 // argumentsOf returns the command-line text of a job: its JSON if that is a

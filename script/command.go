@@ -101,7 +101,10 @@ func (c *Command) line(arguments string) ([]string, error) {
 }
 
 func (r *Runner) runCommand(ctx context.Context, c *Command, args json.RawMessage) (err error) {
-	l := &launch{ref: c.ref(), settings: c.settings(), arguments: argumentsOf(args), input: fmt.Appendln(nil, string(args))}
+	l := &launch{ref: c.ref(), settings: c.settings()}
+	if err := l.feed(ctx, args); err != nil {
+		return err
+	}
 	if c.Stdin != nil {
 		l.input = append([]byte{}, *c.Stdin...)
 	}

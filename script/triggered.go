@@ -35,10 +35,11 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 		r.wake.Send()
 		return &worker.VerdictError{Err: fmt.Errorf("%s cannot run it: %w", r.config.Name, err), Verdict: lifecycle.Unstarted}
 	}
-	return r.runJob(ctx, &launch{
-		ref: def.Ref, settings: &def.Current.Settings, release: def.Current,
-		arguments: argumentsOf(args), input: fmt.Appendln(nil, string(args)),
-	})
+	l := &launch{ref: def.Ref, settings: &def.Current.Settings, release: def.Current}
+	if err := l.feed(ctx, args); err != nil {
+		return err
+	}
+	return r.runJob(ctx, l)
 }
 
 // runJob runs a launch as the attempt of a job.

@@ -26,6 +26,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/httpjob/rawbody"
 )
 
 const (
@@ -130,7 +131,8 @@ func parseHeaders(headers map[string]string) (http.Header, error) {
 	return parsed, nil
 }
 
-// Call is a job's handler. It sends the arguments as the body, unless they are null.
+// Call is a job's handler. It sends the arguments as the body, unless they are null,
+// and a message from a trigger as it came.
 func (e *Endpoint) Call(ctx context.Context, args json.RawMessage) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, e.timeout, fmt.Errorf("no answer in %s", e.timeout))
 	defer cancel()
@@ -163,20 +165,25 @@ func (e *Endpoint) Call(ctx context.Context, args json.RawMessage) error {
 var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 func (e *Endpoint) request(ctx context.Context, args json.RawMessage) (*http.Request, error) {
-	usual := http.MethodPost
-	if string(bytes.TrimSpace(args)) == "null" {
-		args, usual = nil, http.MethodGet
+	attempt := errand.Current(ctx)
+	form := rawbody.Form(attempt.Headers[rawbody.Header])
+	body, err := cmp.Or(form, rawbody.JSON).Unpack(args)
+	if err != nil {
+		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, cmp.Or(e.method, usual), e.url.String(), bytes.NewReader(args))
+	usual := http.MethodPost
+	if form == "" && string(bytes.TrimSpace(body)) == "null" {
+		body, usual = nil, http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(ctx, cmp.Or(e.method, usual), e.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("the method or the url is malformed")
 	}
-	attempt := errand.Current(ctx)
 	request.Header.Set("User-Agent", "errand")
 	request.Header.Set("Idempotency-Key", attempt.ID.String())
 	request.Header.Set("Errand-Attempt", strconv.Itoa(attempt.Attempt))
-	if len(args) > 0 {
-		request.Header.Set("Content-Type", "application/json")
+	if len(body) > 0 {
+		request.Header.Set("Content-Type", form.ContentType())
 	}
 	if user := e.url.User; user != nil {
 		password, _ := user.Password()
