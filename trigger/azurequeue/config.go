@@ -31,7 +31,7 @@ type Config struct {
 	// Encoding is how senders write a message. The default is [Base64].
 	Encoding Encoding
 	// Attempts is how often a message's job is tried. The default is what the
-	// kind's own Retries or AtMostOnce says, or else 5.
+	// kind's own Retries says, or else 5. It does not undo a plain AtMostOnce.
 	Attempts int
 	// NoPoison leaves a failed message in its job alone, with no copy on QUEUE-poison.
 	NoPoison bool

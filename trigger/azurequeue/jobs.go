@@ -35,9 +35,9 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 		return err
 	}
 	p := &plan{}
-	// A script has no retries unless its settings give it some.
+	// A script has one attempt by default, so there that is nobody's choice.
 	isScript := strings.HasPrefix(kind.Name, "script:") || strings.HasPrefix(kind.Name, "command:")
-	if hasOwn := kind.Policy.Attempts != 0 || kind.Policy.AtMostOnce; t.config.Attempts > 0 || !hasOwn || isScript && kind.Policy.AtMostOnce {
+	if t.config.Attempts > 0 || kind.Policy.Attempts == 0 || isScript && kind.Policy.Attempts == 1 {
 		p.attempts = errand.Retries(cmp.Or(t.config.Attempts, defaultAttempts) - 1)
 	}
 	if t.target.request == nil {

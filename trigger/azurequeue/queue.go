@@ -42,6 +42,10 @@ type delivery struct {
 }
 
 func openQueue(a account, c *Config) (*queue, error) {
+	// A signature for one queue comes with that queue's URL. An emulator's path begins with the account.
+	if service, ok := strings.CutSuffix(a.endpoint, "/"+c.Queue); ok && (strings.Contains(service, ".queue.") || strings.Count(service, "/") > 2) {
+		a.endpoint = service
+	}
 	scheme, place, _ := strings.Cut(a.endpoint, "://")
 	q := &queue{address: place + "/" + c.Queue, http: &http.Client{
 		Transport: c.Transport,
