@@ -43,6 +43,7 @@ type declarations struct {
 	endpoints map[*errand.Kind[json.RawMessage]]*httpjob.Endpoint
 	commands  []script.Command
 	schedules []errand.Schedule
+	triggers  []trigger
 	alert     *errand.Kind[errand.Alert]
 	alerting  *errand.Kind[json.RawMessage] // the same kind, if the file has an alert
 }
@@ -77,6 +78,9 @@ func (s *settings) declarations() (*declarations, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Commands)) {
 		check("commands."+name, d.addCommand(name, s.Commands[name]))
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Triggers)) {
+		check("triggers."+name, d.addTrigger(name, s))
 	}
 	if !s.Scripts && (s.Jobs != "" || len(s.Commands) > 0) {
 		check("scripts", errors.New("jobs and commands need it to be true"))

@@ -38,6 +38,7 @@ var serveParts = []func(*serving) error{
 	(*serving).addListener,
 	(*serving).addJobs,
 	(*serving).addScripts,
+	(*serving).addTriggers,
 	(*serving).addWeb,
 }
 

@@ -37,6 +37,7 @@ type settings struct {
 
 	HTTPJobs map[string]httpJobSettings
 	Alert    *webhookSettings
+	Triggers map[string]triggerSettings
 
 	Logging     config.Logging
 	EchoJobLogs bool
