@@ -4,6 +4,7 @@ local function shelve(entries)
   local split, ids, jobs, args, shelves, n = struct.unpack, {}, {}, {}, {}, 0
   local function read(entry)
     local name, score, at = split('>I2c0I2c0', entry)
+    if #score > 16 or not string.find(score, '^%d+$') then return end -- ZADD would fail for all
     local shelf = shelves[name] or {}
     local size, length = #shelf, #entry
     while at <= length do
