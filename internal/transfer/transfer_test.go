@@ -154,14 +154,14 @@ func TestEveryCutAndEveryChangedByteIsRefused(t *testing.T) {
 func TestOpenSaysWhatIsWrong(t *testing.T) {
 	sound := string(exported(t, filled(t, 2)))
 	for content, want := range map[string]string{
-		"":                                 "is empty",
-		"{}\n":                             "not a file that errand export wrote",
-		"SQLite format 3\x00":              "a SQLite file",
-		"\x1f\x8b\x08":                     "gzip",
-		`{"errandExport":2,"a":1}`:         "has format 2",
-		sound + sound:                      "goes on after its end",
-		strings.Repeat("x", maxLine+1):     "longer than any",
-		sound[:strings.Index(sound, "\n")]: "cut short after line 1",
+		"":                             "is empty",
+		"{}\n":                         "not a file that errand export wrote",
+		"SQLite format 3\x00":          "a SQLite file",
+		"\x1f\x8b\x08":                 "gzip",
+		`{"errandExport":2,"a":1}`:     "has format 2",
+		sound + sound:                  "goes on after its end",
+		strings.Repeat("x", maxLine+1): "longer than any",
+		`{"errandExport":1}`:           "cut short after line 1",
 	} {
 		_, err := Open(strings.NewReader(content), unheard)
 		wantRefusal(t, err, lifecycle.ErrInvalid, want)
