@@ -96,7 +96,7 @@ func (e *Engine) update(ctx context.Context, rule func(*txn) error) error {
 // unknown is the error of an earlier write of the same change, if it got no reply.
 func (e *Engine) try(ctx context.Context, tries int, unknown error, rule func(*txn) error) error {
 	for conflicts, failures, noRoom := 0, 0, false; ; {
-		tx := &txn{e: e, ctx: ctx, repeat: conflicts > 0 || unknown != nil, unsure: unknown != nil, noRoom: noRoom}
+		tx := &txn{e: e, ctx: ctx, repeat: conflicts > 0 || unknown != nil, unsure: unknown != nil, losing: conflicts >= patientTries-1, noRoom: noRoom}
 		err := e.commitInTurn(tx, rule, conflicts >= sharedTries)
 		if errors.Is(err, store.ErrUnknown) && !e.inTx {
 			unknown = err

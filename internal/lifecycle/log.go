@@ -122,11 +122,14 @@ func (tx *txn) spillLog(j *Job) {
 		return
 	}
 	tx.logs = true
-	before := l.stored()
-	if len(l.blocks) == 0 {
-		tx.newRecord(loggedPrefix+hexID(j.ID)).put(nil, 0)
+	before, record := l.stored(), tx.newRecord
+	if tx.losing {
+		record = tx.record // a job that was edited by hand may have forgotten its log
 	}
-	tx.newRecord(logKey(j.ID, part.Offset)).put(part.Data, 0)
+	if len(l.blocks) == 0 {
+		record(loggedPrefix+hexID(j.ID)).put(nil, 0)
+	}
+	record(logKey(j.ID, part.Offset)).put(part.Data, 0)
 	l.tail = nil
 	if number := part.Offset / LogHead; len(l.blocks) == 0 || l.blocks[len(l.blocks)-1].number != number {
 		l.blocks = append(l.blocks, logBlock{number: number})

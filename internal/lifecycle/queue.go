@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"encoding/json"
 
 	"github.com/errand/errand/store"
 )
@@ -22,8 +23,11 @@ func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by s
 		return err
 	}
 	return e.update(ctx, func(tx *txn) error {
-		all, _ := readJSON[map[string]Pause](tx, pausedQueuesKey)
-		if _, was := all[queue]; was == paused {
+		var all map[string]Pause
+		r := tx.record(pausedQueuesKey)
+		// A damaged record stops all claims, until this replaces it.
+		damaged := r.exists && json.Unmarshal(r.Value, &all) != nil
+		if _, was := all[queue]; was == paused && !damaged {
 			return nil
 		}
 		if all == nil {
@@ -33,7 +37,7 @@ func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by s
 			all[queue] = Pause{tx.now, Clip(by, MaxName)}
 		}
 		if writeJSON(tx, pausedQueuesKey, all, 0); len(all) == 0 {
-			tx.record(pausedQueuesKey).delete()
+			r.delete()
 		}
 		tx.control = true
 		return nil

@@ -27,6 +27,7 @@ type txn struct {
 	err    error
 	repeat bool // an earlier try failed
 	unsure bool // and may have been committed
+	losing bool // several tries have conflicted
 	noRoom bool // an earlier try found no room for its logs
 
 	jobs     map[store.ID]*Job // an absent job has State 0
