@@ -120,7 +120,7 @@ func (p *producer) draw(random *rand.Rand) []plan {
 // enqueue numbers jobs and makes one call of them. If the first is a batch, the
 // others are its members, in chains of three.
 func (p *producer) enqueue(jobs ...plan) (result callResult) {
-	first := serial(p.Number)<<serialBits + serial(p.serials.Add(int64(len(jobs)))) - serial(len(jobs))
+	first := serial(p.Number)<<serialBits + serial(p.serials.Add(int64(len(jobs)))) - serial(len(jobs)) + 1
 	for i := range jobs {
 		if jobs[i].Serial = first + serial(i); jobs[i].Class == member && i%3 != 1 {
 			jobs[i].After = jobs[i].Serial - 1

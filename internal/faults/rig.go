@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -47,6 +48,7 @@ type rig struct {
 	ledger  *ledger
 	tap     *tap
 	client  *errand.Client
+	environ []string // of new processes
 
 	processes atomic.Int64
 	release   atomic.Int64
@@ -61,7 +63,7 @@ func must(tb testserver.TB, err error) {
 }
 
 func newRig(ctx context.Context, tb testserver.TB, s settings) *rig {
-	r := &rig{settings: s, tb: tb, ctx: ctx, backend: startBackend(ctx, tb, s.Store, s.Dir)}
+	r := &rig{settings: s, tb: tb, ctx: ctx, environ: os.Environ(), backend: startBackend(ctx, tb, s.Store, s.Dir)}
 	opened, err := anystore.Open(ctx, r.backend.url)
 	must(tb, err)
 	tb.Cleanup(func() { _ = opened.Close() })
@@ -128,7 +130,7 @@ func (n *node) start() {
 	defer logs.Close()
 
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), nodeEnv+"="+string(config), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Env = append(slices.Clip(r.environ), nodeEnv+"="+string(config), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.Stderr = logs
 	// If the harness dies, the kernel hangs up on a frozen process in a group of its own.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/errand/errand"
@@ -60,8 +61,13 @@ func (r *rig) empty() {
 		Lease: r.Lease, Retention: errand.Retention{Age: time.Millisecond}, Logger: slog.New(slog.DiscardHandler),
 	})
 	ctx, stop := context.WithCancel(r.ctx)
-	stopped := make(chan error)
+	stopped := make(chan error, 1)
 	go func() { stopped <- janitor.Run(ctx) }()
+	dismiss := sync.OnceValue(func() error {
+		stop()
+		return <-stopped
+	})
+	r.tb.Cleanup(func() { _ = dismiss() }) // if the run is cut short
 	r.await(func() bool {
 		const janitorsOwn = 2
 		jobs, records := r.leftovers()
@@ -69,8 +75,7 @@ func (r *rig) empty() {
 			return !strings.HasPrefix(record.Key, "server/") && !strings.HasPrefix(record.Key, lifecycle.PulsePrefix)
 		})
 	})
-	stop()
-	must(r.tb, <-stopped)
+	must(r.tb, dismiss())
 }
 
 // leftovers returns some of what an empty store should not hold.
@@ -80,7 +85,8 @@ func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	records, recordsErr := r.tap.Scan(r.ctx, "", "\xff", some)
 	must(r.tb, errors.Join(jobsErr, recordsErr))
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
-		return strings.HasPrefix(record.Key, "kind/") || record.Key == "servers"
+		// The janitor drops the paused schedule, and errand remembers the pause for a while.
+		return strings.HasPrefix(record.Key, "kind/") || record.Key == "servers" || record.Key == lifecycle.ExpiringPrefix+"pause/"+scheduleName
 	})
 }
 
