@@ -38,6 +38,7 @@ import (
 	"github.com/errand/errand/store/sqlitedb"
 	"github.com/errand/errand/store/sqlitestore"
 	"github.com/errand/errand/telemetry"
+	"github.com/errand/errand/trigger/azurequeue"
 	"github.com/errand/errand/web"
 )
 
@@ -100,7 +101,8 @@ var (
 	sendWelcome func(context.Context, Welcome) error
 	signUp      func(context.Context, *errand.Client, int64) error
 	pay         func(context.Context, Order) (Receipt, error)
-	ship        func(context.Context, Receipt) error
+	ship        func(context.Context, any) error // an Order on one page, a Receipt on another
+	shipOrder   func(context.Context, Order) error
 	currentUser func(*http.Request) *User
 	tenantOf    func(context.Context) string
 	withTenant  func(context.Context, string) context.Context
