@@ -73,9 +73,12 @@ func (j *Job) appendGates(keys []string) []string {
 
 // gate returns a gate, which the txn will pump and save.
 func (tx *txn) gate(key string) *gate {
+	if !tx.online() {
+		return new(gate)
+	}
 	g := tx.gates[key]
 	if g == nil {
-		g = &gate{key: key, line: line{prefix: linePrefix(key)}}
+		g = &gate{key: key, line: line{gate: key}}
 		c := reader(tx.record(key).Value)
 		if g.fields(&c); c.damaged {
 			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged))

@@ -120,9 +120,10 @@ func (j *Job) stored() store.Job {
 
 // clone returns a copy of a draft that rules can change.
 func (j *Job) clone() *Job {
-	c := *j
+	c := spareJob()
+	*c = *j
 	c.Parents = slices.Clone(j.Parents)
-	return &c
+	return c
 }
 
 // size is how much of a write a draft takes.

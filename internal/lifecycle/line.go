@@ -15,7 +15,7 @@ import (
 // holds the IDs of linePage tickets. The first page lives in the gate's record
 // and the others in records of their own, which that record guards.
 type line struct {
-	prefix     string
+	gate       string // its key
 	length     int
 	lastTicket int64
 	frontPage  int64
@@ -26,7 +26,9 @@ const linePage = 16
 
 func linePrefix(gateKey string) string { return "line/" + hex.EncodeToString([]byte(gateKey)) + "/" }
 
-func (l *line) pageKey(number int64) string { return fmt.Sprintf("%s%012x", l.prefix, number) }
+func (l *line) pageKey(number int64) string {
+	return fmt.Sprintf("%s%012x", linePrefix(l.gate), number)
+}
 
 func (l *line) join(tx *txn, id store.ID) (ticket int64) {
 	l.lastTicket++
@@ -114,16 +116,16 @@ func (l *line) pop(tx *txn) store.ID {
 
 // skipEmptyPages jumps over pages whose jobs were all cancelled.
 func (l *line) skipEmptyPages(tx *txn) {
-	next := l.pageKey(l.lastTicket/linePage + 1)
-	if found := tx.scan(l.prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
+	prefix, next := linePrefix(l.gate), l.pageKey(l.lastTicket/linePage+1)
+	if found := tx.scan(prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
 		next = found[0].Key
 	}
 	for key, r := range tx.records { // the scan is blind to pages that this txn began
-		if r.changed && r.exists && strings.HasPrefix(key, l.prefix) {
+		if r.changed && r.exists && strings.HasPrefix(key, prefix) {
 			next = min(next, key)
 		}
 	}
-	if number, err := strconv.ParseInt(next[len(l.prefix):], 16, 64); err == nil {
+	if number, err := strconv.ParseInt(next[len(prefix):], 16, 64); err == nil {
 		l.frontPage = max(l.frontPage, number-1)
 	}
 }

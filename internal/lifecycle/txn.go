@@ -51,12 +51,14 @@ type record struct {
 	exists, used, changed bool
 }
 
-// run applies rule and all that follows from it, and commits.
+// run applies rule and all that follows from it, and commits. The txn's jobs
+// are reused afterwards, so a rule must keep no pointer to one.
 func (tx *txn) run(rule func(*txn) error) (err error) {
 	if tx.now, err = tx.e.Now(tx.ctx); err != nil {
 		return err
 	}
 	tx.jobs, tx.records = map[store.ID]*Job{}, map[string]*record{}
+	defer tx.recycle()
 	if err = rule(tx); err == nil {
 		tx.settle()
 	}
@@ -67,6 +69,12 @@ func (tx *txn) run(rule func(*txn) error) (err error) {
 		return err
 	}
 	return tx.commit()
+}
+
+func (tx *txn) recycle() {
+	for _, j := range tx.jobs {
+		Recycle(j)
+	}
 }
 
 func (tx *txn) fail(err error) {
@@ -91,7 +99,8 @@ func (tx *txn) loadJobs(ids ...store.ID) {
 	var missing []store.ID
 	for _, id := range ids {
 		if id != none && tx.jobs[id] == nil {
-			tx.jobs[id] = &Job{Job: store.Job{ID: id}}
+			tx.jobs[id] = spareJob()
+			tx.jobs[id].ID = id
 			missing = append(missing, id)
 		}
 	}
@@ -268,7 +277,10 @@ func (tx *txn) deletePrefix(prefix string, forget bool) {
 }
 
 func (tx *txn) commit() error {
-	c := store.Change{DeletePrefixes: tx.prefixes, Bulky: tx.logs || tx.staging}
+	c := store.Change{
+		PutJobs: make([]store.Job, 0, len(tx.jobs)), PutRecords: make([]store.Record, 0, len(tx.records)),
+		DeletePrefixes: tx.prefixes, Bulky: tx.logs || tx.staging,
+	}
 	for _, j := range tx.added {
 		c.PutJobs = append(c.PutJobs, j.stored())
 	}
