@@ -20,7 +20,10 @@ const (
 // have changed the declared schedules.
 func (s *Server) sweepLoop(ctx context.Context) {
 	var servers int64
-	for wake.Sleep(ctx, min(sweepEvery, max(s.Retention.Age, pollEvery))) {
+	// With a ticker, a sweep that takes long under load is followed by the next at once.
+	ticker := time.NewTicker(min(sweepEvery, max(s.Retention.Age, pollEvery)))
+	defer ticker.Stop()
+	for wake.Signal(nil).WaitUntil(ctx, ticker.C) {
 		s.call(ctx, "looking for other servers", s.storePatience(), func(ctx context.Context) error {
 			version, err := s.engine.ServersVersion(ctx)
 			if err == nil && version != servers {
