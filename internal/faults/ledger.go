@@ -134,6 +134,12 @@ func (l *ledger) now() moment { return time.Since(l.epoch) }
 // add writes entries, with the present time for those that have none. A process
 // that cannot keep its ledger must not go on.
 func (l *ledger) add(entries ...entry) {
+	if err := l.write(entries); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (l *ledger) write(entries []entry) error {
 	now := l.now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -142,12 +148,11 @@ func (l *ledger) add(entries ...entry) {
 			e.At = now
 		}
 		if err := l.encoder.Encode(e); err != nil {
-			log.Fatal(err)
+			return err
 		}
 	}
-	if _, err := l.pending.WriteTo(l.file); err != nil {
-		log.Fatal(err)
-	}
+	_, err := l.pending.WriteTo(l.file)
+	return err
 }
 
 // readLedgers passes each entry in dir, in order within its process.

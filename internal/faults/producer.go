@@ -22,7 +22,9 @@ const (
 	serialBits = 32
 	// Each bulkEvery jobs comes a call too large for one write.
 	bulkEvery, bulkSize = 20_000, 2_500
-	failurePause        = 100 * time.Millisecond
+	// Producers wait while the jobs of more than this many seconds are unfinished.
+	longestBacklog = 15
+	failurePause   = 100 * time.Millisecond
 )
 
 // producer enqueues jobs, and keeps each call and its answer in the ledger.
@@ -42,10 +44,23 @@ func (p *producer) random(stream int) *rand.Rand {
 func (p *producer) produce(ctx context.Context) {
 	began := time.Now()
 	var sent, bulks atomic.Int64
+	var swamped atomic.Bool
 	var all sync.WaitGroup
+	all.Go(func() {
+		for more := true; more; more = wake.Sleep(ctx, time.Second) {
+			asking, cancel := context.WithTimeout(ctx, p.Lease)
+			n, err := unfinished(asking, p.client)
+			if cancel(); err == nil {
+				swamped.Store(n > longestBacklog*p.Rate)
+			}
+		}
+	})
 	for stream := range callers {
 		all.Go(func() {
 			for random := p.random(stream); ; {
+				for swamped.Load() && ctx.Err() == nil {
+					wake.Sleep(ctx, failurePause)
+				}
 				jobs := p.draw(random)
 				if n := bulks.Load(); sent.Load() > n*bulkEvery+bulkEvery/4 && bulks.CompareAndSwap(n, n+1) {
 					jobs = make([]plan, bulkSize)
@@ -66,6 +81,11 @@ func (p *producer) produce(ctx context.Context) {
 		return plan{Class: ordered, Key: p.Number, Fails: random.IntN(5) / 4, Takes: upTo(random, 20*time.Millisecond)}
 	})
 	all.Wait()
+}
+
+func unfinished(ctx context.Context, client *errand.Client) (int, error) {
+	counts, err := client.Counts(ctx)
+	return counts.Total(slices.DeleteFunc(errand.States(), errand.State.Final)...), err
 }
 
 // trickle enqueues one job at a time.

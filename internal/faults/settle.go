@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -29,12 +30,24 @@ func (r *rig) settle(servers []*node) {
 	}) {
 		r.complain(oncePerTick, "the schedule has stopped firing")
 	}
-	idle := r.await(r.idle)
+	idle := r.drain()
 	stopAll(servers)
 	if idle {
 		r.empty()
 	}
 	r.noteLeftovers()
+}
+
+// drain waits for as long as jobs keep ending, and reports whether all have.
+func (r *rig) drain() bool {
+	for before := math.MaxInt; !r.await(r.idle); {
+		left, err := unfinished(r.ctx, r.client)
+		if must(r.tb, err); left >= before {
+			return false
+		}
+		before = left
+	}
+	return true
 }
 
 func (r *rig) idle() bool {
@@ -46,8 +59,8 @@ func (r *rig) idle() bool {
 	}) {
 		return false
 	}
-	counts, err := r.client.Counts(r.ctx)
-	return err == nil && !slices.ContainsFunc(counts, func(c errand.Count) bool { return !c.State.Final() })
+	n, err := unfinished(r.ctx, r.client)
+	return err == nil && n == 0
 }
 
 // empty deletes the failed jobs, as a person would, and runs a server far in the

@@ -66,6 +66,15 @@ func TestPostgres(t *testing.T) {
 		run(t, url, "TABLE unanswered")
 
 		conn = connect(t, url)
+		release := proxy.Hold()
+		late := conn.PgConn().Exec(t.Context(), "CREATE TABLE late ()")
+		_, early := connect(t, url).Exec(t.Context(), "TABLE late")
+		release()
+		if err := late.Close(); early == nil || err != nil {
+			t.Errorf("the held request gave %v; before its release, its table gave %v", err, early)
+		}
+
+		conn = connect(t, url)
 		proxy.Partition()
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
