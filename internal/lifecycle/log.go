@@ -29,7 +29,10 @@ const (
 	maxLogTail   = 1 << 10
 	maxLogRecord = maxLogTail + LogPartSize + 2*MaxLogLine
 
-	logSizeKey   = "logs/size" // of all log records
+	logSizeKey = "logs/size" // of all log records
+	// logFreedKey is what is yet to be taken off that size. Outcomes change the
+	// size so often that a sweep which did too would never commit.
+	logFreedKey  = "logs/freed"
 	loggedPrefix = "logs/job/" // the jobs that have some, oldest first
 )
 
@@ -140,7 +143,7 @@ func (tx *txn) spillLog(j *Job) {
 		tx.deletePrefix(first[:len(first)-5], true)
 		l.blocks = slices.Delete(l.blocks, 1, 2)
 	}
-	tx.addLogSize(l.stored() - before)
+	tx.addTo(logSizeKey, l.stored()-before)
 }
 
 // dropLog deletes the records of j's log.
@@ -148,23 +151,51 @@ func (tx *txn) dropLog(j *Job) {
 	if len(j.log.blocks) == 0 {
 		return
 	}
-	tx.addLogSize(-j.log.stored())
+	if j.Erasing {
+		tx.addTo(logSizeKey, -j.log.stored())
+	} else {
+		tx.addTo(logFreedKey, j.log.stored())
+	}
 	tx.deletePrefix(logPrefix(j.ID), false)
 	tx.deletePrefix(loggedPrefix+hexID(j.ID), false)
 	j.log.blocks, j.changed = nil, true
 }
 
-func (tx *txn) logSize() int64 {
-	size, _ := binary.Varint(tx.record(logSizeKey).Value)
-	return size
+func (tx *txn) counter(key string) int64 {
+	n, _ := binary.Varint(tx.record(key).Value)
+	return n
 }
 
-func (tx *txn) addLogSize(bytes int64) {
-	if size, r := tx.logSize()+bytes, tx.record(logSizeKey); size > 0 {
-		r.put(binary.AppendVarint(nil, size), 0)
+func (tx *txn) addTo(key string, bytes int64) {
+	if n, r := tx.counter(key)+bytes, tx.record(key); n > 0 {
+		r.put(binary.AppendVarint(nil, n), 0)
 	} else {
 		r.delete()
 	}
+}
+
+// logSize returns the size of all logs. It guards no commit by what outcomes add meanwhile.
+func (tx *txn) logSize() int64 {
+	tx.loadRecords(logSizeKey, logFreedKey)
+	if tx.err != nil {
+		return 0
+	}
+	size, _ := binary.Varint(tx.records[logSizeKey].Value)
+	return size - tx.counter(logFreedKey)
+}
+
+// foldLogSize takes what was freed off the size, or leaves that to a quieter time.
+func (e *Engine) foldLogSize(ctx context.Context) error {
+	err := e.tryAll(ctx, func(tx *txn) {
+		if freed := tx.counter(logFreedKey); freed > 0 {
+			tx.addTo(logSizeKey, -freed)
+			tx.record(logFreedKey).delete()
+		}
+	})
+	if isConflict(err) {
+		return nil
+	}
+	return err
 }
 
 // trimLogs drops the logs of the oldest jobs while all logs exceed limit. It

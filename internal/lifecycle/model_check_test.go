@@ -218,6 +218,7 @@ func (m *model) checkNothingIsLeft() {
 		m.sweep()
 		m.fire()
 	}
+	m.sweep() // which folds the size of logs
 	for _, r := range m.records("") {
 		m.t.Fatalf("the record %q is left when all jobs are gone", r.Key)
 	}

@@ -40,7 +40,10 @@ func (e *Engine) Sweep(ctx context.Context, r Retention) error {
 	for more := true; more && err == nil; {
 		more, err = e.trimLogs(ctx, r.LogBytes)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return e.foldLogSize(ctx)
 }
 
 // excess returns how many jobs a sweep may take and still leave keep.

@@ -62,6 +62,7 @@ var fates = map[string]Fate{
 
 	serversKey: Stays, serverPrefix: Stays, PulsePrefix: Stays, "lease/": Stays,
 	ExpiringPrefix + "script/server/": Stays, "import/": Stays,
+	logFreedKey: Stays, // the size that moves is counted afresh
 }
 
 // ClassOf returns the class of a record, and its fate. One that only a later
