@@ -18,8 +18,8 @@ type ticket struct {
 	items, bytes int
 	err          error
 
-	taken bool          // a write has it
-	done  chan struct{} // closed after the write, if the caller waits
+	abandon func(cause error) // set once a shared write has it
+	done    chan struct{}     // closed after the write, if the caller waits
 }
 
 func (t *ticket) place() *ticket { return t }
@@ -40,8 +40,8 @@ func (in *intake[C]) submit(ctx context.Context, e *Engine, c C, write func(*Eng
 		in.writers++
 		in.mu.Unlock()
 		write(e, ctx, []C{c})
-		if group := in.next(); group != nil {
-			go in.flush(e, group, write)
+		if ctx, group := in.next(); group != nil {
+			go in.flush(ctx, e, group, write)
 		}
 		return t.err
 	}
@@ -56,7 +56,8 @@ func (in *intake[C]) submit(ctx context.Context, e *Engine, c C, write func(*Eng
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if t.taken {
+	if t.abandon != nil {
+		t.abandon(ctx.Err())
 		return errors.Join(ctx.Err(), store.ErrUnknown)
 	}
 	in.waiting = slices.DeleteFunc(in.waiting, func(other C) bool { return other.place() == t })
@@ -64,7 +65,7 @@ func (in *intake[C]) submit(ctx context.Context, e *Engine, c C, write func(*Eng
 }
 
 // next takes the calls for a writer's next write, or retires the writer.
-func (in *intake[C]) next() []C {
+func (in *intake[C]) next() (context.Context, []C) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	n, items, bytes := 0, 0, 0
@@ -73,22 +74,31 @@ func (in *intake[C]) next() []C {
 		if items, bytes = items+t.items, bytes+t.bytes; n > 0 && (items > maxWrite || bytes > maxWriteBytes) {
 			break
 		}
-		t.taken = true
 		n++
 	}
 	if n == 0 {
 		in.writers--
 		in.waiting = nil
-		return nil
+		return nil, nil
 	}
 	group := in.waiting[:n:n]
 	in.waiting = in.waiting[n:]
-	return group
+	// A silent connection must not hold the writer once nobody waits for its answer.
+	ctx, cancel := context.WithCancelCause(context.Background())
+	abandon := func(cause error) { // under in.mu
+		if n--; n == 0 {
+			cancel(cause)
+		}
+	}
+	for _, c := range group {
+		c.place().abandon = abandon
+	}
+	return ctx, group
 }
 
-func (in *intake[C]) flush(e *Engine, group []C, write func(*Engine, context.Context, []C)) {
-	for ; group != nil; group = in.next() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushLimit)
+func (in *intake[C]) flush(wanted context.Context, e *Engine, group []C, write func(*Engine, context.Context, []C)) {
+	for ; group != nil; wanted, group = in.next() {
+		ctx, cancel := context.WithTimeout(wanted, flushLimit)
 		write(e, ctx, group)
 		cancel()
 		for _, c := range group {

@@ -136,7 +136,7 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 		return settled, err
 	}
 	drop(lent.Hijack())
-	if !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, context.Canceled) || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
 		p.reset()
 	}
 	if reached {
