@@ -57,7 +57,7 @@ func FuzzDueRecords(f *testing.F) {
 		spreading.ID, spreading.State, spreading.Changed = parent, Succeeded, 1
 		err := s.Commit(t.Context(), store.Change{PutJobs: []store.Job{spreading.stored()}, PutRecords: []store.Record{
 			{Key: gateKey, Value: gateValue, Due: 1},
-			{Key: (&line{prefix: linePrefix(gateKey)}).pageKey(1), Value: linePage},
+			{Key: (&line{gate: gateKey}).pageKey(1), Value: linePage},
 			{Key: stageKey, Value: stageValue, Due: 1},
 			{Key: stagePartKey(stageKey, 1), Value: part},
 			{Key: followUpKey(parent), Value: followUp, Due: 1},
