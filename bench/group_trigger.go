@@ -17,7 +17,7 @@ import (
 
 const (
 	// Azurite takes longer over each call as a queue grows, which would hide the trigger's share.
-	queuedMessages = 2_000
+	queuedMessages = 1_000
 	messageQueue   = "messages"
 	// These are a trigger's defaults.
 	batchesAtOnce, messagesPerBatch = 4, 32
@@ -26,7 +26,7 @@ const (
 func init() {
 	g := group{
 		name: "trigger", order: 80, title: "Azure queue trigger",
-		about: "- azurequeue: 2,000 messages wait in Azurite, and a trigger makes a job of each while a server runs them, until the last is deleted; " +
+		about: "- azurequeue: 1,000 messages wait in Azurite, and a trigger makes a job of each while a server runs them, until the last is deleted; " +
 			"against a loop of the official client that only fetches and deletes, also with 4 batches of 32 at once.",
 	}
 	for _, store := range durableStores {

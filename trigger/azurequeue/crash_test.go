@@ -36,11 +36,12 @@ func runChild() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	visibility, _ := time.ParseDuration(os.Args[2])
 	var halting atomic.Bool
 	transport := &http.Transport{MaxIdleConnsPerHost: 200}
 	client := errand.NewClient(store)
 	trigger, err := New(client, errand.NewServer(client, errand.ServerConfig{}), numbered, Config{
-		Queue: os.Args[1], Visibility: 2 * time.Second, MaxPoll: 100 * time.Millisecond,
+		Queue: os.Args[1], Visibility: visibility, MaxPoll: 100 * time.Millisecond,
 		Transport: transportFunc(func(request *http.Request) (*http.Response, error) {
 			if request.Method == http.MethodDelete && halting.Load() {
 				fmt.Println("halted")
@@ -61,10 +62,10 @@ func runChild() {
 }
 
 // child returns a function that kills the process when it has stored a job and not deleted the message.
-func (r *rig) child(url string) (crash func()) {
+func (r *rig) child(url, visibility string) (crash func()) {
 	self, err := os.Executable()
 	check(r.T, err)
-	cmd := exec.CommandContext(r.Context(), self, r.config.Queue)
+	cmd := exec.CommandContext(r.Context(), self, r.config.Queue, visibility)
 	cmd.Env = append(os.Environ(), childStore+"="+url, "ConnectionStrings__AzureWebJobsStorage="+r.config.Connection)
 	cmd.Stderr = r.log
 	stdin, err := cmd.StdinPipe()
@@ -91,12 +92,11 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 	r.use(errand.NewClient(teststore.Open(t, url)))
 	check(t, numbered.Publish(t.Context(), r.client))
 	r.send()
-	crash := r.child(url)
-	r.child(url)
+	crash := r.child(url, "3s")
+	r.child(url, "30s")
 
 	options := &azqueue.ClientOptions{}
 	options.Transport = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: wave}}
-	options.Retry.MaxRetries = -1 // a retry could send one twice
 	q, err := azqueue.NewQueueClientFromConnectionString(r.config.Connection, r.config.Queue, options)
 	check(t, err)
 	var crashing sync.WaitGroup
@@ -105,7 +105,7 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 			crashing.Go(crash)
 		}
 		// Each call to Azurite takes time in proportion to the queue's length.
-		r.until("the triggers to catch up", func() bool { return r.counts().Total() >= first-wave })
+		r.until("the triggers to catch up", func() bool { return r.length() <= 3*wave })
 		var sending sync.WaitGroup
 		for n := first; n < first+wave; n++ {
 			sending.Go(func() {
@@ -114,10 +114,12 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 				}
 			})
 		}
-		sending.Wait()
+		if sending.Wait(); t.Failed() {
+			t.FailNow()
+		}
 	}
 	crashing.Wait()
-	r.until("an empty queue", func() bool { return r.length("") == 0 })
+	r.until("an empty queue", func() bool { return r.length() == 0 })
 
 	seen := map[string]bool{}
 	for _, job := range r.jobs(messages, "numbered", errand.Enqueued) {

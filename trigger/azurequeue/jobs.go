@@ -37,7 +37,7 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 	p := &plan{}
 	// A script has one attempt by default, so there that is nobody's choice.
 	isScript := strings.HasPrefix(kind.Name, "script:") || strings.HasPrefix(kind.Name, "command:")
-	if t.config.Attempts > 0 || kind.Policy.Attempts == 0 || isScript && kind.Policy.Attempts == 1 {
+	if t.config.Attempts > 0 || kind.Attempts == 0 || isScript && kind.Attempts == 1 {
 		p.attempts = errand.Retries(cmp.Or(t.config.Attempts, defaultAttempts) - 1)
 	}
 	if t.target.request == nil {
@@ -180,17 +180,17 @@ func (t *Trigger) copyToPoison(ctx context.Context, failure errand.Alert) error 
 // passOn raises the kind's own OnFailure, whose place on the job the poison copy took.
 func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
 	kind, err := t.engine.Kind(ctx, failure.Kind)
-	if errors.Is(err, errand.ErrNotFound) || err == nil && kind.Policy.OnFailure == "" {
+	if errors.Is(err, errand.ErrNotFound) || err == nil && kind.OnFailure == "" {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	return errand.Do(ctx, "alert", func(ctx context.Context) error {
 		self := errand.Current(ctx)
-		request, err := t.client.Request(ctx, kind.Policy.OnFailure, self.Args)
+		request, err := t.client.Request(ctx, kind.OnFailure, self.Args)
 		if errors.Is(err, errand.ErrNotFound) { // it waits for its first server, as any alert does
 			var bare *errand.Kind[json.RawMessage]
-			if bare, err = errand.NewKind[json.RawMessage](kind.Policy.OnFailure); err == nil {
+			if bare, err = errand.NewKind[json.RawMessage](kind.OnFailure); err == nil {
 				request = bare.With(self.Args)
 			}
 		}

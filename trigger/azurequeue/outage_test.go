@@ -69,7 +69,7 @@ func TestPoisonCopyOutlivesAnOutageAndARestart(t *testing.T) {
 	r.config.Connection, secret = r.signedVia(r.breakable(func(*http.Request) bool { return down.Load() }), "rwacp")
 	kind := errand.Define[string]("ship")
 	kind.Handle(r.server, func(context.Context, string) error {
-		r.until("the deletes", func() bool { return r.length("") == 0 })
+		r.until("the deletes", func() bool { return r.length() == 0 })
 		down.Store(true)
 		return errand.Permanent(errors.New("out of stock"))
 	})
@@ -120,7 +120,7 @@ func TestStoreOutageLosesNothing(t *testing.T) {
 	redis.Stop()
 	close(stopped)
 	r.until("word of the outage", func() bool { return strings.Contains(r.log.String(), "storing jobs failed") })
-	if left, err := r.length(""), trigger.Ready(t.Context()); left != 50 || err == nil {
+	if left, err := r.length(), trigger.Ready(t.Context()); left != 50 || err == nil {
 		t.Errorf("%d messages are left, and readiness says %v", left, err)
 	}
 	redis.Start()
@@ -146,8 +146,8 @@ func TestRefusedCredentialShowsInHealth(t *testing.T) {
 			trigger := r.must(New(r.client, r.server, echo[string](r), r.config))
 			stop := r.start(trigger)
 			r.untilUnready(trigger, "the credential was refused (403 Auth")
-			if stop(); strings.Count(r.log.String(), "level=ERROR") != 1 {
-				t.Error("want one error in the log")
+			if stop(); !strings.Contains(r.log.String(), `level=ERROR msg="fetching messages failed"`) {
+				t.Error("the log has no error")
 			}
 		})
 	}

@@ -152,24 +152,22 @@ func (r *rig) queue(suffix string) *azqueue.QueueClient {
 	return q
 }
 
-// send creates the queue, and returns the IDs of the messages.
-func (r *rig) send(texts ...string) (ids []string) {
+// send creates the queue first.
+func (r *rig) send(texts ...string) {
 	r.Helper()
 	q := r.queue("")
 	_, err := q.Create(r.Context(), nil)
 	check(r.T, err)
 	for _, text := range texts {
-		sent, err := q.EnqueueMessage(r.Context(), text, nil)
+		_, err := q.EnqueueMessage(r.Context(), text, nil)
 		check(r.T, err)
-		ids = append(ids, *sent.Messages[0].MessageID)
 	}
-	return ids
 }
 
 // length counts hidden messages too. It is -1 if there is no such queue.
-func (r *rig) length(suffix string) int {
+func (r *rig) length() int {
 	r.Helper()
-	properties, err := r.queue(suffix).GetProperties(r.Context(), nil)
+	properties, err := r.queue("").GetProperties(r.Context(), nil)
 	if queueerror.HasCode(err, queueerror.QueueNotFound) {
 		return -1
 	}
@@ -181,7 +179,7 @@ func (r *rig) length(suffix string) int {
 func (r *rig) settle() {
 	r.Helper()
 	r.until("the end of the work", func() bool {
-		return r.length("") == 0 && !slices.ContainsFunc(r.counts(), func(c errand.Count) bool { return !c.State.Final() })
+		return r.length() == 0 && !slices.ContainsFunc(r.counts(), func(c errand.Count) bool { return !c.State.Final() })
 	})
 }
 

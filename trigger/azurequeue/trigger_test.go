@@ -221,7 +221,7 @@ func TestQueueAndKindAreWaitedFor(t *testing.T) {
 	echo[json.RawMessage](r, errand.Queue("late"))
 	r.untilReady(trigger)
 	r.until("word of the queue", func() bool { return strings.Contains(r.log.String(), "waiting for the queue to be created") })
-	if r.length("") != -1 {
+	if r.length() != -1 {
 		t.Fatal("the trigger created the queue")
 	}
 	r.send(encode(`{"a": 1}`), encode("text"), encode("\xff"))
@@ -242,8 +242,8 @@ func TestFetchingPausesAtTheBacklog(t *testing.T) {
 	check(t, r.client.PauseQueue(t.Context(), "default"))
 	trigger := r.must(New(r.client, r.server, echo[string](r), r.config))
 	r.start(trigger)
-	r.until("a full backlog", func() bool { return strings.Contains(r.log.String(), "backlog is full") && r.length("") <= 60 })
-	if jobs, left, err := r.counts().Total(), r.length(""), trigger.Ready(t.Context()); jobs != 40 || left != 60 || err != nil {
+	r.until("a full backlog", func() bool { return strings.Contains(r.log.String(), "backlog is full") && r.length() <= 60 })
+	if jobs, left, err := r.counts().Total(), r.length(), trigger.Ready(t.Context()); jobs != 40 || left != 60 || err != nil {
 		t.Errorf("%d jobs and %d messages, and readiness says %v", jobs, left, err)
 	}
 	check(t, r.client.ResumeQueue(t.Context(), "default"))
