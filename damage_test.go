@@ -44,7 +44,7 @@ func FuzzStoredData(f *testing.F) {
 				close(ran)
 				return nil
 			})
-			r.run(server)
+			defer r.runDespiteDamage(server)()
 			time.Sleep(3 * time.Second)
 			r.enqueue(errand.Define[int]("bystander").With(0))
 			receive(r, ran)
@@ -115,6 +115,19 @@ func (r *rig) damage(which int, edit func([]byte) []byte) int {
 		r.check(s.Commit(r.ctx, store.Change{PutJobs: []store.Job{job}}))
 	}
 	return n
+}
+
+// runDespiteDamage allows the server to end with outcomes that need the damaged record.
+func (r *rig) runDespiteDamage(server *errand.Server) (stop func()) {
+	ctx, cancel := context.WithCancel(r.ctx)
+	done := make(chan error)
+	go func() { done <- server.Run(ctx) }()
+	return func() {
+		cancel()
+		if err := <-done; err != nil && !strings.Contains(err.Error(), "damaged") {
+			r.t.Errorf("Run: %v", err)
+		}
+	}
 }
 
 // readEverything allows errors, apart from in the listing of jobs.
