@@ -15,12 +15,12 @@ func ExampleClient_In() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
 	store, err := sqlitestore.Open(ctx, filepath.Join(dir, "app.db"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 	client := errand.NewClient(store)
@@ -42,12 +42,12 @@ func ExampleClient_In() {
 	}
 
 	if _, err := store.DB().ExecContext(ctx, "CREATE TABLE users (name TEXT PRIMARY KEY)"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println("signed up:", signUp("ada") == nil, signUp("ada") == nil)
 	counts, err := client.Counts(ctx)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println("jobs:", counts.Total())
 	// Output:
@@ -59,16 +59,16 @@ func ExampleClient_Complete() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
 	store, err := sqlitestore.Open(ctx, filepath.Join(dir, "app.db"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 	if _, err := store.DB().ExecContext(ctx, "CREATE TABLE ledger (cents INTEGER)"); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	client := errand.NewClient(store)
 	credit := errand.Define[int]("credit")
@@ -90,14 +90,14 @@ func ExampleClient_Complete() {
 	})
 
 	if _, err := client.Enqueue(ctx, credit.With(499)); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := server.Drain(ctx); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	var balance int
 	if err := store.DB().QueryRowContext(ctx, "SELECT sum(cents) FROM ledger").Scan(&balance); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(balance)
 	// Output: 499

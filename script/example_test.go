@@ -18,7 +18,7 @@ import (
 func Example() {
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
 	ctx, stop := context.WithCancel(context.Background())
@@ -26,7 +26,7 @@ func Example() {
 	server := errand.NewServer(client, errand.ServerConfig{})
 	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	h := host.New()
 	h.Logger = slog.New(slog.DiscardHandler)
@@ -38,18 +38,18 @@ func Example() {
 	scripts := script.NewClient(client) // in this process or any other
 	greet := script.Ref{Name: "greet", Type: script.Triggered}
 	if _, err := scripts.Deploy(ctx, greet, script.FromReader("run.sh", strings.NewReader(`echo "Hello, $1!"`))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	id, err := scripts.Run(ctx, greet, script.RunOptions{Arguments: `"Ada Lovelace"`})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if _, err := client.Wait(ctx, id); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	page, err := client.Log(ctx, id, 0)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for _, line := range page.Lines {
 		if line.Level == script.LevelStdout {
@@ -59,7 +59,7 @@ func Example() {
 
 	stop()
 	if err := <-stopped; err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	// Output: Hello, Ada Lovelace!
 }
@@ -67,7 +67,7 @@ func Example() {
 func Example_continuous() {
 	dir, err := os.MkdirTemp("", "example")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
 	ctx, stop := context.WithCancel(context.Background())
@@ -75,7 +75,7 @@ func Example_continuous() {
 	server := errand.NewServer(client, errand.ServerConfig{})
 	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	h := host.New()
 	h.Logger = slog.New(slog.DiscardHandler)
@@ -88,11 +88,11 @@ func Example_continuous() {
 	listener := script.Ref{Name: "listener", Type: script.Continuous}
 	const text = `echo listening; until [ -e "$WEBJOBS_SHUTDOWN_FILE" ]; do sleep 0.1; done`
 	if _, err := scripts.Deploy(ctx, listener, script.FromReader("run.sh", strings.NewReader(text))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	output, err := scripts.Log(ctx, listener)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	err = output.Follow(ctx, 0, func(line script.LogLine) error {
 		if line.Level == script.LevelStdout {
@@ -114,18 +114,18 @@ func ExampleCommand() {
 
 	schedules, err := config.Schedules()
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	server := errand.NewServer(client, errand.ServerConfig{Schedules: schedules})
 	if _, err := script.NewRunner(client, server, config); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := server.Drain(ctx); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	info, err := client.Schedule(ctx, "command:vacuum")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(info.Next[0].Format("15:04 MST"))
 	// Output: 03:00 UTC
@@ -137,14 +137,14 @@ func ExampleClient_Rollback() {
 	report := script.Ref{Name: "report", Type: script.Triggered}
 
 	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.sh", strings.NewReader("echo 1"))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.py", strings.NewReader("print(2)"))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	current, err := scripts.Rollback(ctx, report)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(current.Entry)
 	// Output: run.sh
@@ -156,14 +156,14 @@ func ExampleClient_SetSettings() {
 	report := script.Ref{Name: "report", Type: script.Triggered}
 
 	if _, err := scripts.Deploy(ctx, report, script.FromReader("run.sh", strings.NewReader("echo 1"))); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if _, err := scripts.SetSettings(ctx, report, []byte(`{"schedule": "0 30 2 * * Sun"}`)); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	info, err := scripts.Get(ctx, report)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(info.Schedule.Next[0].Format("Monday 15:04"))
 	// Output: Sunday 02:30

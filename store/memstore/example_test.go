@@ -17,11 +17,11 @@ func ExampleNew() {
 
 	id, err := client.Enqueue(ctx, errand.Define[string]("greet").With("Ada"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	job, err := client.Job(ctx, id)
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println(job.Kind, job.State)
 	// Output: greet enqueued

@@ -21,12 +21,12 @@ func ExampleOpen() {
 	ctx := context.Background()
 	store, err := pgstore.Open(ctx, os.Getenv("DATABASE_URL"), pgstore.Schema("shop_jobs"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 
 	if _, err := errand.NewClient(store).Enqueue(ctx, errand.Define[string]("greet").With("Ada")); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -34,12 +34,12 @@ func ExampleTx() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, os.Getenv("DATABASE_URL"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer pool.Close()
 	store, err := pgstore.OpenPool(ctx, pool, pgstore.Schema("shop_jobs"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 	client := errand.NewClient(store)
@@ -50,7 +50,7 @@ func ExampleTx() {
 		return err
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -76,7 +76,7 @@ func TestExamplesStoreTheirJobs(t *testing.T) {
 func ExampleMigrationSQL() {
 	script, err := pgstore.MigrationSQL("jobs")
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	for line := range strings.Lines(script) {
 		if rest, ok := strings.CutPrefix(line, "CREATE TABLE "); ok {

@@ -18,12 +18,12 @@ func ExampleOpen() {
 	ctx := context.Background()
 	store, err := redisstore.Open(ctx, os.Getenv("REDIS_URL"), redisstore.Prefix("shop"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 
 	if _, err := errand.NewClient(store).Enqueue(ctx, errand.Define[string]("greet").With("Ada")); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
@@ -31,18 +31,18 @@ func ExampleOpenClient() {
 	ctx := context.Background()
 	options, err := redis.ParseURL(os.Getenv("REDIS_URL"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	rdb := redis.NewClient(options) // or a client for Sentinel or a Cluster
 	defer rdb.Close()
 	store, err := redisstore.OpenClient(ctx, rdb, redisstore.Prefix("shop"))
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	defer store.Close()
 
 	if _, err := errand.NewClient(store).Enqueue(ctx, errand.Define[string]("greet").With("Alan")); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 }
 
