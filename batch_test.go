@@ -31,7 +31,7 @@ func (s *story) addBatch(b *errand.Batch) errand.ID {
 }
 
 // batchIs checks a batch's state, its counts and how often it has ended.
-func (s *story) batchIs(id errand.ID, state errand.State, members errand.Members, ends int) {
+func (s *story) batchIs(id errand.ID, state errand.State, members errand.MemberCounts, ends int) {
 	s.t.Helper()
 	s.same("the batch's members", *s.is(id, state).Members, members)
 	s.same("the batch's ends", len(slices.DeleteFunc(s.path(id), func(s errand.State) bool { return !s.Final() })), ends)
@@ -63,12 +63,12 @@ func TestABatchRunsAGraphBetweenItsParentAndItsContinuation(t *testing.T) {
 		id := s.addBatch(outer)
 		s.add("after", errand.After(id))
 		s.works()
-		s.batchIs(id, errand.Awaiting, errand.Members{Total: 3}, 0)
+		s.batchIs(id, errand.Awaiting, errand.MemberCounts{Total: 3}, 0)
 
 		s.jump(time.Hour)
 		s.works("before", "first", "left", "right", "last", "after")
-		s.batchIs(id, errand.Succeeded, errand.Members{Total: 3, Succeeded: 3}, 1)
-		s.batchIs(inner.ID(), errand.Succeeded, errand.Members{Total: 2, Succeeded: 2}, 1)
+		s.batchIs(id, errand.Succeeded, errand.MemberCounts{Total: 3, Succeeded: 3}, 1)
+		s.batchIs(inner.ID(), errand.Succeeded, errand.MemberCounts{Total: 2, Succeeded: 2}, 1)
 		s.check(s.Delete(s.ctx, id))
 		s.gone(id, first, inner.ID(), left)
 	})
@@ -76,7 +76,7 @@ func TestABatchRunsAGraphBetweenItsParentAndItsContinuation(t *testing.T) {
 
 func TestABatchEndsByItsMembers(t *testing.T) {
 	tellStory(t, func(s *story) {
-		s.batchIs(s.addBatch(errand.NewBatch("empty")), errand.Succeeded, errand.Members{}, 1)
+		s.batchIs(s.addBatch(errand.NewBatch("empty")), errand.Succeeded, errand.MemberCounts{}, 1)
 
 		ok := s.add("ok")
 		failed, failedIDs := batchOf("ok", "fail", "cancelled")
@@ -96,11 +96,11 @@ func TestABatchEndsByItsMembers(t *testing.T) {
 		s.same("progress", s.is(failed.ID(), errand.Awaiting).Progress, errand.Progress{Done: 1, Total: 3})
 
 		s.worksInAnyOrder("ok", "ok", "ok", "ok", "fail", "mourn")
-		s.batchIs(failed.ID(), errand.Failed, errand.Members{Total: 3, Succeeded: 1, Failed: 1, Cancelled: 1}, 1)
-		s.batchIs(cancelled.ID(), errand.Cancelled, errand.Members{Total: 2, Succeeded: 1, Cancelled: 1}, 1)
-		s.batchIs(some.ID(), errand.Succeeded, errand.Members{Total: 2, Succeeded: 1, Skipped: 1}, 1)
-		s.batchIs(all.ID(), errand.Skipped, errand.Members{Total: 1, Skipped: 1}, 1)
-		s.batchIs(ruledOut.ID(), errand.Skipped, errand.Members{Total: 1, Skipped: 1}, 1)
+		s.batchIs(failed.ID(), errand.Failed, errand.MemberCounts{Total: 3, Succeeded: 1, Failed: 1, Cancelled: 1}, 1)
+		s.batchIs(cancelled.ID(), errand.Cancelled, errand.MemberCounts{Total: 2, Succeeded: 1, Cancelled: 1}, 1)
+		s.batchIs(some.ID(), errand.Succeeded, errand.MemberCounts{Total: 2, Succeeded: 1, Skipped: 1}, 1)
+		s.batchIs(all.ID(), errand.Skipped, errand.MemberCounts{Total: 1, Skipped: 1}, 1)
+		s.batchIs(ruledOut.ID(), errand.Skipped, errand.MemberCounts{Total: 1, Skipped: 1}, 1)
 	})
 }
 
@@ -117,7 +117,7 @@ func TestABatchIsCancelledAsAWhole(t *testing.T) {
 
 		s.check(s.Cancel(s.ctx, id))
 		s.ends(id, errand.Cancelled)
-		s.batchIs(id, errand.Cancelled, errand.Members{Total: 3, Succeeded: 1, Cancelled: 2}, 1)
+		s.batchIs(id, errand.Cancelled, errand.MemberCounts{Total: 3, Succeeded: 1, Cancelled: 2}, 1)
 		s.is(later, errand.Cancelled)
 	})
 }
@@ -144,7 +144,7 @@ func TestRequeueingABatchRunsWhatFailedAndWhatThatSkipped(t *testing.T) {
 		mended.Store(true)
 		s.same("the ID that runs", s.requeue(id), id)
 		s.works("fragile", "child", "after")
-		s.batchIs(id, errand.Succeeded, errand.Members{Total: 2, Succeeded: 2}, 2)
+		s.batchIs(id, errand.Succeeded, errand.MemberCounts{Total: 2, Succeeded: 2}, 2)
 		_, err := s.Requeue(s.ctx, id)
 		s.refuses(err, errand.ErrState, "no member to requeue")
 	})
@@ -251,7 +251,7 @@ func TestABatchLargerThanAWrite(t *testing.T) {
 		s.check(s.RunNow(s.ctx, gate))
 		ran := s.workWith(errand.ServerConfig{})
 		s.same("the runs, the first and the last", fmt.Sprint(len(ran), ran[0], ran[len(ran)-1]), fmt.Sprint(members+2, "gate", "after"))
-		s.batchIs(id, errand.Succeeded, errand.Members{Total: members, Succeeded: members}, 1)
+		s.batchIs(id, errand.Succeeded, errand.MemberCounts{Total: members, Succeeded: members}, 1)
 		s.check(s.Delete(s.ctx, id))
 		s.same("jobs and records left", []int{s.total(), s.records("job/"), s.records("stage"), s.records("follow/")}, []int{2, 0, 0, 0})
 	})
@@ -281,7 +281,7 @@ func TestScenarioTwentyMembersEndAtOnceOnTwoServers(t *testing.T) {
 		s.serveTwice(errand.ServerConfig{Workers: 10})
 		s.ends(after, errand.Succeeded)
 		s.same("what ran", s.noted(), append(slices.Repeat([]string{"member"}, 20), "after"))
-		s.batchIs(b.ID(), errand.Succeeded, errand.Members{Total: 20, Succeeded: 20}, 1)
+		s.batchIs(b.ID(), errand.Succeeded, errand.MemberCounts{Total: 20, Succeeded: 20}, 1)
 	})
 }
 
@@ -309,7 +309,7 @@ func TestScenarioMembersEndWhileTheBatchIsStillGrowing(t *testing.T) {
 		s.ends(after, errand.Succeeded)
 		const members = 1 + 2 + 4 + 8 + 8
 		s.same("what ran", s.noted(), append(slices.Repeat([]string{"member"}, members), "after"))
-		s.batchIs(b.ID(), errand.Succeeded, errand.Members{Total: members, Succeeded: members}, 1)
+		s.batchIs(b.ID(), errand.Succeeded, errand.MemberCounts{Total: members, Succeeded: members}, 1)
 	})
 }
 

@@ -54,9 +54,9 @@ func (c *Client) on(e *lifecycle.Engine) *Client {
 // turns out to be a duplicate or to lack a parent ends Skipped.
 func (c *Client) In(tx store.CallerTx) *Client { return c.on(c.engine.In(tx)) }
 
-// As returns the same client, acting for someone. Jobs' histories, schedules and
+// ActingAs returns the same client, acting for someone. Jobs' histories, schedules and
 // queues record that name with the changes that it makes.
-func (c *Client) As(name string) *Client {
+func (c *Client) ActingAs(name string) *Client {
 	copied := *c
 	copied.actor = name
 	return &copied
@@ -127,10 +127,10 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	return ids, nil
 }
 
-// Request returns a request for a kind that is known only by name, with the
+// RequestByName returns a request for a kind that is known only by name, with the
 // defaults that a server published for it. The error matches [ErrNotFound] if
 // none ever has. Empty arguments are JSON's null.
-func (c *Client) Request(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
+func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
 	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
 		return Request{}, err
 	}

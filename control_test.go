@@ -17,7 +17,7 @@ func TestCancelEndsAJobInEveryWaitingState(t *testing.T) {
 		s.works("flaky", "done")
 		scheduled := s.add("scheduled", errand.Delay(time.Hour))
 		for _, id := range []errand.ID{s.add("awaiting", errand.After(scheduled)), scheduled, retrying, s.add("enqueued")} {
-			s.check(s.As("ann").Cancel(s.ctx, id))
+			s.check(s.ActingAs("ann").Cancel(s.ctx, id))
 			s.check(s.Cancel(s.ctx, id))
 			_, err := s.Wait(s.ctx, id)
 			s.says(err.Error(), "cancelled by ann")

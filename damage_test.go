@@ -67,7 +67,7 @@ func handleEverything(server *errand.Server) {
 			return errors.New("no luck")
 		case "snooze":
 			errand.Logger(ctx).Log(ctx, slog.LevelInfo, strings.Repeat("log ", 300))
-			return errors.Join(errand.Do(ctx, "step", func(context.Context) error { return nil }), errand.Snooze(time.Second))
+			return errors.Join(errand.DoStep(ctx, "step", func(context.Context) error { return nil }), errand.Snooze(time.Second))
 		}
 		return nil
 	})

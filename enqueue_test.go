@@ -159,7 +159,7 @@ func TestMiddlewareWrapsEnqueueAndRun(t *testing.T) {
 			}
 		}
 		client := errand.NewClient(s.base, stamp("outer"), stamp("inner"))
-		id, err := client.As("ann").Enqueue(s.ctx, chore.With("flaky"))
+		id, err := client.ActingAs("ann").Enqueue(s.ctx, chore.With("flaky"))
 		s.check(err)
 		_, err = client.Enqueue(s.ctx, chore.With("veto"))
 		s.refuses(err, errVeto)

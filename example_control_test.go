@@ -75,7 +75,7 @@ func ExampleClient_Cancel() {
 		log.Fatal(err)
 	}
 
-	if err := client.As("ada").Cancel(ctx, id); err != nil {
+	if err := client.ActingAs("ada").Cancel(ctx, id); err != nil {
 		log.Fatal(err)
 	}
 	job, err := client.Job(ctx, id)

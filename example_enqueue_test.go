@@ -207,7 +207,7 @@ func ExampleAlias() {
 	// Output: enqueued before the rename
 }
 
-func ExampleClient_Request() {
+func ExampleClient_RequestByName() {
 	ctx := context.Background()
 	client := errand.NewClient(memstore.New())
 	// A server does this for each kind that it handles.
@@ -215,7 +215,7 @@ func ExampleClient_Request() {
 		log.Fatal(err)
 	}
 
-	request, err := client.Request(ctx, "resize", json.RawMessage(`"a.png"`))
+	request, err := client.RequestByName(ctx, "resize", json.RawMessage(`"a.png"`))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -169,7 +169,7 @@ func ExampleStep() {
 		if err != nil {
 			return err
 		}
-		return errand.Do(ctx, "ship", func(ctx context.Context) error {
+		return errand.DoStep(ctx, "ship", func(ctx context.Context) error {
 			if fmt.Println("shipping", receipt); errand.Current(ctx).Attempt == 1 {
 				return errors.New("no van")
 			}

@@ -154,8 +154,8 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	return result, nil
 }
 
-// Do is [Step] for a function with no result.
-func Do(ctx context.Context, name string, fn func(context.Context) error) error {
+// DoStep is [Step] for a function with no result.
+func DoStep(ctx context.Context, name string, fn func(context.Context) error) error {
 	_, err := Step(ctx, name, func(ctx context.Context) (struct{}, error) { return struct{}{}, fn(ctx) })
 	return err
 }

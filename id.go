@@ -1,6 +1,8 @@
 package errand
 
 import (
+	"bytes"
+
 	"github.com/google/uuid"
 
 	"github.com/errand/errand/store"
@@ -20,6 +22,9 @@ func ParseID(text string) (ID, error) {
 }
 
 func (id ID) String() string { return uuid.UUID(id).String() }
+
+// Compare orders IDs, earlier ones first.
+func (id ID) Compare(other ID) int { return bytes.Compare(id[:], other[:]) }
 
 // IsZero reports whether id names no job.
 func (id ID) IsZero() bool { return id == ID{} }

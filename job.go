@@ -64,9 +64,9 @@ type Job struct {
 	RunAt            time.Time // when a Scheduled or Retrying job goes on
 
 	Parents     []ID
-	Batch       ID       // the batch that it is a member of
-	Members     *Members // nil unless it is a batch
-	Schedule    string   // the schedule that made it
+	Batch       ID            // the batch that it is a member of
+	Members     *MemberCounts // nil unless it is a batch
+	Schedule    string        // the schedule that made it
 	Tick        time.Time
 	CopyOf      ID // the succeeded job whose requeue made it
 	DuplicateOf ID // the job with the same key, for which it was Skipped
@@ -90,8 +90,8 @@ type Progress struct {
 	Note        string
 }
 
-// Members counts a batch's direct members. Those not counted otherwise are unfinished.
-type Members struct {
+// MemberCounts counts a batch's direct members. Those not counted otherwise are unfinished.
+type MemberCounts struct {
 	Total, Succeeded, Failed, Cancelled, Skipped int
 }
 
@@ -137,7 +137,7 @@ func newJob(j *lifecycle.Job) *Job {
 	}
 	if m := j.Members; j.IsBatch {
 		job.MaxAttempts = 0
-		job.Members = &Members{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
+		job.Members = &MemberCounts{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
 		job.Progress = Progress{Done: int64(m.Total - m.Unfinished()), Total: int64(m.Total)}
 	}
 	return job

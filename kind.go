@@ -105,7 +105,7 @@ func (k *Kind[T]) Handle(server *Server, handler func(context.Context, T) error)
 // Unhandle has server claim no more of this kind's jobs. Those running go on.
 func (k *Kind[T]) Unhandle(server *Server) { server.remove(k.spec.Name) }
 
-// Publish stores the kind's defaults for [Client.Request]. A server does that
+// Publish stores the kind's defaults for [Client.RequestByName]. A server does that
 // for each kind that it handles.
 func (k *Kind[T]) Publish(ctx context.Context, client *Client) error {
 	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec})

@@ -61,7 +61,7 @@ func TestAnAliasRunsJobsOfTheOldName(t *testing.T) {
 		s.works("mail old", "send-mail new")
 		s.says(s.is(stranger, errand.Enqueued).WaitingFor, "a server that handles stranger")
 
-		request, err := s.Request(s.ctx, "mail", json.RawMessage(`"x"`))
+		request, err := s.RequestByName(s.ctx, "mail", json.RawMessage(`"x"`))
 		s.check(err)
 		s.same("the kind of a request by the old name", request.Kind(), "send-mail")
 		kinds, err := s.Kinds(s.ctx)
@@ -84,7 +84,7 @@ func TestOptionsOfKindArgumentsAndJobStack(t *testing.T) {
 		defaults := []errand.Option{errand.Queue("q"), errand.Priority(1), errand.Retries(4), errand.Tags("kind")}
 		kind, byPointer := errand.Define[tenantArgs]("tenant", defaults...), errand.Define[*tenantArgs]("pointer", defaults...)
 		s.check(kind.Publish(s.ctx, s.Client))
-		byName, err := s.Request(s.ctx, "tenant", json.RawMessage{}, errand.Tags("cli"))
+		byName, err := s.RequestByName(s.ctx, "tenant", json.RawMessage{}, errand.Tags("cli"))
 		s.check(err)
 		s.same("empty arguments", string(byName.Args()), "null")
 		for want, request := range map[string]errand.Request{
@@ -97,9 +97,9 @@ func TestOptionsOfKindArgumentsAndJobStack(t *testing.T) {
 			job := s.job(s.enqueue(request))
 			s.same("queue, priority, attempts and tags", fmt.Sprintf("%s %d %d %v", job.Queue, job.Priority, job.MaxAttempts, job.Tags), want)
 		}
-		_, err = s.Request(s.ctx, "unheard-of", nil)
+		_, err = s.RequestByName(s.ctx, "unheard-of", nil)
 		s.refuses(err, errand.ErrNotFound, "unheard-of")
-		_, err = s.Request(s.ctx, "tenant", json.RawMessage(`{"a":`))
+		_, err = s.RequestByName(s.ctx, "tenant", json.RawMessage(`{"a":`))
 		s.refuses(err, errand.ErrInvalid, "not JSON")
 	})
 }
@@ -114,7 +114,7 @@ func TestSecretsAreMaskedAndCannotBeSearched(t *testing.T) {
 		request := kind.With(tenantArgs{"acme", "hunter2"})
 		id := s.enqueue(request)
 		s.works("hunter2")
-		byName, err := s.Request(s.ctx, "tenant", request.Args())
+		byName, err := s.RequestByName(s.ctx, "tenant", request.Args())
 		s.check(err)
 		s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: "n", Spec: "@every 24h", Request: request}))
 		const masked = `{"Tenant":"acme","token":"********"}`
@@ -182,7 +182,7 @@ func TestHandlersComeAndGoOnARunningServer(t *testing.T) {
 		late.Handle(server, errand.SetResult[int])
 		s.ends(first, errand.Succeeded)
 		s.eventually("the kind is published", func() bool {
-			_, err := s.Request(s.ctx, "late", nil)
+			_, err := s.RequestByName(s.ctx, "late", nil)
 			return err == nil
 		})
 		late.Unhandle(server)

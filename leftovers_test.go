@@ -23,7 +23,7 @@ func TestNothingIsLeftOnceAMixedLoadIsSwept(t *testing.T) {
 		client := s.Client
 		storyHandles(s, busy, func(ctx context.Context, _ int) error {
 			errand.Logger(ctx).Info(strings.Repeat("log ", 1000))
-			return errand.Do(ctx, "grow", func(ctx context.Context) error {
+			return errand.DoStep(ctx, "grow", func(ctx context.Context) error {
 				_, err := client.Enqueue(ctx, chore.With("late", errand.InBatch(errand.Current(ctx).Batch)))
 				return err
 			})

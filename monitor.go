@@ -57,7 +57,7 @@ type QueueInfo struct {
 	Oldest   time.Time
 	Paused   bool
 	PausedAt time.Time
-	PausedBy string // see [Client.As]
+	PausedBy string // see [Client.ActingAs]
 }
 
 // Queues returns the queues that have jobs or are paused, by name.
@@ -146,20 +146,20 @@ func (c *Client) Kinds(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Sample counts the attempts that ended in one minute.
-type Sample struct {
+// ThroughputSample counts the attempts that ended in one minute.
+type ThroughputSample struct {
 	Minute            time.Time
 	Succeeded, Failed int64
 }
 
 // Throughput returns the minutes from since on in which attempts ended, oldest
 // first. They go back 35 days, and lag by up to 5 s.
-func (c *Client) Throughput(ctx context.Context, since time.Time) ([]Sample, error) {
-	var samples []Sample
+func (c *Client) Throughput(ctx context.Context, since time.Time) ([]ThroughputSample, error) {
+	var samples []ThroughputSample
 	from := max(0, store.TimeOf(since.Truncate(time.Minute)))
 	err := c.engine.Tallies(ctx, from, func(minute store.Time, t lifecycle.Tally) {
 		if minute >= from {
-			samples = append(samples, Sample{minute.Std(), t.Succeeded, t.Failed})
+			samples = append(samples, ThroughputSample{minute.Std(), t.Succeeded, t.Failed})
 		}
 	})
 	return samples, err

@@ -75,7 +75,7 @@ func TestACappedQueueLeavesWorkersToOthers(t *testing.T) {
 
 func TestAPausedQueueStartsNothing(t *testing.T) {
 	tellStory(t, func(s *story) {
-		s.check(s.As("ann").PauseQueue(s.ctx, "mail"))
+		s.check(s.ActingAs("ann").PauseQueue(s.ctx, "mail"))
 		s.check(s.PauseQueue(s.ctx, "mail"))
 		s.refuses(s.PauseQueue(s.ctx, ""), errand.ErrInvalid, "empty")
 		id := s.add("held", errand.Queue("mail"))

@@ -9,7 +9,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// Request is a job that has not been enqueued. [Kind.With] and [Client.Request]
+// Request is a job that has not been enqueued. [Kind.With] and [Client.RequestByName]
 // make one. It never changes, and each time it is enqueued makes a new job.
 type Request struct {
 	kind *lifecycle.Kind

@@ -63,7 +63,7 @@ func TestRunningServersSweepAndKeepStatistics(t *testing.T) {
 		s.same("after it", s.total(errand.Succeeded), 15)
 		samples, err := s.Throughput(s.ctx, time.Time{})
 		s.check(err)
-		s.same("throughput", samples, []errand.Sample{{Minute: start, Succeeded: 20, Failed: 1}})
+		s.same("throughput", samples, []errand.ThroughputSample{{Minute: start, Succeeded: 20, Failed: 1}})
 	})
 }
 

@@ -32,27 +32,6 @@ type Schedule struct {
 	Overlap Overlap
 }
 
-// Missed is a policy for missed ticks: one of the constants or, if positive, how
-// many of the latest ones run, in order, up to 1,000.
-type Missed int
-
-// The policies for missed ticks.
-const (
-	MissedRunOnce Missed = 0
-	MissedSkip    Missed = -1 // a tick that is over 30 s late does not run
-)
-
-// Overlap is a policy for a tick that comes while the last run is unfinished.
-type Overlap uint8
-
-// The policies for overlap.
-const (
-	OverlapSkip    Overlap = iota // record the tick as skipped
-	OverlapQueue                  // run it afterwards; skip ticks while one waits
-	OverlapReplace                // cancel the last run, and start once it has ended
-	OverlapAllow                  // run both
-)
-
 // ScheduleInfo is a stored schedule and its state.
 type ScheduleInfo struct {
 	Schedule
@@ -69,7 +48,7 @@ type ScheduleInfo struct {
 	// SkippedInARow counts the ticks skipped for overlap since one ran. Three
 	// need attention, and raise the alerts of [Client.AddAlert].
 	SkippedInARow int
-	ChangedBy     string // see [Client.As]
+	ChangedBy     string // see [Client.ActingAs]
 }
 
 // SkippedTick is a tick that made no job.
@@ -79,7 +58,7 @@ type SkippedTick struct {
 }
 
 // MaskedArgs returns the arguments of the schedule's job as [Job.MaskedArgs] does.
-func (s *ScheduleInfo) MaskedArgs() json.RawMessage {
+func (s ScheduleInfo) MaskedArgs() json.RawMessage {
 	if s.Request.kind == nil {
 		return nil
 	}

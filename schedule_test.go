@@ -37,7 +37,7 @@ func (s *story) anHourLater(want ...string) {
 
 func (s *story) trigger() errand.ID {
 	s.t.Helper()
-	id, err := s.As("ann").Trigger(s.ctx, "n")
+	id, err := s.ActingAs("ann").Trigger(s.ctx, "n")
 	s.check(err)
 	return id
 }
@@ -208,7 +208,7 @@ func TestTriggerPauseAndResume(t *testing.T) {
 		s.works("run", "run")
 		s.same("next", s.schedule("n").Next, next)
 
-		s.check(s.As("bob").PauseSchedule(s.ctx, "n"))
+		s.check(s.ActingAs("bob").PauseSchedule(s.ctx, "n"))
 		info := s.schedule("n")
 		s.same("paused", []any{info.Paused, info.ChangedBy, len(info.Next)}, []any{true, "bob", 0})
 		info.Spec = "15 * * * *"
@@ -225,7 +225,7 @@ func TestTriggerPauseAndResume(t *testing.T) {
 func TestSettingAScheduleAgainKeepsItsNextTick(t *testing.T) {
 	tellStory(t, func(s *story) {
 		schedule := errand.Schedule{Name: "n", Spec: "@every 90m", Request: chore.With("old", errand.Tags("t"), errand.Retries(1))}
-		s.check(s.As("ann").SetSchedule(s.ctx, schedule))
+		s.check(s.ActingAs("ann").SetSchedule(s.ctx, schedule))
 		s.jump(time.Hour)
 		s.check(s.SetSchedule(s.ctx, schedule))
 		s.check(s.SetSchedule(s.ctx, s.schedule("n").Schedule))

@@ -22,10 +22,10 @@ func handleCheckout(s *story, ship func(context.Context) error) {
 			s.note("charge")
 			return receipt{1970670598291982290}, nil
 		})
-		return errors.Join(err, errand.Do(ctx, "mail", func(context.Context) error {
+		return errors.Join(err, errand.DoStep(ctx, "mail", func(context.Context) error {
 			s.note("mail")
 			return nil
-		}), errand.Do(ctx, "ship", func(ctx context.Context) error {
+		}), errand.DoStep(ctx, "ship", func(ctx context.Context) error {
 			s.note("ship", paid.Number)
 			return ship(ctx)
 		}))
@@ -59,7 +59,7 @@ func TestARescueResumesAfterTheLastFinishedStep(t *testing.T) {
 				case <-thaw:
 				case <-s.ctx.Done():
 				}
-				late <- errand.Do(ctx, "late", func(context.Context) error { return nil })
+				late <- errand.DoStep(ctx, "late", func(context.Context) error { return nil })
 			}
 			return nil
 		})
@@ -81,7 +81,7 @@ func TestAStepsNameIsUsedOnce(t *testing.T) {
 	tellStory(t, func(s *story) {
 		storyHandles(s, checkout, func(ctx context.Context, _ int) error {
 			nothing := func(context.Context) error { return nil }
-			return errors.Join(errand.Do(ctx, "twin", nothing), errand.Do(ctx, "twin", nothing))
+			return errors.Join(errand.DoStep(ctx, "twin", nothing), errand.DoStep(ctx, "twin", nothing))
 		})
 		id := s.enqueue(checkout.With(0))
 		s.works()

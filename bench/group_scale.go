@@ -318,7 +318,7 @@ func steppingHandlers(t *trial, n int) {
 	inCalls(tenthOf(n), e.enqueueMany)
 	e.work(shift{attempts: tenthOf(n), handler: func(ctx context.Context, a args) error {
 		_, err := errand.Step(ctx, "charge", func(context.Context) (int, error) { return a.UserID, nil })
-		return errors.Join(err, errand.Do(ctx, "ship", func(context.Context) error { return nil }))
+		return errors.Join(err, errand.DoStep(ctx, "ship", func(context.Context) error { return nil }))
 	}})
 }
 

@@ -66,7 +66,7 @@ func (e *errandLibrary) deploy(name, text string) errand.Request {
 	ref := script.Ref{Name: name, Type: script.Triggered}
 	_, err := script.NewClient(e.client).Deploy(e.t.ctx, ref, script.FromReader("run.sh", strings.NewReader(text)))
 	e.t.must(err)
-	request, err := e.client.Request(e.t.ctx, ref.Kind(), nil)
+	request, err := e.client.RequestByName(e.t.ctx, ref.Kind(), nil)
 	e.t.must(err)
 	return request
 }

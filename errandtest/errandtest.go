@@ -8,7 +8,6 @@
 package errandtest
 
 import (
-	"bytes"
 	"slices"
 	"testing"
 
@@ -52,7 +51,7 @@ func Enqueued[T any](tb testing.TB, client *errand.Client, kind *errand.Kind[T])
 			jobs = append(jobs, job)
 		}
 		if filter.Cursor = page.Cursor; page.Cursor == "" {
-			slices.SortFunc(jobs, func(a, b Job[T]) int { return bytes.Compare(a.ID[:], b.ID[:]) })
+			slices.SortFunc(jobs, func(a, b Job[T]) int { return a.ID.Compare(b.ID) })
 			return jobs
 		}
 	}

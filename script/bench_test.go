@@ -47,7 +47,7 @@ func BenchmarkRuns(b *testing.B) {
 		ref := script.Ref{Name: fmt.Sprint("s", i), Type: script.Triggered}
 		r.deploy(ref, files{"run.sh": oneLine})
 		r.output(ref, "")
-		request, err := r.jobs.Request(r.ctx, ref.Kind(), nil)
+		request, err := r.jobs.RequestByName(r.ctx, ref.Kind(), nil)
 		r.check(err)
 		kinds = append(kinds, request)
 	}

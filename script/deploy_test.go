@@ -287,7 +287,7 @@ func TestDeletedScriptIsNoKind(t *testing.T) {
 	r.deploy(job, files{"run.sh": ""})
 	r.deploy(longer, files{"run.sh": ""})
 	r.check(r.Delete(r.ctx, job))
-	_, err := r.jobs.Request(r.ctx, job.Kind(), nil)
+	_, err := r.jobs.RequestByName(r.ctx, job.Kind(), nil)
 	r.wantError(err, errand.ErrNotFound)
 	r.start(longer, "")
 

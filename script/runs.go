@@ -1,7 +1,6 @@
 package script
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -47,7 +46,7 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 		return id, invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
 	}
 	args, _ := json.Marshal(runArgs{options.Arguments}) // it has only a string
-	request, err := c.jobs.Request(ctx, ref.Kind(), args)
+	request, err := c.jobs.RequestByName(ctx, ref.Kind(), args)
 	if err != nil {
 		return id, err
 	}
@@ -138,6 +137,6 @@ func (c *Client) runs(ctx context.Context, ref Ref, limit int) ([]Run, error) {
 	for i, job := range page.Jobs {
 		runs[i] = RunOf(job)
 	}
-	slices.SortFunc(runs, func(a, b Run) int { return bytes.Compare(b.ID[:], a.ID[:]) })
+	slices.SortFunc(runs, func(a, b Run) int { return b.ID.Compare(a.ID) })
 	return runs, err
 }

@@ -127,7 +127,7 @@ func TestRunsTakeTurnsAcrossServers(t *testing.T) {
 	r.wantError(err, script.ErrBusy)
 
 	// Runs are ordinary jobs: members of a batch, and a continuation.
-	request, err := r.jobs.Request(r.ctx, "script:job", json.RawMessage(`{"id":1970670598291982290}`))
+	request, err := r.jobs.RequestByName(r.ctx, "script:job", json.RawMessage(`{"id":1970670598291982290}`))
 	r.check(err)
 	batch := errand.NewBatch("all")
 	for range 6 {

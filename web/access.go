@@ -60,7 +60,9 @@ func callerOf(ctx context.Context) caller {
 }
 
 // acting returns the client that records the request's user with its changes.
-func (h *Handler) acting(ctx context.Context) *errand.Client { return h.client.As(callerOf(ctx).Name) }
+func (h *Handler) acting(ctx context.Context) *errand.Client {
+	return h.client.ActingAs(callerOf(ctx).Name)
+}
 
 // guard is the one way to every route, so that a new one is private by default.
 func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {

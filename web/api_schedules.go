@@ -13,7 +13,6 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/notation"
 )
 
 type scheduleList struct {
@@ -41,7 +40,7 @@ type scheduleChange struct {
 	Args    json.RawMessage `json:"args,omitempty"`
 	Start   *time.Time      `json:"start,omitempty"`
 	End     *time.Time      `json:"end,omitempty"`
-	Missed  *errand.Missed  `json:"missed,omitempty" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
+	Missed  *int            `json:"missed,omitempty" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
 	Overlap string          `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
 }
 
@@ -113,9 +112,12 @@ func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleC
 	}
 	s := old.Schedule
 	s.Name, s.Spec, s.Zone = name, cmp.Or(change.Spec, s.Spec), cmp.Or(change.Zone, s.Zone)
-	s.Start, s.End, s.Missed = *cmp.Or(change.Start, &s.Start), *cmp.Or(change.End, &s.End), *cmp.Or(change.Missed, &s.Missed)
+	s.Start, s.End = *cmp.Or(change.Start, &s.Start), *cmp.Or(change.End, &s.End)
+	if change.Missed != nil {
+		s.Missed = errand.Missed(*change.Missed)
+	}
 	if change.Overlap != "" {
-		if err := (*notation.Overlap)(&s.Overlap).UnmarshalText([]byte(change.Overlap)); err != nil {
+		if err := s.Overlap.UnmarshalText([]byte(change.Overlap)); err != nil {
 			return nil, badValue("overlap", change.Overlap, err)
 		}
 	}
@@ -135,7 +137,7 @@ func (h *Handler) changedRequest(ctx context.Context, old *errand.ScheduleInfo, 
 		return errand.Request{}, invalid("args holds the mask of a secret; give the secret again, or leave args out to keep them")
 	case kind == "" || cmp.Or(change.Kind, kind) != kind:
 		// The old arguments stay behind, since the new kind would not mask them.
-		return h.client.Request(ctx, change.Kind, change.Args)
+		return h.client.RequestByName(ctx, change.Kind, change.Args)
 	case change.Args != nil:
 		return old.Request.WithArgs(change.Args), nil
 	}

@@ -92,7 +92,7 @@ func (c *kindCache) request(ctx context.Context, client *errand.Client, kind str
 	known := c.kinds[kind]
 	c.mu.RUnlock()
 	if time.Since(known.at) > time.Second {
-		request, err := client.Request(ctx, kind, nil)
+		request, err := client.RequestByName(ctx, kind, nil)
 		if err != nil {
 			return request, err
 		}

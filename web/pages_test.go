@@ -65,11 +65,11 @@ func TestUsersTextStaysText(t *testing.T) {
 	batch.Add(idle.With(order{Key: secret}, errand.AfterEnd(member)))
 	_, err := r.client.EnqueueBatch(t.Context(), batch)
 	r.check(err)
-	r.check(r.client.As(markup).SetSchedule(t.Context(), errand.Schedule{Name: markup, Spec: "@every 99h", Request: request}))
+	r.check(r.client.ActingAs(markup).SetSchedule(t.Context(), errand.Schedule{Name: markup, Spec: "@every 99h", Request: request}))
 	server := errand.NewServer(r.client, errand.ServerConfig{Name: markup, Logger: quiet, Lease: time.Minute})
 	kind.Handle(server, shipOrder)
 	r.check(server.Drain(t.Context()))
-	r.check(r.client.As(markup).PauseQueue(t.Context(), markup))
+	r.check(r.client.ActingAs(markup).PauseQueue(t.Context(), markup))
 
 	pages := r.crawl()
 	for _, page := range pages {

@@ -59,7 +59,7 @@ func withStore(ctx context.Context, cmd *cobra.Command, args []string, run func(
 	} else if err != nil {
 		return err
 	}
-	c := &call{newOutput(cmd), args, s, errand.NewClient(opened).As(userName())}
+	c := &call{newOutput(cmd), args, s, errand.NewClient(opened).ActingAs(userName())}
 	return errors.Join(run(ctx, c), c.flush(), opened.Close())
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/httpjob"
 	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 )
 
@@ -34,8 +33,8 @@ type httpJobSettings struct {
 	webhookSettings
 	Schedule, Zone string
 	Args           json.RawMessage
-	Missed         notation.Missed
-	Overlap        notation.Overlap
+	Missed         errand.Missed
+	Overlap        errand.Overlap
 }
 
 // declarations are the config file's jobs, checked.
@@ -132,7 +131,7 @@ func (d *declarations) addHTTPJob(name string, s httpJobSettings) error {
 	}
 	d.schedules = append(d.schedules, errand.Schedule{
 		Name: name, Spec: s.Schedule, Zone: s.Zone, Request: kind.With(s.Args),
-		Missed: errand.Missed(s.Missed), Overlap: errand.Overlap(s.Overlap),
+		Missed: s.Missed, Overlap: s.Overlap,
 	})
 	_, err = lifecycle.ParseTiming(lifecycle.Timing{Spec: s.Schedule, Zone: s.Zone})
 	return err

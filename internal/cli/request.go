@@ -64,7 +64,7 @@ func (r *requestFlags) request(ctx context.Context, client *errand.Client, words
 	if err != nil {
 		return errand.Request{}, err
 	}
-	request, err := client.Request(ctx, words[0], args, r.options...)
+	request, err := client.RequestByName(ctx, words[0], args, r.options...)
 	if errors.Is(err, errand.ErrNotFound) {
 		request, err = scriptRequest(ctx, client, words[0], args, r.options)
 	}

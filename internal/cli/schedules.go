@@ -114,8 +114,8 @@ func showSchedule(ctx context.Context, c *call) error {
 		{"Arguments", c.rawText(s.MaskedArgs())},
 		{"Start", localTime(s.Start)},
 		{"End", localTime(s.End)},
-		{"Missed", notation.Missed(s.Missed).String()},
-		{"Overlap", notation.Overlap(s.Overlap).String()},
+		{"Missed", s.Missed.String()},
+		{"Overlap", s.Overlap.String()},
 		{"Declared by", strings.Join(s.Programs, ", ")},
 		{"Changed by", s.ChangedBy},
 		{"Last tick", localTime(s.LastTick)},
@@ -139,8 +139,8 @@ func schedulesSetCommand() *cobra.Command {
 	flags.StringVar(&s.Zone, "zone", "", "the IANA `ZONE` in which SPEC is read (default UTC)")
 	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
 	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
-	flags.TextVar((*notation.Missed)(&s.Missed), "missed", notation.Missed(s.Missed), "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
-	flags.TextVar((*notation.Overlap)(&s.Overlap), "overlap", notation.Overlap(s.Overlap), "the `POLICY` for a tick during the last run: "+strings.Join(notation.OverlapNames, ", "))
+	flags.TextVar(&s.Missed, "missed", s.Missed, "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
+	flags.TextVar(&s.Overlap, "overlap", s.Overlap, "the `POLICY` for a tick during the last run: "+strings.Join(notation.OverlapNames, ", "))
 	completeFlagWith(cmd, "missed", "once", "skip")
 	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
 

@@ -258,5 +258,5 @@ func scriptRequest(ctx context.Context, client *errand.Client, name string, args
 	if s.Type == script.Continuous {
 		return errand.Request{}, exitf(exitState, "%s has no runs; it can be started and stopped", s.Ref)
 	}
-	return client.Request(ctx, s.Kind(), args, options...)
+	return client.RequestByName(ctx, s.Kind(), args, options...)
 }

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/kudu"
 )
@@ -19,8 +18,8 @@ type commandSettings struct {
 	Stdin           *string
 
 	Schedule, Zone string
-	Missed         notation.Missed
-	Overlap        notation.Overlap
+	Missed         errand.Missed
+	Overlap        errand.Overlap
 
 	Retries                        int
 	Timeout, IdleTimeout, StopWait time.Duration
@@ -32,7 +31,7 @@ func (d *declarations) addCommand(name string, s commandSettings) error {
 	}
 	command := script.Command{
 		Name: name, Run: s.Run, Shell: s.Shell, Dir: s.Dir, Env: s.Env, EnvFile: s.EnvFile, Stdin: s.Stdin,
-		Schedule: s.Schedule, Zone: s.Zone, Missed: errand.Missed(s.Missed), Overlap: errand.Overlap(s.Overlap),
+		Schedule: s.Schedule, Zone: s.Zone, Missed: s.Missed, Overlap: s.Overlap,
 		Retries: s.Retries, Timeout: s.Timeout, IdleTimeout: s.IdleTimeout, StopWait: s.StopWait,
 	}
 	schedules, err := script.Config{Commands: []script.Command{command}, Site: siteSettings()}.Schedules()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
 )
 
 // Schedule is a stored schedule and its state.
@@ -18,7 +17,7 @@ type Schedule struct {
 	Args          json.RawMessage `json:"args,omitempty" doc:"With secrets masked."`
 	Start         time.Time       `json:"start,omitzero"`
 	End           time.Time       `json:"end,omitzero"`
-	Missed        errand.Missed   `json:"missed"`
+	Missed        int             `json:"missed"`
 	Overlap       string          `json:"overlap" enum:"skip,queue,replace,allow"`
 	Paused        bool            `json:"paused"`
 	Programs      []string        `json:"programs,omitempty" doc:"Those that declare it. Such a schedule is changed in their code."`
@@ -40,7 +39,7 @@ type SkippedTick struct {
 func NewSchedule(s errand.ScheduleInfo) Schedule {
 	return Schedule{
 		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(),
-		Start: s.Start, End: s.End, Missed: s.Missed, Overlap: notation.Overlap(s.Overlap).String(), Paused: s.Paused, Programs: s.Programs,
+		Start: s.Start, End: s.End, Missed: int(s.Missed), Overlap: s.Overlap.String(), Paused: s.Paused, Programs: s.Programs,
 		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
 		Skipped: List(s.Skipped, func(t errand.SkippedTick) SkippedTick { return SkippedTick(t) }),
 	}

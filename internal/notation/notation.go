@@ -76,3 +76,8 @@ func Past(text string, zone *time.Location) (time.Time, error) {
 	}
 	return t, nil
 }
+
+// OverlapNames has the word for each policy.
+var OverlapNames = []string{
+	errand.OverlapSkip.String(), errand.OverlapQueue.String(), errand.OverlapReplace.String(), errand.OverlapAllow.String(),
+}

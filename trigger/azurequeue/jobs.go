@@ -41,7 +41,7 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 		p.attempts = errand.Retries(cmp.Or(t.config.Attempts, defaultAttempts) - 1)
 	}
 	if t.target.request == nil {
-		if p.byName, err = t.client.Request(ctx, kind.Name, nil); err != nil {
+		if p.byName, err = t.client.RequestByName(ctx, kind.Name, nil); err != nil {
 			return err
 		}
 	}
@@ -185,9 +185,9 @@ func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
 	} else if err != nil {
 		return err
 	}
-	return errand.Do(ctx, "alert", func(ctx context.Context) error {
+	return errand.DoStep(ctx, "alert", func(ctx context.Context) error {
 		self := errand.Current(ctx)
-		request, err := t.client.Request(ctx, kind.OnFailure, self.Args)
+		request, err := t.client.RequestByName(ctx, kind.OnFailure, self.Args)
 		if errors.Is(err, errand.ErrNotFound) { // it waits for its first server, as any alert does
 			var bare *errand.Kind[json.RawMessage]
 			if bare, err = errand.NewKind[json.RawMessage](kind.OnFailure); err == nil {
