@@ -20,7 +20,10 @@ type Config struct {
 	// Queue is the name of the Azure queue.
 	Queue string
 	// Connection is a connection string, or the URL of the account's queue
-	// service. The default is what [FindConnection] returns.
+	// service. The default is the setting AzureWebJobsStorage, under
+	// ConnectionStrings or by itself: from the environment, or else from
+	// appsettings.json in the current folder, with the overlay that
+	// DOTNET_ENVIRONMENT chooses.
 	Connection string
 	// Credential signs in with Microsoft Entra, such as one from azidentity. The
 	// connection then has no key or signature.
@@ -31,7 +34,8 @@ type Config struct {
 	// Encoding is how senders write a message. The default is [Base64].
 	Encoding Encoding
 	// Attempts is how often a message's job is tried. The default is what the
-	// kind's own Retries says, or else 5. It does not undo a plain AtMostOnce.
+	// Retries of its arguments or its kind says, or else 5. It does not undo a
+	// plain AtMostOnce.
 	Attempts int
 	// NoPoison leaves a failed message in its job alone, with no copy on QUEUE-poison.
 	NoPoison bool
@@ -78,7 +82,7 @@ func (c Config) open() (Config, *queue, error) {
 	c.MaxPoll, c.Visibility = cmp.Or(c.MaxPoll, 5*time.Second), cmp.Or(c.Visibility, 30*time.Second)
 	err := c.check()
 	if err == nil && c.Connection == "" {
-		c.Connection, err = FindConnection()
+		c.Connection, err = findConnection()
 	}
 	if err != nil {
 		return c, nil, err
@@ -114,13 +118,10 @@ func (c *Config) check() error {
 	return nil
 }
 
-// ErrNoConnection means that [FindConnection] found none.
+// ErrNoConnection means that a [Config] has no connection, and none was found for it.
 var ErrNoConnection = errors.New("there is no connection: give one, or set AzureWebJobsStorage in the environment or in appsettings.json")
 
-// FindConnection returns the setting AzureWebJobsStorage, under ConnectionStrings
-// or by itself: from the environment, or else from appsettings.json in the current
-// folder, with the overlay that DOTNET_ENVIRONMENT chooses.
-func FindConnection() (string, error) {
+func findConnection() (string, error) {
 	const name = "AzureWebJobsStorage"
 	if text := cmp.Or(os.Getenv("ConnectionStrings__"+name), os.Getenv("CUSTOMCONNSTR_"+name), os.Getenv(name)); text != "" {
 		return text, nil

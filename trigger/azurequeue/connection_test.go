@@ -56,7 +56,8 @@ var badConnections = map[string]string{
 	"QueueEndpoint=" + cloud + ";AccountKey=hush":                  "without AccountName",
 	"QueueEndpoint=" + cloud + "/SharedAccessSignature=" + hushSAS: "QueueEndpoint",
 	"AccountName=shop;SharedAccessSignature=sv=hush":               "sig=",
-	cloud + "/" + strings.Repeat("a", 200) + "?" + hushSAS:         "the limit is 160",
+	cloud + "/hush?" + hushSAS:                                     "another queue's",
+	"http://box/" + strings.Repeat("a", 200) + "?" + hushSAS:       "the limit is 160",
 }
 
 func TestConnectionForms(t *testing.T) {
@@ -154,7 +155,7 @@ func TestFindConnection(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		if got, err := FindConnection(); got != want || err != nil {
+		if got, err := findConnection(); got != want || err != nil {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
@@ -180,7 +181,7 @@ func TestDamagedSettingsFileIsNotQuoted(t *testing.T) {
 		`{"AzureWebJobsStorage": ["hush"]}`, `{"ConnectionStrings": "hush"}`,
 	} {
 		check(t, os.WriteFile("appsettings.json", []byte(text), 0o600))
-		if _, err := FindConnection(); err == nil || !strings.Contains(err.Error(), "appsettings.json") || strings.Contains(err.Error(), "hush") {
+		if _, err := findConnection(); err == nil || !strings.Contains(err.Error(), "appsettings.json") || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: %v", text, err)
 		}
 	}

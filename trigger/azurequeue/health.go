@@ -36,12 +36,11 @@ func (h *health) set(a activity, err error) bool {
 	return fmt.Sprint(last) != fmt.Sprint(err)
 }
 
-func (h *health) setStarted(started bool) {
+func (h *health) reset() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.started = started; !started {
-		clear(h.errs[:])
-	}
+	h.started = false
+	clear(h.errs[:])
 }
 
 func (h *health) err() error {

@@ -16,8 +16,9 @@ import (
 
 // A plan is how messages become jobs, by the kind's defaults as last published.
 type plan struct {
-	byName   errand.Request
-	attempts errand.Option
+	byName errand.Request
+	// A message's own JobOptions win over fallback, and attempts wins over them.
+	fallback, attempts errand.Option
 	*ownKinds
 }
 
@@ -37,13 +38,13 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 	p := &plan{}
 	// A script has one attempt by default, so there that is nobody's choice.
 	isScript := strings.HasPrefix(kind.Name, "script:") || strings.HasPrefix(kind.Name, "command:")
-	if t.config.Attempts > 0 || kind.Attempts == 0 || isScript && kind.Attempts == 1 {
-		p.attempts = errand.Retries(cmp.Or(t.config.Attempts, defaultAttempts) - 1)
+	if t.config.Attempts > 0 {
+		p.attempts = errand.Retries(t.config.Attempts - 1)
+	} else if kind.Attempts == 0 || isScript && kind.Attempts == 1 {
+		p.fallback = errand.Retries(defaultAttempts - 1)
 	}
-	if t.target.request == nil {
-		if p.byName, err = t.client.RequestByName(ctx, kind.Name, nil); err != nil {
-			return err
-		}
+	if p.byName, err = t.client.RequestByName(ctx, kind.Name, nil); err != nil {
+		return err
 	}
 	if last := t.plan.Load(); last != nil {
 		p.ownKinds = last.ownKinds
@@ -81,12 +82,9 @@ func (t *Trigger) publishOwnKinds(ctx context.Context, target *lifecycle.Kind) (
 func (t *Trigger) request(m Message, text string) (r errand.Request, err error) {
 	p := t.plan.Load()
 	content, err := pack(text, t.config.Encoding, t.target.form)
-	switch {
-	case err != nil:
-	case t.target.request != nil:
-		r, err = t.target.request(content.args)
-	default:
-		r = p.byName.WithArgs(content.args)
+	var own []errand.Option
+	if err == nil && t.target.decode != nil {
+		own, err = t.target.decode(content.args)
 	}
 	if err != nil {
 		other := Plain
@@ -95,6 +93,7 @@ func (t *Trigger) request(m Message, text string) (r errand.Request, err error) 
 		}
 		return r, fmt.Errorf("read as %s, the message is %w; if its sender writes %s text, set the trigger's encoding to %[3]s and requeue this job", t.config.Encoding, err, other)
 	}
+	r = p.byName.WithArgs(content.args).With(p.fallback).With(own...)
 	return r.With(append(content.options(m), p.attempts, p.onFailure)...), nil
 }
 
@@ -115,12 +114,16 @@ func (t *Trigger) store(ctx context.Context, batch []delivery) error {
 		}
 	}
 	_, err := t.client.EnqueueMany(ctx, requests)
-	if !isRefusal(err) {
+	if err == nil || errors.Is(err, errand.ErrStoreFull) {
 		return err
 	}
-	// The options that one message's arguments gave must not hold up the others.
+	if _, unreachable := t.engine.Kind(ctx, t.target.kind); unreachable != nil && !isRefusal(unreachable) {
+		return err
+	}
+	// The store answers, so the fault may be one message's: its options are wrong,
+	// or middleware turns it down. That must not hold up the others.
 	for i, d := range batch {
-		if _, err = t.client.Enqueue(ctx, requests[i]); isRefusal(err) {
+		if _, err = t.client.Enqueue(ctx, requests[i]); err != nil {
 			_, err = t.client.Enqueue(ctx, t.undecodable(d))
 		}
 		if err != nil {
@@ -149,7 +152,7 @@ func (t *Trigger) decodeAgain(ctx context.Context, text string) error {
 	if isRefusal(err) {
 		return errand.Permanent(fmt.Errorf("the message's job was refused: %w", err))
 	} else if err != nil {
-		return err
+		return fmt.Errorf("storing the message's job: %w", err)
 	}
 	return errand.SetResult(ctx, id)
 }

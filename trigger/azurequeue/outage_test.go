@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -247,5 +249,35 @@ func TestSilentServiceShowsInHealthAndDoesNotHoldUpAStop(t *testing.T) {
 		if stop(); time.Since(began) > stopGrace {
 			t.Errorf("the stop took %s", time.Since(began))
 		}
+	})
+}
+
+func TestFullBacklogClearsAnOldFetchError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		trigger, stop := inBubble(t, func(*http.Request) (*http.Response, error) { return nil, io.EOF })
+		defer stop()
+		if trigger.Ready(t.Context()) == nil {
+			t.Error("it is ready, though no fetch works")
+		}
+		_, err := trigger.client.EnqueueMany(t.Context(), slices.Repeat([]errand.Request{errand.Define[string]("idle").With("")}, trigger.config.Backlog))
+		check(t, err)
+		time.Sleep(time.Minute)
+		check(t, trigger.Ready(t.Context()))
+	})
+}
+
+func TestSilentHandshakeIsHungUpOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, q, err := Config{Queue: "abc", Connection: "https://127.0.0.1?" + hushSAS}.open()
+		check(t, err)
+		near, far := net.Pipe()
+		defer func() { _ = far.Close() }()
+		check(t, far.SetReadDeadline(time.Now().Add(time.Hour)))
+		q.http.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) { return near, nil }
+		if _, err := q.fetch(t.Context(), 1, time.Second); err == nil {
+			t.Error("the fetch worked")
+		}
+		_, err = io.Copy(io.Discard, far)
+		check(t, err)
 	})
 }

@@ -47,6 +47,7 @@ func openQueue(a account, c *Config) (*queue, error) {
 		a.endpoint = service
 	}
 	scheme, place, _ := strings.Cut(a.endpoint, "://")
+	host, path, _ := strings.Cut(place, "/")
 	q := &queue{address: place + "/" + c.Queue, http: &http.Client{
 		Transport: c.Transport,
 		// A redirect would take the signature elsewhere.
@@ -59,12 +60,15 @@ func openQueue(a account, c *Config) (*queue, error) {
 		return nil, errors.New("there is a Credential, so the connection string must have no key or signature")
 	case c.Credential != nil && scheme != "https":
 		return nil, errors.New("a Credential needs an https address")
+	case strings.Contains(host, ".queue.core.") && path != "":
+		return nil, fmt.Errorf("the connection's address has a path, which is not the queue's name, %s; is it another queue's?", c.Queue)
 	case len(q.address) > maxAddress:
 		return nil, fmt.Errorf("the queue's address has %d bytes; the limit is %d", len(q.address), maxAddress)
 	}
 	if c.Transport == nil {
 		q.http.Transport = &http.Transport{
 			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: c.Batches*batchSize + 1, IdleConnTimeout: time.Minute,
+			TLSHandshakeTimeout: callTimeout, // a handshake outlives the request that began it
 		}
 	}
 	service, err := a.service(c.Credential, q.http)

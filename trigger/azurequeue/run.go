@@ -42,7 +42,7 @@ func (t *Trigger) Run(ctx context.Context) error {
 	work, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
 	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abandon) })
-	defer t.health.setStarted(false)
+	defer t.health.reset()
 	defer t.queue.http.CloseIdleConnections()
 
 	r := &run{Trigger: t, log: host.Logger(ctx).With("queue", t.queue.address), work: work}
@@ -111,9 +111,11 @@ func (r *run) recount() error {
 		}
 	}
 	r.room, r.counted = r.config.Backlog-backlog, time.Now()
+	if r.room <= 0 {
+		r.health.set(fetching, nil) // no fetch is coming to clear an old error
+	}
 	// A backlog that hovers at its limit is told of once.
 	if r.room <= 0 && !r.full {
-		r.health.setStarted(true)
 		r.log.Info("fetching is held back while the backlog is full", "backlog", r.config.Backlog)
 	}
 	r.full = r.room <= 0 || r.full && backlog > r.config.Backlog/2

@@ -46,20 +46,21 @@ type Trigger struct {
 type target struct {
 	kind string
 	form rawbody.Form // empty if it takes any
-	// request is nil if the kind is known only by name.
-	request func(json.RawMessage) (errand.Request, error)
+	// decode checks arguments, and returns their JobOptions. It is nil if the kind
+	// is known only by name.
+	decode func(json.RawMessage) ([]errand.Option, error)
 }
 
 // New returns a trigger for a kind. If T is a string it gets each message as text,
 // if a []byte as bytes, and otherwise decoded from JSON.
 //
-// Any server on the store may handle the kind; nothing is fetched until one has
-// published it. The given server runs the trigger's own jobs, which fail
-// undecodable messages and make poison copies, on the kind's job queue. It can do
-// so for one trigger per Azure queue.
+// Any server on the store may handle the kind. Nothing is fetched until one has
+// published it, and jobs get the defaults published last. The given server runs
+// the trigger's own jobs, which fail undecodable messages and make poison copies,
+// on the kind's job queue. It can do so for one trigger per Azure queue.
 func New[T any](client *errand.Client, server *errand.Server, kind *errand.Kind[T], config Config) (*Trigger, error) {
 	decode := payload.Decoder[T]()
-	return newTrigger(client, server, config, target{kind.Name(), formFor[T](), func(args json.RawMessage) (r errand.Request, err error) {
+	return newTrigger(client, server, config, target{kind.Name(), formFor[T](), func(args json.RawMessage) (_ []errand.Option, err error) {
 		// T's own methods run here, and a message that ended the process would come back to end the next.
 		defer func() {
 			if thrown := recover(); thrown != nil {
@@ -68,10 +69,21 @@ func New[T any](client *errand.Client, server *errand.Server, kind *errand.Kind[
 		}()
 		var value T
 		if err := decode(args, &value); err != nil {
-			return r, fmt.Errorf("not the JSON of %s: %w", reflect.TypeFor[T](), err)
+			return nil, fmt.Errorf("not the JSON of %s: %w", reflect.TypeFor[T](), err)
 		}
-		return kind.With(value).WithArgs(args), nil // with the options that the value has
+		return optionsOf(value), nil
 	}})
+}
+
+func optionsOf[T any](value T) []errand.Option {
+	type optioned interface{ JobOptions() []errand.Option }
+	if own, ok := any(&value).(optioned); ok {
+		return own.JobOptions()
+	}
+	if own, ok := any(value).(optioned); ok && !reflect.ValueOf(value).IsZero() {
+		return own.JobOptions()
+	}
+	return nil
 }
 
 // NewByName is [New] for a kind that is known only by name, such as a script's. A

@@ -10,11 +10,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/store/memstore"
 )
 
 type order struct {
@@ -249,4 +251,53 @@ func TestFetchingPausesAtTheBacklog(t *testing.T) {
 	check(t, r.client.ResumeQueue(t.Context(), "default"))
 	r.settle()
 	r.jobs(100, "echo", errand.Succeeded)
+}
+
+type charge struct{ Retries int }
+
+func (c charge) JobOptions() []errand.Option { return []errand.Option{errand.Retries(c.Retries)} }
+
+func hasAttempts[T any](text string, config, want int) func(*testing.T) {
+	return func(t *testing.T) {
+		r := newRig(t)
+		r.config.Attempts = config
+		r.send(encode(text))
+		r.start(r.must(New(r.client, r.server, echo[T](r), r.config)))
+		r.settle()
+		if got := r.jobs(1, "echo", errand.Succeeded)[0].MaxAttempts; got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}
+}
+
+func TestRetriesOfAMessageWinOverTheDefault(t *testing.T) {
+	t.Parallel()
+	t.Run("value", hasAttempts[charge](`{"Retries": 0}`, 0, 1))
+	t.Run("pointer", hasAttempts[*charge](`{"Retries": 7}`, 0, 8))
+	t.Run("null", hasAttempts[*charge]("null", 0, 5))
+	t.Run("not over the config", hasAttempts[charge](`{"Retries": 0}`, 3, 3))
+}
+
+func TestMessageThatMiddlewareTurnsDownHoldsNothingUp(t *testing.T) {
+	r := newRig(t)
+	var allowed atomic.Bool
+	r.use(errand.NewClient(memstore.New(), func(next errand.EnqueueFunc) errand.EnqueueFunc {
+		return func(ctx context.Context, requests []errand.Request) ([]errand.ID, error) {
+			if !allowed.Load() && slices.ContainsFunc(requests, func(r errand.Request) bool { return string(r.Args()) == `"b"` }) {
+				return nil, errors.New("over quota")
+			}
+			return next(ctx, requests)
+		}
+	}))
+	r.send(encode("a"), encode("b"), encode("c"))
+	trigger := r.must(New(r.client, r.server, echo[string](r), r.config))
+	r.start(trigger)
+	r.until("the other messages, and a job that says why", func() bool {
+		page, err := r.client.Find(t.Context(), errand.Filter{Text: "over quota"})
+		return err == nil && len(page.Jobs) == 1 && r.length() == 0 && r.counts().Total(errand.Succeeded) == 2
+	})
+	check(t, trigger.Ready(t.Context()))
+	allowed.Store(true)
+	r.settle()
+	r.jobs(3, "echo", errand.Succeeded)
 }
