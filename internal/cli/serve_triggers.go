@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -23,11 +22,12 @@ type triggerSettings struct {
 type trigger struct {
 	name, kind, address string
 	config              azurequeue.Config
+	toScript            bool
 }
 
 func (d *declarations) addTrigger(name string, all *settings) (err error) {
 	s := all.Triggers[name]
-	t := trigger{name: name, config: s.Config}
+	t := trigger{name: name, config: s.Config, toScript: s.Script != ""}
 	t.config.Queue = cmp.Or(s.Queue, name)
 	if t.kind, err = s.kind(all); err != nil {
 		return err
@@ -45,14 +45,21 @@ func (d *declarations) addTrigger(name string, all *settings) (err error) {
 // kind cannot check a script, which may be deployed later.
 func (s *triggerSettings) kind(all *settings) (string, error) {
 	_, isHTTPJob := all.HTTPJobs[s.HTTPJob]
-	isCommand := slices.ContainsFunc(slices.Collect(maps.Keys(all.Commands)), func(name string) bool { return strings.EqualFold(name, s.Command) })
+	var command *commandSettings
+	for name, entry := range all.Commands {
+		if strings.EqualFold(name, s.Command) {
+			command = &entry
+		}
+	}
 	switch targets := []string{s.Script, s.Command, s.HTTPJob}; {
 	case len(slices.DeleteFunc(targets, func(name string) bool { return name == "" })) != 1:
 		return "", errors.New("it needs exactly one of script, command and http-job")
 	case s.Script != "":
 		kind := script.Ref{Name: s.Script, Type: script.Triggered}.Kind()
 		return kind, lifecycle.CheckName("the script's name", kind)
-	case isCommand:
+	case command != nil && command.Stdin != nil:
+		return "", fmt.Errorf("the command %s has a stdin of its own, so it would never see a message", s.Command)
+	case command != nil:
 		return script.Ref{Name: s.Command, Type: script.Declared}.Kind(), nil
 	case isHTTPJob:
 		return s.HTTPJob, nil
@@ -64,6 +71,11 @@ func (s *triggerSettings) kind(all *settings) (string, error) {
 
 func (s *serving) addTriggers() error {
 	for _, t := range s.declared.triggers {
+		// Each run would fail at once, and the whole queue would end up as poison.
+		if t.toScript && siteSettings().Stopped {
+			s.loggerOf("triggers/"+t.name).Warn("messages stay in their queue", "reason", script.ErrAllStopped)
+			continue
+		}
 		service, err := azurequeue.NewByName(s.client, s.server, t.kind, t.config)
 		if err != nil {
 			return err

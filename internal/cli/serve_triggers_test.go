@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -135,6 +136,42 @@ triggers:
 	}
 }
 
+func TestStoppedScriptsLeaveMessagesInTheirQueue(test *testing.T) {
+	t := newTriggerTest(test)
+	t.Setenv("WEBJOBS_STOPPED", "1")
+	polled := make(chan struct{})
+	var scriptPolls, hookPolls atomic.Int32
+	service := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "to-script") {
+			scriptPolls.Add(1)
+		} else if hookPolls.Add(1) == 3 {
+			close(polled)
+		}
+	}))
+	defer service.Close()
+	t.Setenv("AzureWebJobsStorage", service.URL+"/shop?sig=hush")
+	t.write("errand.yaml", `
+logging: {output: none}
+http-jobs: {hook: {url: %q}}
+triggers: {to-script: {script: a}, to-hook: {http-job: hook}}
+`, service.URL)
+	t.check(errand.Define[string]("script:a").Publish(t.Context(), errand.NewClient(teststore.Open(t, defaultStore))))
+
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	go func() {
+		select {
+		case <-polled:
+			stop()
+		case <-ctx.Done():
+		}
+	}()
+	t.check(t.command().ExecuteContext(ctx))
+	if n := scriptPolls.Load(); n > 0 {
+		t.Errorf("the script's queue was polled %d times", n)
+	}
+}
+
 func TestMistakesInTriggersFailTheStart(test *testing.T) {
 	t := newTriggerTest(test)
 	const connection = `connection: "http://127.0.0.1:1/shop?sig=hush"`
@@ -144,6 +181,7 @@ func TestMistakesInTriggersFailTheStart(test *testing.T) {
 		"abc: {script: a, http-job: b}":                     "exactly one of",
 		"abc: {http-job: b}":                                `http-jobs has no entry "b"`,
 		"abc: {command: b}":                                 `commands has no entry "b"`,
+		"abc: {command: Fed}":                               "has a stdin of its own",
 		"My_Queue: {script: a}":                             "lower-case",
 		"abc: {script: a, encoding: hex}":                   "base64 or plain",
 		"abc: {script: a, credential: hush}":                "unknown key",
@@ -151,7 +189,7 @@ func TestMistakesInTriggersFailTheStart(test *testing.T) {
 
 		"abc: {script: a, " + connection + "}, def: {script: b, queue: abc, " + connection + "}": "the trigger abc reads the same queue",
 	} {
-		t.write("errand.yaml", "triggers: {%s}", triggers)
+		t.write("errand.yaml", "commands: {fed: {run: cat, stdin: text}}\ntriggers: {%s}", triggers)
 		if err := t.command().ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %v, want %q and no secret", triggers, err, want)
 		}
