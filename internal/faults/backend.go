@@ -29,7 +29,8 @@ type backend struct {
 func startBackend(ctx context.Context, tb testserver.TB, name, dir string) backend {
 	switch name {
 	case "postgres":
-		pg := testserver.StartPostgres(tb)
+		// A shutdown waits this long for a connection that stalled before it logged in.
+		pg := testserver.StartPostgres(tb, "authentication_timeout=5s")
 		return backend{url: pg.StoreURL(), server: pg}
 	case "redis":
 		redis := testserver.StartRedis(tb, "appendfsync=always")

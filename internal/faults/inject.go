@@ -86,9 +86,7 @@ func (r *rig) storm() {
 	all.Wait()
 
 	stopAll(nodes[servers:])
-	for _, n := range nodes[:servers] {
-		n.upgrade()
-	}
+	r.endLoad(nodes[:servers])
 	r.settle(nodes[:servers])
 }
 

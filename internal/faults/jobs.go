@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/errand/errand"
@@ -62,7 +63,7 @@ type plan struct {
 	Takes  time.Duration `json:",omitzero"`
 	Fails  int           `json:",omitzero"` // so many attempts
 	After  serial        `json:",omitzero"`
-	// Sticks makes the first claim last until its context ends, and succeed even so.
+	// Sticks makes its first run in a rig's first process last until its context ends, and succeed even so.
 	Sticks bool `json:",omitzero"`
 }
 
@@ -115,25 +116,39 @@ func resultOf(claim int) string { return strconv.Itoa(claim) }
 
 var errPlanned = errors.New("it was planned to fail")
 
-// handle is the handler of every kind.
-func (l *ledger) handle(ctx context.Context, p plan) error {
+// handler runs the jobs of every kind in one process.
+type handler struct {
+	ledger *ledger
+	first  bool // of the rig's processes
+	stuck  sync.Map
+}
+
+func (h *handler) sticks(p plan) bool {
+	if !p.Sticks || !h.first {
+		return false
+	}
+	_, again := h.stuck.LoadOrStore(p.Serial, true)
+	return !again
+}
+
+func (h *handler) handle(ctx context.Context, p plan) error {
 	attempt, claim := errand.Current(ctx), worker.From(ctx).Job
 	if p.Class == recurring {
 		p.Serial = serial(attempt.Tick.UnixMicro())
 	}
-	l.add(entry{Start: &start{p.Serial, attempt.ID, claim.Owner, claim.Claims, attempt.Attempt}})
+	h.ledger.add(entry{Start: &start{p.Serial, attempt.ID, claim.Owner, claim.Claims, attempt.Attempt}})
 	how, err := succeeded, errand.SetResult(ctx, claim.Claims)
 	if p.Takes > time.Second {
 		errand.Logger(ctx).Info("this takes a while") // which rewrites the running job
 	}
 	switch {
-	case p.Sticks && claim.Claims == 1:
+	case h.sticks(p):
 		<-ctx.Done()
 	case p.Takes > 0 && !wake.Sleep(ctx, p.Takes):
 		how, err = interrupted, context.Cause(ctx)
 	case attempt.Attempt <= p.Fails:
 		how, err = failed, errPlanned
 	}
-	l.add(entry{End: &end{p.Serial, claim.Claims, how}})
+	h.ledger.add(entry{End: &end{p.Serial, claim.Claims, how}})
 	return err
 }

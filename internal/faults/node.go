@@ -112,6 +112,8 @@ func persist(ctx context.Context, step func() error) bool {
 	}
 }
 
+func (p *producer) handler() *handler { return &handler{ledger: p.ledger, first: p.Number == 1} }
+
 func (p *producer) serve(ctx context.Context) {
 	config := errand.ServerConfig{
 		Name: p.name(), Lease: p.Lease, StopGrace: min(p.Lease/4, time.Second), Retention: errand.Retention{Age: retention},
@@ -130,7 +132,7 @@ func (p *producer) serve(ctx context.Context) {
 	}
 	server := errand.NewServer(p.client, config)
 	for release := range p.Release + 1 {
-		kindOf(release).Handle(server, p.ledger.handle)
+		kindOf(release).Handle(server, p.handler().handle)
 	}
 	if persist(ctx, func() error { return server.Start(ctx) }) {
 		if err := server.Run(ctx); err != nil {
@@ -141,7 +143,7 @@ func (p *producer) serve(ctx context.Context) {
 
 func (p *producer) serveWithDefaults(ctx context.Context) error {
 	server := errand.NewServer(p.client, errand.ServerConfig{})
-	work.Handle(server, p.ledger.handle)
+	work.Handle(server, p.handler().handle)
 	runner, err := script.NewRunner(p.client, server, script.Config{Dir: filepath.Join(p.Dir, p.name()), Name: p.name()})
 	if err != nil {
 		return err

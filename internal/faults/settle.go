@@ -21,15 +21,25 @@ import (
 // everythingExpired is past every time for which errand keeps anything.
 const everythingExpired = 40 * 24 * time.Hour
 
-// settle waits for all jobs to end, stops the servers and has the store emptied.
-func (r *rig) settle(servers []*node) {
+// endLoad stops what makes jobs on the servers: the schedule, once it has caught
+// up, and their own enqueues. The servers that replace them know every kind.
+func (r *rig) endLoad(servers []*node) {
 	calm := r.ledger.epoch.Add(storeAhead + r.ledger.now())
-	if servers[0].config.Role == serverRole && !r.await(func() bool {
+	if !r.await(func() bool {
 		s, err := r.client.Schedule(r.ctx, scheduleName)
 		return err == nil && s.LastTick.After(calm) && r.client.PauseSchedule(r.ctx, scheduleName) == nil
 	}) {
 		r.complain(oncePerTick, "the schedule has stopped firing")
 	}
+	for _, n := range servers {
+		n.during(deploy, n.stop)
+		n.config.Role, n.config.Release = quietRole, int(r.release.Load())
+		n.start()
+	}
+}
+
+// settle waits for all jobs to end, stops the servers and has the store emptied.
+func (r *rig) settle(servers []*node) {
 	idle := r.drain()
 	stopAll(servers)
 	if idle {
@@ -98,7 +108,7 @@ func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	records, recordsErr := r.tap.Scan(r.ctx, "", "\xff", some)
 	must(r.tb, errors.Join(jobsErr, recordsErr))
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
-		// The janitor drops the paused schedule, and errand remembers the pause for a while.
+		// The pause of a schedule that is no longer declared is remembered for a while.
 		return strings.HasPrefix(record.Key, "kind/") || record.Key == "servers" || record.Key == lifecycle.ExpiringPrefix+"pause/"+scheduleName
 	})
 }
