@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
@@ -16,8 +17,8 @@ const concludeTask = "recording outcomes"
 const (
 	// retryLocked is the wait before another try at an outcome whose job is locked.
 	retryLocked = 50 * time.Millisecond
-	// retryGroups bounds the writes of that try, however many gates and batches it touches.
-	retryGroups = 16
+	// retriesAtOnce bounds the gates and batches whose outcomes are being tried again.
+	retriesAtOnce = 16
 )
 
 // takeOutcomes takes finished attempts: those that one write each records, with
@@ -76,47 +77,56 @@ func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
 	return s.record(ctx, attempts, s.engine.ConcludeQuickly)
 }
 
-// retryLoop tries the outcomes that were left over, so that claims do not wait with them.
-func (s *Server) retryLoop(ctx context.Context) {
-	for s.wakeRetry.Wait(ctx) && wake.Sleep(ctx, retryLocked) {
-		s.mu.Lock()
-		attempts := s.leftOver
-		s.leftOver = nil
-		s.mu.Unlock()
-		answered := true
-		for _, group := range byContention(attempts) {
-			answered = s.record(ctx, group, s.engine.Conclude) && answered
-			s.wakeClaim.Send()
-		}
-		if !answered {
-			wake.Sleep(ctx, pollEvery)
-		}
-	}
+// contended is the gate or batch of an outcome, which other servers write too.
+type contended struct {
+	gate  string
+	batch store.ID
 }
 
-// byContention groups attempts by the gate or batch that other servers write
-// too, with those that have none first. A write that needs several busy ones
-// may never find them all unchanged, and would take the other outcomes with it.
-func byContention(attempts []*Attempt) [][]*Attempt {
-	type shared struct {
-		gate  string
-		batch store.ID
+func contendedBy(a *Attempt) contended {
+	j := a.Decode()
+	defer lifecycle.Recycle(j)
+	if gate := cmp.Or(j.LimitKey, j.RateKey); gate != "" {
+		return contended{gate: gate}
 	}
-	places := map[shared]int{{}: 0}
-	groups := make([][]*Attempt, 1+retryGroups)
-	for _, a := range attempts {
-		j := a.Decode()
-		key := shared{gate: cmp.Or(j.LimitKey, j.RateKey)}
-		if key.gate == "" {
-			key.batch = j.Batch
+	return contended{batch: j.Batch}
+}
+
+// retryLoop tries the outcomes that were left over, so that claims do not wait
+// with them. Those of each gate or batch go by themselves: a write that needs a
+// busy one may keep losing, and must not hold up the others.
+func (s *Server) retryLoop(ctx context.Context) {
+	var tries sync.WaitGroup
+	defer tries.Wait()
+	trying := map[contended]bool{} // under s.mu
+	try := func(key contended, attempts []*Attempt) {
+		if !s.record(ctx, attempts, s.engine.Conclude) {
+			wake.Sleep(ctx, pollEvery)
 		}
-		lifecycle.Recycle(j)
-		if _, known := places[key]; !known {
-			places[key] = 1 + len(places)%retryGroups
+		s.mu.Lock()
+		delete(trying, key)
+		if len(s.leftOver) > 0 {
+			s.wakeRetry.Send()
 		}
-		groups[places[key]] = append(groups[places[key]], a)
+		s.mu.Unlock()
+		s.wakeClaim.Send()
 	}
-	return slices.DeleteFunc(groups, func(group []*Attempt) bool { return len(group) == 0 })
+	for s.wakeRetry.Wait(ctx) && wake.Sleep(ctx, retryLocked) {
+		groups := map[contended][]*Attempt{}
+		s.mu.Lock()
+		s.leftOver = slices.DeleteFunc(s.leftOver, func(a *Attempt) bool {
+			key := contendedBy(a)
+			if groups[key] == nil && (trying[key] || len(trying) == retriesAtOnce) {
+				return false
+			}
+			groups[key], trying[key] = append(groups[key], a), true
+			return true
+		})
+		s.mu.Unlock()
+		for key, attempts := range groups {
+			tries.Go(func() { try(key, attempts) })
+		}
+	}
 }
 
 type concluder func(context.Context, []*lifecycle.Outcome) (left []*lifecycle.Outcome, err error)
