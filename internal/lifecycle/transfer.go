@@ -107,14 +107,15 @@ func jobsInKey(key string) []store.ID {
 }
 
 // HidesParents reports whether a job has parents that know nothing of it yet, so
-// that a Selection would leave them behind.
+// that a Selection would leave them behind. If it turns out to repeat a job, that
+// one becomes the parent of its children.
 func HidesParents(stored store.Job) bool {
 	if stored.State != Awaiting || stored.Due == 0 {
 		return false
 	}
 	j := Load(stored)
 	defer Recycle(j)
-	return j.Unresolved && len(j.Parents) > 0
+	return j.Unresolved && (len(j.Parents) > 0 || j.HasChildren)
 }
 
 // HidesJobs reports whether a record holds drafts, for which the same may be true.

@@ -17,6 +17,10 @@ const (
 	writeBytes = 4 << 20
 )
 
+// writeTries is how often a write may conflict before its lines count as taken. A
+// producer that publishes its kinds, or a lock, spoils it only in passing.
+const writeTries = 5
+
 // File is an export that has been read to its end and found sound.
 type File struct {
 	Summary
@@ -179,28 +183,30 @@ func (im *importer) add(l line) (full bool) {
 
 // flush stores the pending lines, the last of which has the given number.
 func (im *importer) flush(ctx context.Context, lines int) error {
-	c := im.pending
+	c, mark := im.pending, im.mark
 	im.pending, im.bytes = store.Change{}, 0
-	if err := im.takeVersions(ctx, c.PutRecords); err != nil {
-		return err
-	}
-	was, mark := im.mark.Version, im.mark
 	mark.Value = bookmark{im.digest, lines}.encode()
-	c.PutRecords = append(c.PutRecords, mark)
-	failure := im.store.Commit(ctx, c)
-	if failure != nil && !errors.Is(failure, store.ErrConflict) {
-		return failure
+	// Without Bulky, Redis would take records beyond its maxmemory.
+	c.PutRecords, c.Bulky = append(c.PutRecords, mark), true
+	for range writeTries {
+		if err := im.takeVersions(ctx, c.PutRecords[:len(c.PutRecords)-1]); err != nil {
+			return err
+		}
+		failure := im.store.Commit(ctx, c)
+		if failure != nil && !errors.Is(failure, store.ErrConflict) {
+			return failure
+		}
+		switch err := im.readMarks(ctx); {
+		case err != nil:
+			return err
+		case failure == nil && bookmarkIn(im.mark).Lines == lines:
+			return nil
+		case im.mark.Version != mark.Version:
+			return errRival
+		}
 	}
-	switch err := im.readMarks(ctx); {
-	case err != nil:
-		return err
-	case failure != nil && im.mark.Version == was:
-		return refuse("another program wrote to this store during the import, and took a key or a limit that the export has too; " +
-			"stop it, and import into a new store")
-	case failure != nil || bookmarkIn(im.mark).Lines != lines:
-		return errRival
-	}
-	return nil
+	return refuse("another program wrote to this store during the import, and took a key or a limit that the export has too; " +
+		"stop it, and import into a new store")
 }
 
 var errRival = refuse("another import got to the store first; let it finish")

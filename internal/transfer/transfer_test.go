@@ -282,6 +282,83 @@ func TestOthersWriteDuringAnImport(t *testing.T) {
 	wantRefusal(t, err, lifecycle.ErrState, "another program wrote")
 }
 
+func TestAProducerThatStartsDoesNotSpoilAnImport(t *testing.T) {
+	export, target, sent := exported(t, filled(t, 3)), memstore.New(), 0
+	check(t, importInto(t, hooked{Store: target, commit: func(c store.Change) error {
+		if sent++; sent == 2 {
+			check(t, work.Publish(t.Context(), errand.NewClient(target)))
+		}
+		return target.Commit(t.Context(), c)
+	}}, export))
+	if !bytes.Equal(exported(t, target), export) {
+		t.Error("the target differs from the source")
+	}
+}
+
+func TestAnImportOfRecordsStopsAtAFullStore(t *testing.T) {
+	source, target := memstore.New(), memstore.New()
+	check(t, work.Publish(t.Context(), errand.NewClient(source)))
+	export := exported(t, source)
+	err := importInto(t, hooked{Store: target, commit: func(c store.Change) error {
+		if c.Bulky {
+			return store.ErrFull
+		}
+		return target.Commit(t.Context(), c)
+	}}, export)
+	if !errors.Is(err, store.ErrFull) || !errors.Is(err, ErrUnfinished) {
+		t.Fatal(err)
+	}
+	check(t, importInto(t, target, export))
+}
+
+func TestABundleAfterSmallRecordsIsReadInParts(t *testing.T) {
+	const bundle = 300
+	s, chunk := memstore.New(), make([]byte, 1<<20)
+	var records []store.Record
+	for i := range 2 * largestPage {
+		records = append(records, store.Record{Key: fmt.Sprint("kind/", i)})
+	}
+	for i := range bundle {
+		records = append(records, store.Record{Key: fmt.Sprint("script/bundle/a/", i), Value: chunk})
+	}
+	check(t, s.Commit(t.Context(), store.Change{PutRecords: records}))
+	read := 0
+	check(t, walkRecords(t.Context(), s, func(page []store.Record) error {
+		bytes := 0
+		for _, r := range page {
+			bytes += len(r.Value)
+		}
+		if read += len(page); bytes > 64<<20 {
+			t.Errorf("a page has %d MiB", bytes>>20)
+		}
+		return nil
+	}))
+	if read != len(records) {
+		t.Errorf("read %d records of %d", read, len(records))
+	}
+}
+
+// A shared store lets a client enqueue as it does inside a PostgreSQL transaction.
+type shared struct{ store.Store }
+
+func (s shared) In(store.CallerTx) (store.Store, error) { return s, nil }
+
+func TestTheChildOfAnUnnoticedRepeatKeepsItsParent(t *testing.T) {
+	source, target, ctx := shared{memstore.New()}, memstore.New(), t.Context()
+	client, keyed := errand.NewClient(source), work.With(1, errand.IdempotencyKey("once"))
+	_, err := client.Enqueue(ctx, keyed)
+	check(t, errors.Join(err, newServer(source, 0).Drain(ctx)))
+	repeat, err := client.In(store.CallerTx{}).Enqueue(ctx, keyed)
+	check(t, err)
+	child, err := client.Enqueue(ctx, work.With(2, errand.After(repeat)))
+	check(t, err)
+
+	check(t, importInto(t, target, exported(t, source)))
+	check(t, newServer(target, 0).Drain(ctx))
+	_, err = errand.NewClient(target).Wait(ctx, child)
+	check(t, err)
+}
+
 // A damaged store returns its jobs as a store does whose rows were emptied by hand.
 type damaged struct{ store.Store }
 

@@ -13,6 +13,8 @@ const (
 	smallestPage = 4
 	largestPage  = 512
 	lightPage    = 2 << 20
+	// Any page of records may run into a script's bundle, which is hundreds of a MiB each.
+	largestRecordPage = 64
 )
 
 func nextPage(size, bytes int) int {
@@ -54,7 +56,7 @@ func walkRecords(ctx context.Context, s store.Store, each func([]store.Record) e
 		for i := range page {
 			bytes += len(page[i].Value)
 		}
-		from, limit = page[len(page)-1].Key+"\x00", nextPage(limit, bytes)
+		from, limit = page[len(page)-1].Key+"\x00", min(nextPage(limit, bytes), largestRecordPage)
 		if err := each(page); err != nil {
 			return err
 		}
