@@ -39,8 +39,10 @@ const (
 var (
 	usedKeys = []string{keyProtocol, keyName, keyKey, keySuffix, keyEndpoint, keySAS, keyEmulator, keyProxy}
 	// These are the addresses of other services, and of a read-only replica.
-	ignoredKey  = regexp.MustCompile(`(?i)^((Blob|Table|File)(Secondary)?|QueueSecondary)Endpoint$`)
-	accountName = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+	ignoredKey   = regexp.MustCompile(`(?i)^((Blob|Table|File)(Secondary)?|QueueSecondary)Endpoint$`)
+	settingName  = regexp.MustCompile(`^[\w:.-]+$`)
+	otherService = regexp.MustCompile(`\.(blob|dfs|file|table)\.core\.`)
+	accountName  = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
 	// An endpoint is shown, so it must not have swallowed a secret for want of a semicolon.
 	endpointShape = regexp.MustCompile(`^https?://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?(/[\w.~-]+)*$`)
 )
@@ -77,6 +79,8 @@ func parseConnection(text string) (a account, err error) {
 		return a, errors.New("has more than one key or shared access signature")
 	case a.sas != "" && !isSignature(a.sas):
 		return a, errors.New("has a shared access signature that is not a URL's query with sig= in it")
+	case otherService.MatchString(strings.ToLower(endpoint)):
+		return a, errors.New("has the address of another storage service; a queue's is like https://NAME.queue.core.windows.net")
 	case endpoint == "":
 		a.endpoint, err = cleanEndpoint(keySuffix, protocol+"://"+a.name+".queue."+cmp.Or(parts[keySuffix], "core.windows.net"))
 	default:
@@ -94,6 +98,10 @@ func splitConnection(text string) (map[string]string, error) {
 		return nil, errors.New("begins with a quote; remove the quotes")
 	case strings.Contains(text, "${"), strings.HasPrefix(text, "%"), strings.HasPrefix(text, "@"):
 		return nil, errors.New("refers to a variable or a vault, which is not looked up; give the string itself")
+	case settingName.MatchString(text):
+		return nil, errors.New("is only a name, which is not looked up; give the string itself, or none for AzureWebJobsStorage")
+	case strings.Contains(lower, "sb://"):
+		return nil, errors.New("is for Service Bus or Event Hubs, not for a storage account")
 	}
 	parts := map[string]string{}
 	for i, part := range strings.Split(text, ";") {

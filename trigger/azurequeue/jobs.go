@@ -32,7 +32,9 @@ type ownKinds struct {
 // replan reads the kind again, since a deploy may change it.
 func (t *Trigger) replan(ctx context.Context) (err error) {
 	kind, err := t.engine.Kind(ctx, t.target.kind)
-	if err != nil {
+	if name, ok := strings.CutPrefix(t.target.kind, "script:"); ok && errors.Is(err, errand.ErrNotFound) {
+		return fmt.Errorf("no triggered script %q is deployed; a continuous one cannot take messages", name)
+	} else if err != nil {
 		return err
 	}
 	p := &plan{}
@@ -79,22 +81,26 @@ func (t *Trigger) publishOwnKinds(ctx context.Context, target *lifecycle.Kind) (
 }
 
 // request returns a message's job, or why the message cannot be decoded.
-func (t *Trigger) request(m Message, text string) (r errand.Request, err error) {
-	p := t.plan.Load()
-	content, err := pack(text, t.config.Encoding, t.target.form)
-	var own []errand.Option
-	if err == nil && t.target.decode != nil {
-		own, err = t.target.decode(content.args)
-	}
+func (t *Trigger) request(m Message, text string) (errand.Request, error) {
+	content, own, err := t.target.read(text, t.config.Encoding)
 	if err != nil {
-		other := Plain
-		if t.config.Encoding == Plain {
-			other = Base64
-		}
-		return r, fmt.Errorf("read as %s, the message is %w; if its sender writes %s text, set the trigger's encoding to %[3]s and requeue this job", t.config.Encoding, err, other)
+		return errand.Request{}, fmt.Errorf("read as %s, the message is %w; %s and requeue this job", t.config.Encoding, err, t.remedy(text, err))
 	}
-	r = p.byName.WithArgs(content.args).With(p.fallback).With(own...)
+	p := t.plan.Load()
+	r := p.byName.WithArgs(content.args).With(p.fallback).With(own...)
 	return r.With(append(content.options(m), p.attempts, p.onFailure)...), nil
+}
+
+// remedy names the encoding only if it may be at fault, since a change would break the good messages.
+func (t *Trigger) remedy(text string, err error) string {
+	other := Plain
+	if t.config.Encoding == Plain {
+		other = Base64
+	}
+	if _, _, still := t.target.read(text, other); still != nil && !errors.Is(err, errNotBase64) {
+		return "if the message is right, change the kind's type"
+	}
+	return fmt.Sprintf("if its sender writes %s text, set the trigger's encoding to %[1]s", other)
 }
 
 // undecodable returns the job that keeps a message's text, and fails.

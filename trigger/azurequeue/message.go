@@ -26,7 +26,10 @@ const (
 	Plain  Encoding = "plain"  // what the current Azure clients write unless told otherwise
 )
 
-var errEncoding = errors.New("the encoding must be base64 or plain")
+var (
+	errEncoding  = errors.New("the encoding must be base64 or plain")
+	errNotBase64 = errors.New("not base64")
+)
 
 // UnmarshalText reads a name in any case, and the SDK's None as [Plain].
 func (e *Encoding) UnmarshalText(text []byte) error {
@@ -94,7 +97,7 @@ func pack(text string, encoding Encoding, form rawbody.Form) (p packed, err erro
 			text = strings.Join(base64Run.FindAllString(text, -1), "")
 		}
 		if body, err = base64.StdEncoding.Strict().DecodeString(text); err != nil || len(p.headers[headerLayout]) > maxLayout {
-			return p, errors.New("not base64")
+			return p, errNotBase64
 		}
 	}
 	if form == "" {

@@ -180,7 +180,8 @@ func TestErrorsHoldNoSignature(t *testing.T) {
 			w.Header().Set("x-ms-error-code", r.URL.RawQuery)
 			http.Error(w, r.URL.String(), http.StatusInternalServerError)
 		},
-		"302 Found": func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), http.StatusFound) },
+		"must end in /ACCOUNT": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) },
+		"302 Found":            func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), http.StatusFound) },
 		"malformed": func(w http.ResponseWriter, r *http.Request) {
 			if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 				fmt.Fprintln(conn, r.URL)

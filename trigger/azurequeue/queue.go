@@ -158,6 +158,9 @@ func redact(err error) error {
 		if answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden {
 			return fmt.Errorf("%w (%s); check the key, or the expiry and permissions of the signature or the role, and this machine's clock", errRefused, text)
 		}
+		if answer.StatusCode == http.StatusBadRequest {
+			text += "; if it is Azurite, the endpoint must end in /ACCOUNT, and it may need --skipApiVersionCheck"
+		}
 		return errors.New("the service answered " + text)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {

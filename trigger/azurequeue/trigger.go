@@ -51,6 +51,14 @@ type target struct {
 	decode func(json.RawMessage) ([]errand.Option, error)
 }
 
+// read returns a message's content and its own options. Its errors continue "the message is".
+func (to target) read(text string, encoding Encoding) (content packed, own []errand.Option, err error) {
+	if content, err = pack(text, encoding, to.form); err == nil && to.decode != nil {
+		own, err = to.decode(content.args)
+	}
+	return content, own, err
+}
+
 // New returns a trigger for a kind. If T is a string it gets each message as text,
 // if a []byte as bytes, and otherwise decoded from JSON.
 //

@@ -301,3 +301,30 @@ func TestMessageThatMiddlewareTurnsDownHoldsNothingUp(t *testing.T) {
 	r.settle()
 	r.jobs(3, "echo", errand.Succeeded)
 }
+
+func TestEncodingIsBlamedOnlyIfItMayBeAtFault(t *testing.T) {
+	client := errand.NewClient(memstore.New())
+	for c, want := range map[struct {
+		encoding Encoding
+		text     string
+	}]string{
+		{Base64, `{"Number": 1}`}:           "encoding to plain",
+		{Plain, encode(`{"Number": 1}`)}:    "encoding to base64",
+		{Base64, encode(`{"Number": "1"}`)}: "change the kind's type",
+		{Plain, `{"Number": "1"}`}:          "change the kind's type",
+	} {
+		config := Config{Queue: "abc", Connection: keyed, Encoding: c.encoding}
+		trigger, err := New(client, errand.NewServer(client, errand.ServerConfig{}), errand.Define[order]("ship"), config)
+		check(t, err)
+		if _, err := trigger.request(Message{}, c.text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", c, err, want)
+		}
+	}
+}
+
+func TestMissingScriptIsCalledOne(t *testing.T) {
+	r := newRig(t)
+	trigger := r.must(NewByName(r.client, r.server, "script:loop", r.config))
+	r.start(trigger)
+	r.untilUnready(trigger, `no triggered script "loop" is deployed`)
+}
