@@ -18,9 +18,11 @@ func backupCommand() *cobra.Command {
 Servers and producers carry on meanwhile. The copy is itself a store.
 
 To restore it, stop every process, remove the store's file with its -wal and
--shm files, and put the copy in its place.`,
+-shm files, and put the copy in its place, with the same owner. A -wal file that
+stays would undo the restore or damage the copy.`,
+		SuggestFor:        []string{"restore"},
 		Example:           `  errand backup "errand-$(date +%F).db"`,
-		Args:              takes(1, 1),
+		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,
 		RunE: onStore(func(ctx context.Context, c *call) error {
 			file, isSQLite := c.client.Store().(*sqlitestore.Store)

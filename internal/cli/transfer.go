@@ -18,6 +18,14 @@ const moveExample = `  errand export jobs.jsonl --store errand.db
   errand import jobs.jsonl --store postgres://app@localhost/shop
   errand export - --store errand.db | errand import - --store redis://localhost`
 
+// takesOneFile expects that a second argument was meant as the store.
+func takesOneFile(cmd *cobra.Command, args []string) error {
+	if len(args) > 1 {
+		return fmt.Errorf("%s takes one file; name the store with --store", cmd.CommandPath())
+	}
+	return takes(1, 1)(cmd, args)
+}
+
 func exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export FILE",
@@ -30,7 +38,7 @@ Stop all servers and producers first: a store that is in use, or that changes
 meanwhile, is refused. The store keeps its jobs, so do not start servers on both
 it and the one that imports them.`,
 		Example:           moveExample,
-		Args:              takes(1, 1),
+		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,
 	}
 	all := cmd.Flags().Bool("all", false, "also take the ended jobs that nothing needs")
@@ -94,7 +102,7 @@ The whole file is checked before the store is touched. No server can start until
 the import has finished; keep producers away too. If it is interrupted, run it
 again: it goes on where it stopped, and stores nothing twice.`,
 		Example:           moveExample,
-		Args:              takes(1, 1),
+		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,
 		RunE:              runImport,
 	}

@@ -223,7 +223,7 @@ func (e *Engine) CheckStill(ctx context.Context) error {
 func (tx *txn) checkNoServer() error {
 	for _, r := range tx.scanAll(PulsePrefix) {
 		if p, _ := decodeSound[Pulse](r.Value); tx.now.Sub(p.At) < p.Lease {
-			return Refuse(ErrState, "a server is running on this store; stop all that errand servers lists. One that was killed counts until its lease of %s is over", p.Lease)
+			return Refuse(ErrState, "a server is running on this store; stop all that errand servers lists. One that was killed, or that a backup still lists, counts until its lease of %s is over", p.Lease)
 		}
 	}
 	return nil

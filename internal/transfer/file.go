@@ -158,6 +158,8 @@ func read(in io.Reader, each func(line) error) (Summary, error) {
 		switch n++; {
 		case n == 1:
 			err = checkHeader(lines.Bytes())
+		case end != nil && len(lines.Bytes()) == 0:
+			continue
 		case end != nil:
 			err = invalid("the export goes on after its end, at line %d", n)
 		case json.Unmarshal(lines.Bytes(), &l) != nil || !l.sound():
@@ -195,6 +197,8 @@ func checkHeader(text []byte) error {
 		return invalid("this is a SQLite file, not an export; make one of it with errand export --store")
 	case bytes.HasPrefix(text, []byte{0x1f, 0x8b}):
 		return invalid("this is a gzip file, not an export; unpack it first")
+	case bytes.HasPrefix(text, []byte{0xff, 0xfe}):
+		return invalid("this file is UTF-16, as PowerShell's > writes it; give errand export the file's name instead")
 	case json.Unmarshal(text, &h) != nil || h.Format < 1:
 		return invalid("this is not a file that errand export wrote")
 	case h.Format > format:

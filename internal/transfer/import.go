@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
@@ -145,18 +146,25 @@ func (im *importer) begin(ctx context.Context) error {
 }
 
 func (im *importer) checkEmpty(ctx context.Context) error {
-	const advice = "an import needs a store without jobs, schedules or scripts, since two cannot be merged"
+	has := func(what string) error {
+		return refuse("%s already has %s, and stores cannot be merged; name a new one with --store: another file, "+
+			"?schema= on PostgreSQL or ?prefix= on Redis", im.store.Traits().Name, what)
+	}
 	counts, err := im.store.Counts(ctx)
 	if err != nil {
 		return err
 	}
 	if len(counts) > 0 {
-		return refuse("this store already has jobs; %s", advice)
+		return has("jobs")
 	}
 	return walkRecords(ctx, im.store, func(page []store.Record) error {
 		for _, r := range page {
-			if !mayReplace(r.Key) {
-				return refuse("this store already has the record %q; %s", r.Key, advice)
+			switch class, _, _ := strings.Cut(r.Key, "/"); {
+			case mayReplace(r.Key):
+			case class == "schedule", class == "script":
+				return has(class + "s")
+			default:
+				return has(fmt.Sprintf("the record %q", r.Key))
 			}
 		}
 		return nil

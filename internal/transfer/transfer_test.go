@@ -158,6 +158,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		"{}\n":                         "not a file that errand export wrote",
 		"SQLite format 3\x00":          "a SQLite file",
 		"\x1f\x8b\x08":                 "gzip",
+		"\xff\xfe{\x00":                "UTF-16",
 		`{"errandExport":2,"a":1}`:     "has format 2",
 		sound + sound:                  "goes on after its end",
 		strings.Repeat("x", maxLine+1): "longer than any",
@@ -166,7 +167,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		_, err := Open(strings.NewReader(content), unheard)
 		wantRefusal(t, err, lifecycle.ErrInvalid, want)
 	}
-	_, err := Open(strings.NewReader(strings.ReplaceAll(sound, "\n", "\r\n")), unheard)
+	_, err := Open(strings.NewReader(strings.ReplaceAll(sound+"\n", "\n", "\r\n")), unheard)
 	check(t, err)
 }
 
@@ -244,7 +245,13 @@ func TestTheTargetMustBeUnused(t *testing.T) {
 
 	target := memstore.New()
 	check(t, errand.NewClient(target).SetSchedule(t.Context(), errand.Schedule{Name: "own", Spec: "@every 1h", Request: work.With(0)}))
-	wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, `"schedule/own"`)
+	wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, "already has schedules")
+
+	for key, want := range map[string]string{"script/bundle/a/0": "already has scripts", "later/a": `the record "later/a"`} {
+		target = memstore.New()
+		check(t, target.Commit(t.Context(), store.Change{PutRecords: []store.Record{{Key: key}}}))
+		wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, want)
+	}
 
 	// What a server leaves just by starting is in no import's way, once it is dead.
 	target = memstore.New()
