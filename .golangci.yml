@@ -33,6 +33,9 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # An Example has no *testing.T to fail.
+      - {path: 'example.*_test\.go', text: exitAfterDefer}
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -49,13 +49,13 @@ func tenthOf(n int) int { return max(1, n/10) }
 
 // store is the step that enqueues n requests, 1,000 a call.
 func (e *errandLibrary) store(name string, n int, request func(i int) errand.Request) {
-	e.t.step(name, func() { e.t.must(e.enqueueRequests(0, n, request)) })
+	e.t.step(name, func() { e.t.must(e.enqueueRequests(n, request)) })
 }
 
-func (e *errandLibrary) enqueueRequests(from, to int, request func(i int) errand.Request) error {
+func (e *errandLibrary) enqueueRequests(n int, request func(i int) errand.Request) error {
 	requests := make([]errand.Request, 0, bulkCallSize)
-	for i := from; i < to; i++ {
-		if requests = append(requests, request(i)); len(requests) == bulkCallSize || i == to-1 {
+	for i := range n {
+		if requests = append(requests, request(i)); len(requests) == bulkCallSize || i == n-1 {
 			if _, err := e.client.EnqueueMany(e.t.ctx, requests); err != nil {
 				return err
 			}
@@ -176,7 +176,7 @@ func failOdd(_ context.Context, a args) error {
 
 func failingHandlers(t *trial, n int) {
 	e := openErrand(t)
-	t.must(e.enqueueRequests(0, n, welcomeWith(errand.Retries(1), errand.Backoff(time.Millisecond, time.Millisecond))))
+	t.must(e.enqueueRequests(n, welcomeWith(errand.Retries(1), errand.Backoff(time.Millisecond, time.Millisecond))))
 	e.work(shift{attempts: n + n/2, handler: failOdd})
 	expect(t, "failed jobs", e.counts().Total(errand.Failed), n/2)
 }
@@ -240,7 +240,7 @@ func besideDelayed(t *trial, n int) {
 
 func besideForeign(t *trial, n int) {
 	e := openErrand(t)
-	t.must(e.enqueueRequests(0, n, func(i int) errand.Request { return slotHolder.With(argsFor(i)) }))
+	t.must(e.enqueueRequests(n, func(i int) errand.Request { return slotHolder.With(argsFor(i)) }))
 	inCalls(tenthOf(n), e.enqueueMany)
 	e.work(shift{attempts: tenthOf(n), staying: n})
 }
@@ -249,7 +249,7 @@ func besideForeign(t *trial, n int) {
 func dueTogether(t *trial, n int) {
 	e := openErrand(t)
 	moment := time.Now().Add(time.Second + time.Duration(n)*12*time.Microsecond)
-	t.must(e.enqueueRequests(0, n, welcomeWith(errand.At(moment))))
+	t.must(e.enqueueRequests(n, welcomeWith(errand.At(moment))))
 	expect(t, "jobs stored before their moment", e.counts().Total(errand.Scheduled), n)
 	t.sleep(time.Until(moment))
 	e.work(shift{attempts: n})
@@ -271,7 +271,7 @@ func enqueueWhileDraining(t *trial, n int) {
 		wait := e.start(shift{attempts: n/2 + callers*each})
 		var group errgroup.Group
 		for range callers {
-			group.Go(func() error { return e.enqueueRequests(0, each, welcomeWith()) })
+			group.Go(func() error { return e.enqueueRequests(each, welcomeWith()) })
 		}
 		t.must(group.Wait())
 		wait()
@@ -324,12 +324,12 @@ func steppingHandlers(t *trial, n int) {
 
 func operate(t *trial, n int) {
 	e, tenth := openErrand(t), tenthOf(n)
-	t.must(e.enqueueRequests(0, tenth, welcomeWith(errand.Retries(0))))
+	t.must(e.enqueueRequests(tenth, welcomeWith(errand.Retries(0))))
 	server := errand.NewServer(e.client, errand.ServerConfig{Logger: slog.New(slog.DiscardHandler)})
 	welcome.Handle(server, func(context.Context, args) error { return errNoMailbox })
 	t.must(server.Drain(t.ctx))
 	for _, o := range e.operators() {
-		t.must(e.enqueueRequests(0, tenth, welcomeWith(errand.Tags(o.name()))))
+		t.must(e.enqueueRequests(tenth, welcomeWith(errand.Tags(o.name()))))
 	}
 	inCalls(max(0, n-e.counts().Total()), e.enqueueMany)
 
