@@ -10,8 +10,13 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// maxWants bounds the queues asked in one exchange. With more, they take turns.
-const maxWants = 8
+const (
+	// maxWants bounds the queues asked in one exchange. With more, they take turns.
+	maxWants = 8
+	// On a database server each queue asked costs as much as a dozen jobs. So while a
+	// crowd of queues keeps filling large shares, fewer are asked at a time, for more.
+	crowd, crowdWants, largeShare = 4 * maxWants, 2, 4
+)
 
 const (
 	// pausesLife is how long what was read of paused queues is acted on. It is
@@ -25,11 +30,13 @@ const (
 type lanes struct {
 	settings []Queue
 	strict   bool
+	remote   bool // the store is a server
 
 	queues map[string]*queue // those with work or running jobs
 	active []*queue          // those with work
 	clock  int               // counts additions
 	turn   float64           // the pass of the queue served last
+	filled int               // large shares in a row that were filled
 
 	paused     map[string]lifecycle.Pause
 	pausesRead time.Time
@@ -48,12 +55,12 @@ type queue struct {
 	pass float64
 }
 
-func newLanes(c Config) lanes {
+func newLanes(c Config, traits store.Traits) lanes {
 	settings := c.Queues
 	if len(settings) == 0 {
 		settings = []Queue{{Name: "*", Weight: 1}}
 	}
-	return lanes{settings: settings, strict: c.StrictQueues, queues: map[string]*queue{}}
+	return lanes{settings: settings, strict: c.StrictQueues, remote: traits.Writers > 1, queues: map[string]*queue{}}
 }
 
 // rank returns the index of a queue's settings, or -1 if it is not served.
@@ -164,6 +171,9 @@ func (l *lanes) plan(free int) (shares []share, wants []store.Want) {
 		}
 		return cmp.Or(cmp.Compare(a.pass, b.pass), a.rank-b.rank)
 	})
+	if l.remote && len(ready) > crowd && l.filled >= maxWants {
+		ready = ready[:crowdWants]
+	}
 	ready = ready[:min(len(ready), maxWants)]
 	if l.strict {
 		ready = slices.DeleteFunc(slices.Clone(ready), func(q *queue) bool { return q.rank != ready[0].rank })
@@ -193,6 +203,9 @@ func (l *lanes) plan(free int) (shares []share, wants []store.Want) {
 // share means that the queue is empty.
 func (l *lanes) settle(s share, got, since int, answered bool) {
 	s.queue.pass -= float64(s.n-got) / float64(s.queue.Weight)
+	if l.filled++; got < max(s.n, largeShare) {
+		l.filled = 0
+	}
 	if answered && got < s.n {
 		l.keep(s.queue, since, func(string) bool { return false })
 	}

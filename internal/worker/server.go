@@ -118,7 +118,7 @@ func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 	s := &Server{
 		Config: config, engine: e, store: e.Store,
 		attempts: map[attemptKey]*Attempt{},
-		lanes:    newLanes(config),
+		lanes:    newLanes(config, e.Traits),
 		changed:  wake.New(), quiet: wake.New(), wakeClaim: wake.New(), wakeLanes: wake.New(),
 		wakeInspect: wake.New(), wakeRescue: wake.New(), wakeDeclare: wake.New(), wakeRetry: wake.New(),
 		jobTimer:    timer{wake: wake.New(), fire: e.FireJobs, what: "starting due jobs"},
