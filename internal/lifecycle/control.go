@@ -23,6 +23,10 @@ const (
 // Act applies an action to one job. It returns the job's ID, or that of the copy
 // that requeueing a success makes. by says who asked, if known.
 func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string) (result store.ID, err error) {
+	// An import brings a job before the records that tie it to others.
+	if err := e.CheckImported(ctx); err != nil {
+		return none, err
+	}
 	o := newOrder(action, by)
 	err = e.update(ctx, func(tx *txn) error {
 		j := tx.job(id)
@@ -95,6 +99,9 @@ func NoJob(id store.ID) error {
 // ActWhere applies an action to the jobs that match s and allow it, at most
 // s.Limit of them unless that is 0, and counts them.
 func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by string) (n int, err error) {
+	if err := e.CheckImported(ctx); err != nil {
+		return 0, err
+	}
 	most := cmp.Or(s.Limit, math.MaxInt)
 	began, err := e.Now(ctx)
 	if err != nil {
