@@ -112,7 +112,6 @@ func Timeout(d time.Duration) Option {
 
 // AtMostOnce never starts a job twice: if its attempt fails, snoozes, is
 // interrupted or is lost with its server, the job fails. [Client.Requeue] still works.
-// A job's own [Retries] lifts it only if the kind also has Retries(0).
 func AtMostOnce() Option {
 	return Option{"AtMostOnce", onRuns, nil, func(d *draft) { d.AtMostOnce = true }}
 }

@@ -3,6 +3,7 @@ package errand
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/payload"
@@ -127,8 +128,8 @@ func (d draft) with(opts []Option, use scope) (draft, error) {
 	if d.IsBatch {
 		use = onBatch
 	}
-	// A kind with both is only careful for want of retries, as a script's is.
-	liftable := d.AtMostOnce && d.Attempts == 1
+	// A script runs at most once only for want of retries, which a run may bring.
+	liftable := d.AtMostOnce && (strings.HasPrefix(d.Kind, lifecycle.ScriptKinds) || strings.HasPrefix(d.Kind, lifecycle.CommandKinds))
 	d.AtMostOnce = d.AtMostOnce && !liftable
 	if err := d.apply(opts, use); err != nil {
 		return d, err

@@ -159,25 +159,27 @@ func TestScenarioAJobStaysOnItsNamedQueue(t *testing.T) {
 	})
 }
 
-func TestOwnRetriesLiftOnlyACarefulKindsAtMostOnce(t *testing.T) {
+func TestOwnRetriesLiftOnlyAScriptsAtMostOnce(t *testing.T) {
 	t.Parallel()
-	once, none, two := errand.AtMostOnce(), errand.Retries(0), errand.Retries(2)
-	for name, c := range map[string]struct {
-		kind, job []errand.Option
-		want      int
+	once, two := errand.AtMostOnce(), errand.Retries(2)
+	for _, c := range []struct {
+		kind string
+		job  []errand.Option
+		want int
 	}{
-		"a kind that is at most once": {[]errand.Option{once}, []errand.Option{two}, 1},
-		"and has no retries":          {[]errand.Option{once, none}, []errand.Option{two}, 3},
-		"with another option":         {[]errand.Option{once, none}, []errand.Option{errand.Priority(1)}, 1},
-		"and a job that says so too":  {[]errand.Option{once, none}, []errand.Option{once, two}, 1},
+		{"pay", []errand.Option{two}, 1},
+		{"script:report", []errand.Option{two}, 3},
+		{"command:report", []errand.Option{two}, 3},
+		{"script:report", []errand.Option{errand.Priority(1)}, 1},
+		{"script:report", []errand.Option{once, two}, 1},
 	} {
 		r := newRig(t, "memory:")
-		id, err := r.Enqueue(r.ctx, errand.Define[int]("pay", c.kind...).With(1, c.job...))
+		id, err := r.Enqueue(r.ctx, errand.Define[int](c.kind, once, errand.Retries(0)).With(1, c.job...))
 		r.check(err)
 		job, err := r.Job(r.ctx, id)
 		r.check(err)
 		if job.MaxAttempts != c.want {
-			t.Errorf("%s: %d attempts, want %d", name, job.MaxAttempts, c.want)
+			t.Errorf("%s with %d options has %d attempts, want %d", c.kind, len(c.job), job.MaxAttempts, c.want)
 		}
 	}
 }

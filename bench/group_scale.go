@@ -26,14 +26,14 @@ func init() {
 - sleep: handlers sleep for 1 to 50 ms, on 2,000 workers. log: each logs three lines. fail: half fail twice, the second time for good.
 - kinds, queues: the jobs alternate among 500 kinds, or 1,000 queues.
 - schedules: n/100 declared schedules tick at the same moment.
-- delayed, foreign: n/10 live jobs beside n for tomorrow, or n of a kind that the server does not handle.
+- tomorrow, foreign: n/10 live jobs beside n due at random times of an hour tomorrow, or n of a kind that the server does not handle.
 - due: n jobs are due at the same moment. children: one parent has n/10. busy: 8 callers enqueue n/2 while n/2 and those are drained.
 - members: n in one batch. gates, keys, steps: n/10 jobs with a limit and a rate; with an idempotency, unique or debounce key; with two steps.
 - operate: n jobs are stored, of which a tenth failed; each interface then reads them, and acts on a tenth by a filter.`}
 	g.scenarios = map[string]scenario{
 		"plain": plainAtScale, "atonce": oneLargeCall, "large": largeArguments, "sleep": sleepingHandlers,
 		"log": loggingHandlers, "fail": failingHandlers, "kinds": manyKinds, "queues": manyQueues,
-		"schedules": manySchedules, "delayed": besideDelayed, "foreign": besideForeign, "due": dueTogether,
+		"schedules": manySchedules, "tomorrow": besideDelayed, "foreign": besideForeign, "due": dueTogether,
 		"children": manyChildren, "busy": enqueueWhileDraining, "members": manyMembers, "gates": gatedJobs,
 		"keys": keyedJobs, "steps": steppingHandlers, "operate": operate,
 	}

@@ -173,6 +173,12 @@ func decodeDrafts(encoded []byte) ([]*Job, error) {
 	return drafts, c.err()
 }
 
+// The prefixes of the kinds of scripts and commands.
+const (
+	ScriptKinds  = "script:"
+	CommandKinds = "command:"
+)
+
 // The prefixes of labels.
 const (
 	TagLabel      = "tag:"

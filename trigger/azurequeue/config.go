@@ -35,7 +35,7 @@ type Config struct {
 	Encoding Encoding
 	// Attempts is how often a message's job is tried. The default is what the
 	// Retries of its arguments or its kind says, or else 5. It does not undo a
-	// plain AtMostOnce.
+	// Go kind's AtMostOnce.
 	Attempts int
 	// NoPoison leaves a failed message in its job alone, with no copy on QUEUE-poison.
 	NoPoison bool
