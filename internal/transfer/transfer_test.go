@@ -224,6 +224,9 @@ func wantHalfImported(t *testing.T, s store.Store) {
 	wantRefusal(t, err, lifecycle.ErrState, unfinished)
 	err = errand.NewClient(s).SetSchedule(t.Context(), errand.Schedule{Name: "yearly", Spec: "@every 1h", Request: work.With(0)})
 	wantRefusal(t, err, lifecycle.ErrState, unfinished)
+	wantRefusal(t, errand.NewClient(s).Cancel(t.Context(), errand.ID{1}), lifecycle.ErrState, unfinished)
+	_, err = errand.NewClient(s).DeleteWhere(t.Context(), errand.Filter{Kinds: []string{"work"}})
+	wantRefusal(t, err, lifecycle.ErrState, unfinished)
 	wantRefusal(t, importInto(t, s, exported(t, filled(t, 1))), lifecycle.ErrState, "part of another export")
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // Backup writes a compact copy of the whole database, as it is at one moment,
@@ -23,6 +24,11 @@ func (s *Store) backup(ctx context.Context, path string) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
+	}
+	for _, suffix := range []string{"-journal", "-wal", "-shm"} {
+		if strings.HasSuffix(path, suffix) {
+			return fmt.Errorf("SQLite takes a name that ends in %s for a file of its own, and may delete it", suffix)
+		}
 	}
 	// SQLite would apply another database's leftover journal to the copy.
 	for _, name := range []string{path, path + "-wal", path + "-journal"} {

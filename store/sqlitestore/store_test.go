@@ -211,6 +211,7 @@ func TestBackupOfALiveStore(t *testing.T) {
 	if err := s.Backup(t.Context(), path); !errors.Is(err, fs.ErrExist) {
 		t.Fatalf("backing up over the store: %v", err)
 	}
+	wantError(t, s.Backup(t.Context(), path+"-journal"), "a file of its own")
 	wantError(t, s.Backup(t.Context(), filepath.Join(t.TempDir(), "no", "such")), "does not exist")
 }
 
