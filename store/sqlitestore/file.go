@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // prepareFile makes sure that there is a file at path, and returns its URI.
@@ -34,7 +35,24 @@ func prepareFile(ctx context.Context, path string, mustExist bool) (uri string, 
 	case !info.Mode().IsRegular() || info.Size() == 1: // SQLite would take one byte for an empty file
 		return "", errors.New("file is not a database")
 	}
-	return fileURI(path), nil
+	return fileURI(path), checkOpens(ctx, path)
+}
+
+// checkOpens finds the cause when SQLite says only "unable to open database file".
+func checkOpens(ctx context.Context, path string) error {
+	err := connectOnce(ctx, fileURI(path)+"?mode=rw")
+	if refusal, ok := errors.AsType[*sqlite.Error](err); !ok || refusal.Code() != sqlite3.SQLITE_CANTOPEN {
+		return err
+	}
+	// What SQLite cannot open, it holds no locks on.
+	switch file, cause := os.Open(path); {
+	case errors.Is(cause, fs.ErrPermission):
+		return fmt.Errorf("%w; the file must belong to the user that runs this program", cause)
+	case cause != nil:
+		return cause
+	default:
+		return errors.Join(err, file.Close())
+	}
 }
 
 // create has SQLite make an empty file with the permissions of a private one.
@@ -46,7 +64,11 @@ func create(ctx context.Context, path string) error {
 	}
 	defer os.Remove(model)
 	escaped := strings.ReplaceAll(url.QueryEscape(model), "+", "%20") // to SQLite a plus is a plus
-	connector, err := sqlite.NewConnector(fileURI(path) + "?modeof=" + escaped)
+	return connectOnce(ctx, fileURI(path)+"?modeof="+escaped)
+}
+
+func connectOnce(ctx context.Context, uri string) error {
+	connector, err := sqlite.NewConnector(uri)
 	if err != nil {
 		return err
 	}
