@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -51,7 +53,9 @@ func (s *Schedule) parse() error {
 		return err
 	}
 
-	switch {
+	switch interval := timeSpanAsDuration(strings.Join(words, " ")); {
+	case interval != "":
+		err = fmt.Errorf(`a time span is written "@every %s"`, interval)
 	case len(words) > 0 && strings.EqualFold(words[0], "@every"):
 		s.interval, err = parseInterval(words[1:])
 	case len(words) > 0 && strings.HasPrefix(words[0], "@"):
@@ -96,6 +100,28 @@ func cutDialect(words []string) ([]string, dialect, error) {
 		return nil, d, fmt.Errorf("unknown dialect %q: want one of %s", prefix, listKeys(dialectsByPrefix))
 	}
 	return append(strings.Fields(rest), words[1:]...), d, nil
+}
+
+// timeSpan matches .NET's [d.]hh:mm:ss, which Azure's timers take as a schedule.
+var timeSpan = regexp.MustCompile(`^(?i:@every )?(?:(\d{1,4})\.)?(\d\d?):(\d\d):(\d\d)$`)
+
+// timeSpanAsDuration returns 5m for 00:05:00, and nothing for text that is no time span.
+func timeSpanAsDuration(text string) string {
+	match := timeSpan.FindStringSubmatch(text)
+	if match == nil {
+		return ""
+	}
+	number := func(group int) int {
+		n, _ := strconv.Atoi(match[group]) // absent days are 0
+		return n
+	}
+	var duration []byte
+	for i, n := range []int{24*number(1) + number(2), number(3), number(4)} {
+		if n > 0 {
+			duration = fmt.Appendf(duration, "%d%c", n, "hms"[i])
+		}
+	}
+	return string(duration)
 }
 
 func parseInterval(args []string) (time.Duration, error) {
