@@ -22,11 +22,11 @@ func checkEnv(env map[string]string) error {
 }
 
 // inheritedEnv is the server's environment without errand's own settings, which
-// hold its token and its store's URL.
+// hold its token and its store's URL, and without what systemd meant for the server alone.
 func inheritedEnv() []string {
 	own := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
-		return strings.HasPrefix(name, "ERRAND_")
+		return strings.HasPrefix(name, "ERRAND_") || name == "NOTIFY_SOCKET" || name == "WATCHDOG_USEC" || name == "WATCHDOG_PID"
 	})
 	// Python would otherwise keep its output back until it exits.
 	return append([]string{"PYTHONUNBUFFERED=1"}, own...)

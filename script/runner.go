@@ -6,12 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/internal/worker"
 	"github.com/errand/errand/script/internal/records"
@@ -79,8 +82,12 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 
 // Start stores the site's settings, deploys what the watched folder holds and
 // makes the server known. Run does that itself if need be; a host calls Start so
-// that the services after this one find the scripts there.
+// that the services after this one find the scripts there. It fails if the server
+// was not given [Config.Schedules].
 func (r *Runner) Start(ctx context.Context) error {
+	if err := r.checkSchedules(ctx); err != nil {
+		return err
+	}
 	if _, err := r.client.changeSite(ctx, func(s *siteState) { s.Site = r.config.Site }); err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
@@ -90,6 +97,31 @@ func (r *Runner) Start(ctx context.Context) error {
 	err := r.writePresence(ctx)
 	r.started.Store(err == nil)
 	return err
+}
+
+// checkSchedules reads what the server declares from its registration in the store.
+func (r *Runner) checkSchedules(ctx context.Context) error {
+	schedules, err := r.config.Schedules()
+	if err != nil || len(schedules) == 0 {
+		return err
+	}
+	// Without a host, the two may be starting at once.
+	if err := r.server.Start(ctx); err != nil {
+		return err
+	}
+	servers, _, err := lifecycle.New(r.client.store).Servers(ctx)
+	if err != nil {
+		return fmt.Errorf("starting scripts: %w", err)
+	}
+	for _, schedule := range schedules {
+		declares := func(s lifecycle.Server) bool {
+			return s.PID == os.Getpid() && slices.Contains(s.Schedules, schedule.Name)
+		}
+		if !slices.ContainsFunc(servers, declares) {
+			return invalid("the server does not declare the schedule of %s; put script.Config.Schedules() in its ServerConfig.Schedules", schedule.Name)
+		}
+	}
+	return nil
 }
 
 // Run works until ctx ends, and then stops the continuous scripts, all at once.

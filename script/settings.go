@@ -2,6 +2,7 @@ package script
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -247,9 +248,13 @@ func checkSchedule(schedule string) error {
 	return err
 }
 
+// IANAName returns the IANA name of a Windows time zone, such as Europe/Paris for
+// "Romance Standard Time". It returns any other text unchanged.
+func IANAName(zone string) string { return cmp.Or(windowsZones[strings.ToLower(zone)], zone) }
+
 // ianaZone takes the name of a zone as IANA or Windows has it.
 func ianaZone(name string) (string, error) {
-	if zone, ok := windowsZones[strings.ToLower(name)]; ok {
+	if zone := IANAName(name); zone != name {
 		return zone, nil
 	}
 	if _, err := time.LoadLocation(name); err != nil || name == "Local" {

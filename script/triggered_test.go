@@ -83,8 +83,9 @@ func TestArgumentsMeetNoShell(t *testing.T) {
 }
 
 func TestEnvironment(t *testing.T) {
-	t.Setenv("ERRAND_TOKEN", "hidden")
-	t.Setenv("ERRAND_STORE", "hidden")
+	for _, name := range []string{"ERRAND_TOKEN", "ERRAND_STORE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"} {
+		t.Setenv(name, "hidden")
+	}
 	t.Setenv("INHERITED", "yes")
 	r := rigOn(t, teststore.Open(t, "memory:"))
 	r.serve(script.Config{})
@@ -98,7 +99,7 @@ func TestEnvironment(t *testing.T) {
 	r.wantIn(out+"\n", "INHERITED=yes\n", "OWN=1\n", "LEVEL=file\n", "PASSWORD=a $b #c\n", "WEBJOBS_TYPE=triggered\n", "ERRAND_TICK=\n",
 		"WEBJOBS_RUN_ID="+run.WebJobsID+"\n", "ERRAND_JOB_ID="+run.ID.String(), "WEBSITE_TRIGGERED_JOB_RUNNING_Job=true\n", "\nwrapper\nx\nx\n")
 	if strings.Contains(out, "=hidden") || !regexp.MustCompile(`^20\d{16}$`).MatchString(run.WebJobsID) {
-		t.Errorf("the run's ID is %q, and ERRAND_ variables may have leaked", run.WebJobsID)
+		t.Errorf("the run's ID is %q, and the server's own variables may have leaked", run.WebJobsID)
 	}
 
 	r.write(r.tmp, files{"secrets": "just-a-password\n"})
@@ -341,6 +342,20 @@ func TestCommands(t *testing.T) {
 		_, err := script.Config{Commands: commands}.Schedules()
 		r.wantError(err, errand.ErrInvalid, why)
 	}
+}
+
+func TestServerMustDeclareTheCommandsSchedules(t *testing.T) {
+	r := newRig(t)
+	config := script.Config{Dir: t.TempDir(), Logger: quiet, Commands: []script.Command{{Name: "vacuum", Run: "true", Schedule: "@daily"}}}
+	start := func(schedules []errand.Schedule) error {
+		runner, err := script.NewRunner(r.jobs, errand.NewServer(r.jobs, errand.ServerConfig{Schedules: schedules, Logger: quiet}), config)
+		r.check(err)
+		return runner.Start(r.ctx)
+	}
+	r.wantError(start(nil), errand.ErrInvalid, "command:vacuum", "Config.Schedules()")
+	schedules, err := config.Schedules()
+	r.check(err)
+	r.check(start(schedules))
 }
 
 func TestRunWaitsThoughTheServerHasYetToNoticeItIsUnable(t *testing.T) {

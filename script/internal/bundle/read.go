@@ -21,7 +21,10 @@ func FromFolder(dir string) (*Bundle, error) {
 		e := entry{mode: info.Mode()}
 		switch {
 		case e.mode.IsRegular():
-			e.size, e.open = info.Size(), func() (io.ReadCloser, error) { return files.Open(name) }
+			e.size, e.open = info.Size(), func() (io.ReadCloser, error) {
+				file, err := files.Open(name)
+				return file, under(dir, err)
+			}
 		case e.mode&fs.ModeSymlink != 0:
 			if e.link, err = fs.ReadLink(files, name); err != nil {
 				return err
@@ -41,7 +44,7 @@ func Walk(dir string, visit func(name string, info fs.FileInfo) error) error {
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil || name == ".":
-			return err
+			return under(dir, err)
 		case Litter(d.Name()) && d.IsDir():
 			return fs.SkipDir
 		case Litter(d.Name()):
@@ -53,6 +56,14 @@ func Walk(dir string, visit func(name string, info fs.FileInfo) error) error {
 		}
 		return visit(name, info)
 	})
+}
+
+// under puts back the folder that os.DirFS leaves out of an error's path.
+func under(dir string, err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return &fs.PathError{Op: e.Op, Path: filepath.Join(dir, e.Path), Err: e.Err}
+	}
+	return err
 }
 
 // FromFile makes a bundle of one file.
