@@ -3,11 +3,16 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"log/slog"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 	"unicode/utf8"
+
+	"github.com/errand/errand/internal/httpjob"
+	"github.com/errand/errand/script"
 )
 
 func TestNoRuneThatATerminalActsOnSurvives(t *testing.T) {
@@ -66,5 +71,51 @@ func TestClockSkewAllowsForTheRoundTrip(t *testing.T) {
 		if (len(got) == 0) != (want == "") || len(got) > 0 && !strings.Contains(got[0].Detail, want) {
 			t.Errorf("%s: got %v, want %q", theirs, got, want)
 		}
+	}
+}
+
+func TestOnlyShortTokensGetAWarning(t *testing.T) {
+	long := strings.Repeat("x", 20)
+	for given, want := range map[tokens]string{
+		{admin: "hush"}: "admin token", {admin: long, viewer: "hush"}: "viewer token", {admin: long}: "",
+	} {
+		var log strings.Builder
+		given.warnIfShort(slog.New(slog.NewTextHandler(&log, nil)))
+		if got := log.String(); (got == "") != (want == "") || !strings.Contains(got, want) || strings.Contains(got, "hush") {
+			t.Errorf("%v: got %q, want %q", given, got, want)
+		}
+	}
+}
+
+func TestStatusBlamesServersOnlyIfThereAreNone(t *testing.T) {
+	for want, info := range map[string]script.Info{
+		"Unable":       {Status: script.Unable},
+		"Initializing": {Status: script.Initializing, Current: &script.Version{}},
+		"no server":    {Status: script.Unable, Current: &script.Version{}},
+	} {
+		if got := scriptStatus(&info); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestZonesMayHaveWindowsNames(t *testing.T) {
+	const zone = "Romance Standard Time"
+	defer slog.SetDefault(slog.Default())
+	path := filepath.Join(t.TempDir(), "errand.db")
+	for _, args := range [][]string{
+		{"cron", "@daily", "--zone", zone},
+		{"migrate"},
+		{"schedules", "set", "nightly", "@daily", "task", "--force", "--zone", zone},
+	} {
+		if code := Main(append(args, "--store", path)); code != 0 {
+			t.Errorf("%q exited with %d", args, code)
+		}
+	}
+	job := httpJobSettings{Schedule: "@daily", Zone: zone}
+	job.Settings = httpjob.Settings{URL: "http://127.0.0.1/"}
+	d, err := (&settings{HTTPJobs: map[string]httpJobSettings{"ping": job}}).declarations()
+	if err != nil || d.schedules[0].Zone != "Europe/Paris" {
+		t.Errorf("got %+v, %v", d.schedules, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 )
 
@@ -18,11 +19,11 @@ func cronCommand() *cobra.Command {
   errand cron '@every 90s' -n 3`,
 		Args: takes(1, 1),
 	})
-	zone := cmd.Flags().String("zone", "", "the IANA `ZONE` in which SPEC and --from are read (default UTC)")
+	zone := cmd.Flags().String("zone", "", "the IANA or Windows `ZONE` in which SPEC and --from are read (default UTC)")
 	from := cmd.Flags().String("from", "", "begin after this `TIME` (default now)")
 	n := cmd.Flags().Uint16P("count", "n", 5, "print `N` times")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ticks, err := lifecycle.ParseTiming(lifecycle.Timing{Spec: args[0], Zone: *zone})
+		ticks, err := lifecycle.ParseTiming(lifecycle.Timing{Spec: args[0], Zone: script.IANAName(*zone)})
 		if err != nil {
 			return err
 		}

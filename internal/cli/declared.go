@@ -129,6 +129,7 @@ func (d *declarations) addHTTPJob(name string, s httpJobSettings) error {
 	case s.Schedule == "":
 		return nil
 	}
+	s.Zone = script.IANAName(s.Zone)
 	d.schedules = append(d.schedules, errand.Schedule{
 		Name: name, Spec: s.Schedule, Zone: s.Zone, Request: kind.With(s.Args),
 		Missed: s.Missed, Overlap: s.Overlap,

@@ -42,7 +42,7 @@ var checks = []struct {
 	{"store", "", checkStore},
 	{"settings", "durability settings and open transactions give no cause for concern", checkStoreSettings},
 	{"clock", "this machine's clock agrees with the store's", checkClock},
-	{"config", "the commands, HTTP jobs and alert, if any, are valid", checkConfig},
+	{"config", "the commands, HTTP jobs, triggers and alert, if any, are valid", checkConfig},
 	{"servers", "", checkServers},
 	{"queues", "none is paused or far behind", checkQueues},
 	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},
@@ -144,11 +144,17 @@ func judgeClock(asked, theirs, answered time.Time) []finding {
 	return []finding{found(problem, "this machine's clock is %s %s the store's, which decides when jobs run; synchronise both with NTP", span(skew), way)}
 }
 
-func checkConfig(_ context.Context, c *call) ([]finding, error) {
-	if _, err := c.settings.declarations(); err != nil {
+func checkConfig(ctx context.Context, c *call) (findings []finding, _ error) {
+	declared, err := c.settings.declarations()
+	if err != nil {
 		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
 	}
-	return nil, nil
+	for _, t := range declared.triggers {
+		if _, err := c.client.RequestByName(ctx, t.kind, nil); t.toScript && errors.Is(err, errand.ErrNotFound) {
+			findings = append(findings, found(problem, "triggers.%s fetches nothing, since no triggered script %q is deployed", t.name, c.settings.Triggers[t.name].Script))
+		}
+	}
+	return findings, nil
 }
 
 func checkServers(ctx context.Context, c *call) (findings []finding, err error) {

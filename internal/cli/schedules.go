@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/script"
 )
 
 func schedulesCommand() *cobra.Command {
@@ -136,7 +137,7 @@ func schedulesSetCommand() *cobra.Command {
 	})
 	var s errand.Schedule
 	r, flags := newRequestFlags(cmd, "set it even if a program declares it, or no server has published its kind"), cmd.Flags()
-	flags.StringVar(&s.Zone, "zone", "", "the IANA `ZONE` in which SPEC is read (default UTC)")
+	flags.StringVar(&s.Zone, "zone", "", "the IANA or Windows `ZONE` in which SPEC is read (default UTC)")
 	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
 	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
 	flags.TextVar(&s.Missed, "missed", s.Missed, "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
@@ -145,7 +146,7 @@ func schedulesSetCommand() *cobra.Command {
 	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
 
 	cmd.RunE = onStore(func(ctx context.Context, c *call) (err error) {
-		s.Name, s.Spec = c.args[0], c.args[1]
+		s.Name, s.Spec, s.Zone = c.args[0], c.args[1], script.IANAName(s.Zone)
 		if err := refuseDeclared(ctx, c.client, s.Name, r.force); err != nil {
 			return err
 		}

@@ -31,6 +31,8 @@ func scriptStatus(s *script.Info) string {
 		return string(s.Status)
 	case s.Stopped && s.Type == script.Continuous:
 		return string(script.Stopped)
+	case s.Current == nil, s.Status == script.Initializing: // it is refused, or servers have yet to hear of it
+		return string(s.Status)
 	}
 	return "no server"
 }

@@ -88,6 +88,7 @@ func serve(cmd *cobra.Command, _ []string) (err error) {
 	if s.tokens, err = loadTokens(s.settings.TokenFile); err != nil {
 		return err
 	}
+	s.tokens.warnIfShort(logger)
 	for _, add := range serveParts {
 		if err := add(s); err != nil {
 			return err

@@ -172,6 +172,18 @@ triggers: {to-script: {script: a}, to-hook: {http-job: hook}}
 	}
 }
 
+func TestDoctorFindsATriggerWithNoScript(test *testing.T) {
+	t := newTriggerTest(test)
+	t.Setenv("AzureWebJobsStorage", "UseDevelopmentStorage=true")
+	c := &call{client: errand.NewClient(teststore.Open(t, defaultStore))}
+	c.settings = &settings{Triggers: map[string]triggerSettings{"abc": {Script: "here"}, "def": {Script: "gone"}}}
+	t.check(errand.Define[string]("script:here").Publish(t.Context(), c.client))
+	findings, err := checkConfig(t.Context(), c)
+	if t.check(err); len(findings) != 1 || findings[0].Status != problem || !strings.Contains(findings[0].Detail, `script "gone"`) {
+		t.Errorf("got %+v", findings)
+	}
+}
+
 func TestMistakesInTriggersFailTheStart(test *testing.T) {
 	t := newTriggerTest(test)
 	const connection = `connection: "http://127.0.0.1:1/shop?sig=hush"`

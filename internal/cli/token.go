@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"net/http"
 	"os"
 	"strings"
@@ -32,6 +33,16 @@ func loadTokens(path string) (t tokens, err error) {
 		return t, fmt.Errorf("the admin token: %w\nSet ERRAND_TOKEN, or token-file to another path", err)
 	}
 	return t, nil
+}
+
+// warnIfShort is for tokens that a person chose. A guessed admin token can run code.
+func (t tokens) warnIfShort(logger *slog.Logger) {
+	const shortest = 20
+	for _, token := range []struct{ name, text string }{{"admin", t.admin}, {"viewer", t.viewer}} {
+		if token.text != "" && len(token.text) < shortest {
+			logger.Warn(fmt.Sprintf("the %s token has under %d characters and may be guessed; make one with: openssl rand -hex 16", token.name, shortest))
+		}
+	}
 }
 
 func makeToken(path string) (string, error) {
