@@ -27,7 +27,7 @@ const mainPackage = "./cmd/errand"
 var platforms = []string{"linux/amd64", "linux/arm64", "darwin/amd64", "darwin/arm64", "windows/amd64", "windows/arm64"}
 
 // shipped are the paths whose tracked files go beside the binary.
-var shipped = []string{"LICENSE", "README.md", "CHANGELOG.md", "docs", "deploy", "examples/jobs"}
+var shipped = []string{"LICENSE", "README.md", "CHANGELOG.md", "docs", "deploy", "examples", "bench/README.md"}
 
 func main() {
 	log.SetFlags(0)
