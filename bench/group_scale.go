@@ -19,7 +19,7 @@ import (
 )
 
 func init() {
-	g := group{name: "scale", order: 90, title: "Growth", about: `The time of each step with n jobs. Ten times the work may cost twelve times the time, and a server may use 100 MiB.
+	g := group{name: "scale", order: 90, title: "Growth", about: `The time of each step with n jobs; the largest n runs once. Ten times the work may cost twelve times the time, and a server may use 100 MiB.
 
 - plain: n jobs in calls of 1,000. atonce: n jobs in one call.
 - large: n/10 jobs with 64 KiB of arguments.
@@ -248,7 +248,7 @@ func besideForeign(t *trial, n int) {
 // dueTogether starts its server once the moment has passed, so that storing may take any time.
 func dueTogether(t *trial, n int) {
 	e := openErrand(t)
-	moment := time.Now().Add(time.Second + time.Duration(n)*12*time.Microsecond)
+	moment := time.Now().Add(300*time.Millisecond + time.Duration(n)*12*time.Microsecond)
 	t.must(e.enqueueRequests(n, welcomeWith(errand.At(moment))))
 	expect(t, "jobs stored before their moment", e.counts().Total(errand.Scheduled), n)
 	t.sleep(time.Until(moment))

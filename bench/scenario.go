@@ -60,11 +60,16 @@ func (t *trial) serverStep(name string, work func()) {
 }
 
 // grow runs a scenario at each size, and returns a result for each of its steps.
+// The largest size is long enough to be steady, and runs once.
 func (r *runner) grow(ctx context.Context, w workload, run scenario) (results []result) {
 	for _, n := range r.sizes {
+		times := r.runs
+		if n == slices.Max(r.sizes) {
+			times = 1
+		}
 		n = scaled(n, r.scale)
 		var runs [][]step
-		for i := range r.runs {
+		for i := range times {
 			_, err := r.once(ctx, w, i, fmt.Sprint(n, " jobs"), func(t *trial) float64 {
 				start := time.Now()
 				run(t, n)
