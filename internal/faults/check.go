@@ -155,7 +155,7 @@ func (v *verdict) checkOutcome(j *job) {
 	case o.State != errand.Failed || last.claim > o.Claims:
 	case last.ending == failed && last.attempt == maxAttempts && last.claim == o.Claims:
 		right = true
-	case j.Class == atMostOnce || o.Losses == maxLosses:
+	case j.Class == atMostOnce || o.Losses == maxLosses && o.Claims >= maxLosses:
 		v.checkLostForGood(j)
 		return
 	}

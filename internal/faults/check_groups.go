@@ -75,9 +75,9 @@ func (v *verdict) checkOrder(jobs []*job) {
 // first start, to the return of the run that succeeded.
 func (v *verdict) checkUnique(jobs []*job) {
 	var unfinished []tenure
-	holders := map[errand.ID]bool{}
+	holders := map[errand.ID]*job{}
 	for _, j := range jobs {
-		holders[j.ids[0]] = true
+		holders[j.ids[0]] = j
 		if len(j.runs) == 0 || j.outcome().State != errand.Succeeded {
 			continue
 		}
@@ -90,8 +90,12 @@ func (v *verdict) checkUnique(jobs []*job) {
 	slices.SortFunc(unfinished, byStart)
 	v.checkOverlap(uniqueHolds, unfinished, 1)
 	for _, c := range v.calls {
-		if !c.standIn.IsZero() && c.jobs[0].Key == jobs[0].Key && !holders[c.standIn] {
+		switch holder := holders[c.standIn]; {
+		case c.standIn.IsZero() || c.jobs[0].Key != jobs[0].Key:
+		case holder == nil:
 			v.breaks(uniqueHolds, "job %s, which never had the key, stood in for %s", c.standIn, c.jobs[0])
+		case holder.ended < c.offered:
+			v.breaks(nothingLost, "%s\nwas dropped for one that had ended, %s", c.jobs[0], holder)
 		}
 	}
 }

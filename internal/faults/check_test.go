@@ -163,6 +163,19 @@ func TestChecks(t *testing.T) {
 		"a limited job interrupted by another's fault": {interruptedBy(limited, partition, "c"), unexplained},
 		"a plain job interrupted by an outage":         {interruptedBy(plain, storeKill, ""), unexplained},
 		"a second start of an AtMostOnce job":          {interruptedBy(atMostOnce, deploy, "a"), []rule{startsOnce}},
+		"a job taken from a stopping server": {func(s story) {
+			s.call(acknowledged, one)
+			s.run(1, "a", 1, 1, 1, 12, interrupted)
+			s.succeeds(1, 2, 6, 7)
+			s.fault(deploy, "a", 5, 20)
+		}, unexplained},
+		"one loss counted as five": {func(s story) {
+			s.call(acknowledged, one)
+			s.run(1, "a", 1, 1, 1, 0, neverReturned)
+			s.judged(5, 16)
+			s.fault(kill, "a", 5, 5)
+			s.ends(17, outcome{Serial: 1, State: errand.Failed, Claims: 1, Losses: maxLosses})
+		}, []rule{outcomeIsCurrent}},
 		"an AtMostOnce job that failed for nothing": {func(s story) {
 			s.call(acknowledged, plan{Serial: 1, Class: atMostOnce})
 			s.run(1, "a", 1, 1, 1, 2, succeeded)
@@ -210,6 +223,11 @@ func TestChecks(t *testing.T) {
 		"two with one key":  {func(s story) { s.inTurn(2, plan{Class: unique}, 1, 2) }, []rule{uniqueHolds}},
 		"a job on time":     {func(s story) { s.inTurn(1, plan{Class: delayed, Delay: at(5)}, 5, 0) }, nil},
 		"an early job":      {func(s story) { s.inTurn(1, plan{Class: delayed, Delay: at(5)}, 4, 0) }, []rule{notEarly}},
+		"a stand-in that had ended": {func(s story) {
+			s.inTurn(1, plan{Class: unique}, 1, 0)
+			s.add("producer", entry{At: at(3), Offer: &offer{[]plan{{Serial: 2, Class: unique}}}})
+			s.add("producer", entry{Answer: &answer{First: 2, Result: acknowledged, IDs: []errand.ID{idOf(1)}, Duplicate: true}})
+		}, []rule{nothingLost}},
 		"a stand-in that is no job": {func(s story) {
 			s.inTurn(1, plan{Class: unique}, 1, 0)
 			s.add("producer", entry{Offer: &offer{[]plan{{Serial: 2, Class: unique}}}})

@@ -90,7 +90,8 @@ func (h *history) dismissed(r run) (times []moment) {
 
 // explain returns the fault that cost r its job before a given time, or else what is wrong.
 func (h *history) explain(j *job, r run, before moment) (cause faultSort, wrong *trouble) {
-	if cause := h.interruption(j, r); cause != "" {
+	// A server gives a job back only once its handler has returned.
+	if cause := h.interruption(j, r); cause != "" && r.to <= before {
 		return cause, nil
 	}
 	lastBeat := h.lastBeats[r.owner]
