@@ -74,7 +74,8 @@ func (s *Server) conclude(ctx context.Context, attempts []*Attempt) bool {
 	// Two loops at once would only conflict over the same batches and gates.
 	s.concluding.Lock()
 	defer s.concluding.Unlock()
-	return s.record(ctx, attempts, s.engine.ConcludeQuickly)
+	_, answered := s.record(ctx, attempts, s.engine.ConcludeQuickly)
+	return answered
 }
 
 // contended is the gate or batch of an outcome, which other servers write too.
@@ -100,8 +101,11 @@ func (s *Server) retryLoop(ctx context.Context) {
 	defer tries.Wait()
 	trying := map[contended]bool{} // under s.mu
 	try := func(key contended, attempts []*Attempt) {
-		if !s.record(ctx, attempts, s.engine.Conclude) {
+		all, answered := s.record(ctx, attempts, s.engine.Conclude)
+		if s.wakeClaim.Send(); !answered {
 			wake.Sleep(ctx, pollEvery)
+		} else if !all {
+			wake.Sleep(ctx, retryLocked)
 		}
 		s.mu.Lock()
 		delete(trying, key)
@@ -109,9 +113,8 @@ func (s *Server) retryLoop(ctx context.Context) {
 			s.wakeRetry.Send()
 		}
 		s.mu.Unlock()
-		s.wakeClaim.Send()
 	}
-	for s.wakeRetry.Wait(ctx) && wake.Sleep(ctx, retryLocked) {
+	for s.wakeRetry.Wait(ctx) {
 		groups := map[contended][]*Attempt{}
 		s.mu.Lock()
 		s.leftOver = slices.DeleteFunc(s.leftOver, func(a *Attempt) bool {
@@ -131,12 +134,13 @@ func (s *Server) retryLoop(ctx context.Context) {
 
 type concluder func(context.Context, []*lifecycle.Outcome) (left []*lifecycle.Outcome, err error)
 
-func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concluder) bool {
+// record reports whether it recorded all outcomes, and whether the store answered.
+func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concluder) (all, answered bool) {
 	outcomes := make([]*lifecycle.Outcome, len(attempts))
 	for i, a := range attempts {
 		outcomes[i] = &a.outcome
 	}
-	ok := s.call(ctx, concludeTask, s.storePatience(), func(ctx context.Context) (err error) {
+	answered = s.call(ctx, concludeTask, s.storePatience(), func(ctx context.Context) (err error) {
 		outcomes, err = conclude(ctx, outcomes)
 		return err
 	})
@@ -158,5 +162,5 @@ func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concl
 		s.leftOver = append(s.leftOver, attempts...)
 		s.wakeRetry.Send()
 	}
-	return ok
+	return len(attempts) == 0, answered
 }
