@@ -151,7 +151,9 @@ func (a *Attempt) confirm(r *lifecycle.Report) {
 func (a *Attempt) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.closed = true
+	if a.closed = true; a.queued {
+		a.server.reports.drop(a)
+	}
 	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
 	a.outcome.Completed, a.log = a.completed, nil
 }

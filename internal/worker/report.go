@@ -24,33 +24,52 @@ type reporter struct {
 	delay time.Duration
 
 	mu       sync.Mutex
-	attempts []*Attempt
+	round    int
+	attempts map[*Attempt]int // the round in which each came
+}
+
+func newReporter(delay time.Duration) *reporter {
+	return &reporter{wake: wake.New(), delay: delay, attempts: map[*Attempt]int{}}
 }
 
 func (r *reporter) add(a *Attempt) {
 	r.mu.Lock()
-	r.attempts = append(r.attempts, a)
+	r.attempts[a] = r.round
 	r.mu.Unlock()
 	r.wake.Send()
 }
 
-func (r *reporter) take() []*Attempt {
+// drop lets go of an attempt that has ended, or a fast server would hold thousands.
+func (r *reporter) drop(a *Attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	taken := r.attempts
-	r.attempts = nil
+	delete(r.attempts, a)
+}
+
+// takeAfterDelay takes the attempts that were there before its delay began.
+func (r *reporter) takeAfterDelay(ctx context.Context) (taken []*Attempt) {
+	r.mu.Lock()
+	r.round++
+	r.mu.Unlock()
+	if !wake.Sleep(ctx, r.delay) {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for a, round := range r.attempts {
+		if round < r.round {
+			taken = append(taken, a)
+			delete(r.attempts, a)
+		}
+	}
 	return taken
 }
 
 func (s *Server) reportLoop(ctx context.Context, r *reporter) {
 	for r.wake.Wait(ctx) {
-		attempts := r.take()
-		if !wake.Sleep(ctx, r.delay) {
-			return
-		}
 		var reports []*lifecycle.Report
 		of := map[*lifecycle.Report]*Attempt{}
-		for _, a := range attempts {
+		for _, a := range r.takeAfterDelay(ctx) {
 			a.mu.Lock()
 			if !a.closed {
 				report := a.report()

@@ -100,7 +100,7 @@ type Server struct {
 	wakeClaim, wakeLanes, wakeInspect, wakeRescue, wakeDeclare, wakeRetry wake.Signal
 
 	jobTimer, recordTimer timer
-	reports, starts       reporter
+	reports, starts       *reporter
 	dead                  atomic.Pointer[[]store.Record] // pulses that have stood still
 	health                Health
 	crew                  crew
@@ -123,8 +123,8 @@ func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 		wakeInspect: wake.New(), wakeRescue: wake.New(), wakeDeclare: wake.New(), wakeRetry: wake.New(),
 		jobTimer:    timer{wake: wake.New(), fire: e.FireJobs, what: "starting due jobs"},
 		recordTimer: timer{wake: wake.New(), fire: e.FireRecords, what: "firing schedules and follow-ups"},
-		reports:     reporter{wake: wake.New(), delay: reportDelay},
-		starts:      reporter{wake: wake.New(), delay: startDelay},
+		reports:     newReporter(reportDelay),
+		starts:      newReporter(startDelay),
 		health:      Health{Logger: config.Logger},
 	}
 	s.catalog.Store(catalog)
@@ -173,8 +173,8 @@ func (s *Server) Run(ctx context.Context) error {
 	start(serving, s.heartbeatLoop)
 	start(serving, s.inspectLoop)
 	start(serving, s.retryLoop)
-	start(serving, func(ctx context.Context) { s.reportLoop(ctx, &s.reports) })
-	start(serving, func(ctx context.Context) { s.reportLoop(ctx, &s.starts) })
+	start(serving, func(ctx context.Context) { s.reportLoop(ctx, s.reports) })
+	start(serving, func(ctx context.Context) { s.reportLoop(ctx, s.starts) })
 	for range s.engine.Traits.Writers {
 		start(serving, s.claimLoop)
 	}
