@@ -40,7 +40,7 @@ const (
 
 	// windowParts bounds a gate's size: starts this fraction of a window apart
 	// are counted together, as of the later one.
-	windowParts = 256
+	windowParts = 64
 	// mostKnown bounds it too. A slot that goes missing matters most where there are few.
 	mostKnown = 16
 )
