@@ -170,6 +170,7 @@ func (p *process) end(signal syscall.Signal) {
 	}
 	_ = p.running.Signal(signal) // fails only if it has ended already
 	<-p.exited
+	endChildren(p.running.Pid)
 	p.running = nil
 }
 

@@ -35,6 +35,10 @@ func giveToServerUser(path string) error {
 // confine makes cmd run unprivileged, and get a signal when this process dies.
 func confine(cmd *exec.Cmd, atDeath syscall.Signal) error {
 	owner, err := serverUser()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Pdeathsig: atDeath}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Pdeathsig: atDeath, Setpgid: true}
 	return err
 }
+
+// endChildren ends what a server has left running, such as the process that
+// rewrites Redis's file, which would go on writing to its folder.
+func endChildren(pid int) { _ = syscall.Kill(-pid, syscall.SIGKILL) }

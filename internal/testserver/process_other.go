@@ -12,3 +12,5 @@ import (
 func giveToServerUser(string) error { return nil }
 
 func confine(*exec.Cmd, syscall.Signal) error { return nil }
+
+func endChildren(int) {}
