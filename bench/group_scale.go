@@ -212,22 +212,17 @@ func manySchedules(t *trial, n int) {
 	t.serverStep("declare", func() {
 		wait = e.start(shift{config: errand.ServerConfig{Schedules: schedules}, attempts: len(schedules)})
 	})
-	t.startAt(tick)
-	t.serverStep("tick and run", wait)
-	t.lateFrom(tick)
+	if time.Now().After(tick) {
+		t.Fatalf("declaring took %v too long", time.Since(tick))
+	}
+	var late time.Duration
+	t.serverStep("tick and run", func() {
+		wait()
+		late = time.Since(tick)
+	})
+	t.steps[len(t.steps)-1].took = late
 	e.eachInterface("list schedules", func(o operator) { expect(t, "schedules", o.schedules(), len(schedules)) })
 }
-
-// startAt waits until just before a moment that the set-up must not have missed.
-func (t *trial) startAt(moment time.Time) {
-	if time.Now().After(moment) {
-		t.Fatalf("the set-up took %v too long", time.Since(moment))
-	}
-	t.sleep(time.Until(moment) - 100*time.Millisecond)
-}
-
-// lateFrom counts the last step from a moment instead of from its start.
-func (t *trial) lateFrom(moment time.Time) { t.steps[len(t.steps)-1].took = time.Since(moment) }
 
 func besideDelayed(t *trial, n int) {
 	e := openErrand(t)
