@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -111,7 +112,9 @@ func TestShutdownHandsJobsBackAtNoCost(t *testing.T) {
 		})
 		stop()
 		job := s.is(plain, errand.Enqueued)
-		s.same("attempts, error and reason", []any{job.Attempts, job.Error, s.reason(plain)}, []any{0, "", "its server shut down"})
+		// A claim that was under way at the stop may take the job once more, and hand it back unstarted.
+		handedBack := job.History[slices.Index(s.path(plain), errand.Running)+1]
+		s.same("attempts, error and reason", []any{job.Attempts, job.Error, handedBack.Reason}, []any{0, "", "its server shut down"})
 		s.says(s.is(once, errand.Failed).Error, "at most once")
 	})
 }

@@ -62,7 +62,10 @@ func TestJobFinishesJustAsItsServerIsJudgedDead(t *testing.T) {
 				c.await(started, id, 1)
 			}
 			worker.do(mute)
-			c.eventuallyEvery(time.Millisecond, "a rescue is under way", func() bool { return len(c.told(rescuing, anyJob)) > rescues })
+			c.eventuallyEvery(time.Millisecond, "a rescue is under way", func() bool {
+				// The worker looks for orphans too, and may be quicker than the judge to take back its own.
+				return len(c.told(rescuing, anyJob)) > rescues || c.job(ids[0]).State != errand.Running
+			})
 			worker.do(release)
 			worker.do(unmute)
 			for _, id := range ids {

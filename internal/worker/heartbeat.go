@@ -142,6 +142,7 @@ type beater struct {
 	*Server
 	judge lease.Judge
 	peers []string
+	lost  *membership // the last one found dead
 }
 
 // beat renews the server's lease and, only if that succeeds, judges the others'.
@@ -157,7 +158,10 @@ func (b *beater) beat(ctx context.Context) error {
 	}
 	own := slices.Index(peers, lifecycle.PulseKey(m.id))
 	if own < 0 {
-		b.Logger.Warn("errand: this server was judged dead; it drops its jobs and joins again")
+		if b.lost != m { // joining may take many tries
+			b.lost = m
+			b.Logger.Warn("errand: this server was judged dead; it drops its jobs and joins again")
+		}
 		b.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.Owner == m.id })
 		return b.join(ctx)
 	}
