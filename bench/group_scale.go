@@ -42,7 +42,16 @@ func init() {
 			g.workloads = append(g.workloads, workload{name: name, store: store, unit: milliseconds})
 		}
 	}
+	// A large heap leaves tens of MiB behind, which would count as a later server's.
+	slices.SortStableFunc(g.workloads, func(a, b workload) int { return heapRank(a) - heapRank(b) })
 	register(g)
+}
+
+func heapRank(w workload) int {
+	if w.store == inMemory || w.name == "atonce" || w.name == "members" {
+		return 1
+	}
+	return 0
 }
 
 func tenthOf(n int) int { return max(1, n/10) }
