@@ -104,7 +104,8 @@ func (f *Filter) seal(cursor string) string {
 
 // Find returns the jobs that match a filter, latest change first. With a Tag, a
 // Schedule or a Batch the order is newest job first, and with IDs or ChildOf
-// oldest job first.
+// oldest job first. A listing is no snapshot: a job that changes state during it
+// may be missed, or be on two pages.
 func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 	s, err := f.search()
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/errand/errand"
@@ -34,5 +35,28 @@ func TestCancelWhereFindsAJobThatMovesDuringTheWalk(t *testing.T) {
 	r.check(err)
 	if state := r.job(oldest).State; n != others+1 || state != errand.Cancelled {
 		t.Errorf("%d jobs were cancelled, and the one that moved is %s", n, state)
+	}
+}
+
+// blinkingStore misses the jobs of its first listing, as a store may those that move during it.
+type blinkingStore struct {
+	store.Store
+	blinked *atomic.Bool
+}
+
+func (s blinkingStore) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
+	if !s.blinked.Swap(true) {
+		return nil, "", nil
+	}
+	return s.Store.Jobs(ctx, q)
+}
+
+func TestCancelWhereLooksAgainAfterFindingNothing(t *testing.T) {
+	r := newRig(t, "memory:")
+	id := r.enqueue(chore.With("the only one"))
+	n, err := errand.NewClient(blinkingStore{r.Store(), new(atomic.Bool)}).CancelWhere(r.ctx, errand.Filter{Kinds: []string{chore.Name()}})
+	r.check(err)
+	if state := r.job(id).State; n != 1 || state != errand.Cancelled {
+		t.Errorf("%d jobs were cancelled, and the one that was missed is %s", n, state)
 	}
 }

@@ -108,11 +108,11 @@ func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by strin
 		return 0, err
 	}
 	n, err = e.actOnce(ctx, action, s, by, most, func(*Job) bool { return false })
-	if action != Cancel && action != Delete || s.Cursor != "" || n == 0 {
+	if action != Cancel && action != Delete || s.Cursor != "" {
 		return n, err
 	}
 	// A job that a server moved on during the walk may have slipped past it.
-	for more := n; more > 0 && err == nil; n += more {
+	for more := 1; more > 0 && err == nil; n += more {
 		more, err = e.actOnce(ctx, action, s, by, most-n, func(j *Job) bool {
 			return j.Created > began || action == Cancel && j.Cancelling != ""
 		})
