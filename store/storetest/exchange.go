@@ -3,6 +3,7 @@ package storetest
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/errand/errand/store"
@@ -62,6 +63,29 @@ func testClaimAcrossKinds(r *rig) {
 	}
 	slices.SortStableFunc(jobs, byTurn)
 	r.sameIDs("order of claims", claimed, jobs)
+}
+
+// A store may look at only the kinds that it expects to come next.
+func testClaimFewAmongManyKinds(r *rig) {
+	random, w := rand.New(rand.NewPCG(1, 2)), store.Want{Queue: "default", N: 2}
+	for i := range 60 {
+		w.Kinds = append(w.Kinds, fmt.Sprint("kind ", i))
+	}
+	var waiting []store.Job
+	for round := 0; round == 0 || len(waiting) > 0; round++ {
+		if round%20 == 0 && round < 60 {
+			jobs := make([]store.Job, 70)
+			for i := range jobs {
+				jobs[i] = r.newJob(store.Lane{Queue: w.Queue, Kind: w.Kinds[random.IntN(len(w.Kinds))]}, store.Enqueued)
+				jobs[i].Priority, jobs[i].Changed = random.Int32N(int32(1+round/20)), epoch+store.Time(random.IntN(1+round/10))
+			}
+			r.insert(jobs...)
+			waiting = append(waiting, jobs...)
+			slices.SortStableFunc(waiting, byTurn)
+		}
+		r.sameIDs(fmt.Sprint("claim ", round), r.claim(w), waiting[:w.N])
+		waiting = waiting[w.N:]
+	}
 }
 
 func testClaimOnlyWanted(r *rig) {

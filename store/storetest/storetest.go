@@ -25,6 +25,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"Insert/Thousands", testThousands},
 		{"Claim/Order", testClaimOrder},
 		{"Claim/AcrossKinds", testClaimAcrossKinds},
+		{"Claim/FewAmongManyKinds", testClaimFewAmongManyKinds},
 		{"Claim/OnlyWanted", testClaimOnlyWanted},
 		{"Claim/ManyWants", testManyWants},
 		{"Claim/SeesPuts", testClaimSeesPuts},

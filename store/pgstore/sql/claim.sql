@@ -1,7 +1,8 @@
 -- Claims up to n jobs from the enqueued streams of some kinds. Each is searched
 -- from the head that the caller knows, or from a lower one in the counts that the
 -- caller has not seen. Two notes come first: a snapshot, and in that snapshot,
--- each stream that had jobs with its head.
+-- each stream that may have jobs with its head. Only the streams with the lowest
+-- heads are searched; the others keep theirs, which bound the jobs that may be taken.
 CREATE FUNCTION @claim(
 	queue_name text, kinds text[], streams bigint[], heads bytea[], first_writer bigint, other_writers bigint[],
 	wanted int, claimed_by uuid, claimed_at bigint
@@ -22,18 +23,19 @@ BEGIN
 	SELECT pg_current_snapshot(), string_agg(int8send(stream) || place, ''), array_agg(stream), array_agg(place)
 	INTO snapshot, bookmarks, stocked, heads
 	FROM (
-		SELECT s.stream, first.place FROM (
+		SELECT s.stream, CASE WHEN row_number() OVER (ORDER BY s.head) > 2 * reach THEN s.head ELSE (
+			SELECT {{template "place"}} FROM @jobs
+			WHERE state <> 2 AND claimer IS NULL AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
+		) END AS place FROM (
 			SELECT DISTINCT ON (stream) stream, head FROM (
 				SELECT unnest(streams) AS stream, nullif(unnest(heads), '') AS head
-				UNION ALL SELECT stream, head FROM @counts_since(first_writer, other_writers) WHERE stream & 31 = 1
+				UNION ALL SELECT stream, head FROM @counts_since(first_writer, other_writers)
+				WHERE stream & 31 = 1 AND head IS NOT NULL AND stream = ANY (streams)
 			) known
-			WHERE head IS NOT NULL AND stream = ANY (streams) ORDER BY stream, head
-		) s, LATERAL (
-			SELECT {{template "place"}} AS place FROM @jobs
-			WHERE state <> 2 AND claimer IS NULL AND lane + state = s.stream AND {{template "place"}} >= s.head ORDER BY 1 LIMIT 1
-		) first
-		ORDER BY first.place
-	) firsts;
+			WHERE head IS NOT NULL ORDER BY stream, head
+		) s
+		ORDER BY place
+	) firsts WHERE place IS NOT NULL;
 	RETURN NEXT @note(textsend(snapshot::text));
 	RETURN NEXT @note(coalesce(bookmarks, ''));
 
@@ -59,7 +61,7 @@ BEGIN
 				claimed_by, heads[1:1], {{template "last picked"}});
 	ELSE
 		LOOP -- until the search reaches past the jobs that others hold
-			WITH next AS MATERIALIZED (SELECT * FROM @merge(stocked[:reach], heads[:reach], '', '\xffffffffff', false, reach))
+			WITH next AS MATERIALIZED (SELECT * FROM @merge(stocked[:reach], heads[:reach], '', coalesce(heads[reach + 1], '\xffffffffff'), false, reach))
 			SELECT array_agg(tid), array_agg(stream), (SELECT count(*) FROM next) INTO picked, sources, candidates FROM (
 				SELECT next.tid, next.stream FROM next,
 					LATERAL (
