@@ -13,7 +13,11 @@ import (
 
 func isConflict(err error) bool { return errors.Is(err, store.ErrConflict) }
 
-// FireJobs acts on a page of the jobs that are due. It returns when to look
+// pagesPerLook are read by cursor, since a database keeps the entries of fired
+// jobs at the start of its index for a while, and each look must pass them.
+const pagesPerLook = 8
+
+// FireJobs acts on some of the jobs that are due. It returns when to look
 // again, or zero if no job has a Due.
 func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 	first, _, err := e.Store.Jobs(ctx, store.Query{Order: store.Soonest, Limit: 1})
@@ -24,11 +28,32 @@ func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 	if err != nil || first[0].Due > now {
 		return first[0].Due, err
 	}
-	due, _, err := e.Store.Jobs(ctx, store.Query{Order: store.Soonest, Until: now, Limit: page})
+	q, fired := store.Query{Order: store.Soonest, Until: now, Limit: page}, 0
+	for range pagesPerLook {
+		var due []store.Job
+		if due, q.Cursor, err = e.Store.Jobs(ctx, q); err != nil {
+			return 0, err
+		}
+		n, err := e.firePage(ctx, due)
+		if fired += n; err != nil {
+			return 0, err
+		}
+		if q.Cursor == "" {
+			break
+		}
+	}
+	if fired == 0 {
+		return now.Add(stuckPause), nil
+	}
+	return now, nil
+}
+
+// firePage returns how many of the jobs were not locked or taken by others.
+func (e *Engine) firePage(ctx context.Context, due []store.Job) (fired int, err error) {
+	now, err := e.Now(ctx)
 	if err != nil {
 		return 0, err
 	}
-
 	var plain, related []store.Job
 	j := new(Job)
 	for _, stored := range due {
@@ -59,10 +84,7 @@ func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 		}
 		tx.fireAll(tx.jobsOf(ids(due)))
 	})
-	if stuck+len(left) == len(due) {
-		return now.Add(stuckPause), err
-	}
-	return now, err
+	return len(due) - stuck - len(left), err
 }
 
 // stuckPause is the wait when all that is due is locked, or taken by others.
