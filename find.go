@@ -119,6 +119,7 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 	for i, j := range found {
 		page.Jobs[i] = newJob(j)
 	}
+	c.explainWaits(ctx, page.Jobs...)
 	return page, err
 }
 
@@ -129,20 +130,28 @@ func (c *Client) Job(ctx context.Context, id ID) (*Job, error) {
 		return nil, err
 	}
 	job := newJob(j)
-	if job.State != Enqueued || c.engine.InTx() {
-		return job, nil
+	c.explainWaits(ctx, job)
+	return job, nil
+}
+
+// explainWaits says so where an Enqueued job needs more than a free worker. If
+// the store cannot tell, the jobs are still worth returning.
+func (c *Client) explainWaits(ctx context.Context, jobs ...*Job) {
+	if c.engine.InTx() || !slices.ContainsFunc(jobs, func(j *Job) bool { return j.State == Enqueued }) {
+		return
 	}
-	paused, err := c.engine.PausedQueues(ctx)
-	if err != nil {
-		return nil, err
-	}
+	paused, _ := c.engine.PausedQueues(ctx)
 	servers, err := c.Servers(ctx)
-	if _, ok := paused[job.Queue]; ok {
-		job.WaitingFor = fmt.Sprintf("the queue %q to be resumed", job.Queue)
-	} else if !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(job.Queue, job.Kind) }) {
-		job.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", job.Kind, job.Queue)
+	for _, job := range jobs {
+		if job.State != Enqueued {
+			continue
+		}
+		if _, ok := paused[job.Queue]; ok {
+			job.WaitingFor = fmt.Sprintf("the queue %q to be resumed", job.Queue)
+		} else if err == nil && !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(job.Queue, job.Kind) }) {
+			job.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", job.Kind, job.Queue)
+		}
 	}
-	return job, err
 }
 
 // LogLine is an entry of a job's log.

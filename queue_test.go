@@ -86,6 +86,9 @@ func TestAPausedQueueStartsNothing(t *testing.T) {
 		s.ends(s.add("free"), errand.Succeeded)
 		job := s.is(id, errand.Enqueued)
 		s.says(job.WaitingFor, "to be resumed")
+		listed, err := s.Find(s.ctx, errand.Filter{IDs: []errand.ID{job.ID}})
+		s.check(err)
+		s.same("what a listing says it waits for", listed.Jobs[0].WaitingFor, job.WaitingFor)
 		queues, err := s.Queues(s.ctx)
 		s.check(err)
 		s.same("queues", queues, []errand.QueueInfo{
