@@ -23,8 +23,10 @@ var (
 	syncCommits = pragma{"synchronous", 3}
 
 	sortInMemory = pragma{"temp_store", 2}
-	writerCache  = pragma{"cache_size", -16 << 10} // in KiB
+	writerCache  = pragma{"cache_size", -8 << 10} // in KiB; modernc's allocator takes twice that
 	shrinkWAL    = pragma{"journal_size_limit", walLimit / 2}
+	// In pages. At the default, each bulk write to many lanes would set off a checkpoint.
+	checkpointAt = pragma{"wal_autocheckpoint", 2000}
 )
 
 // conn is a connection that the store has taken from the pool.

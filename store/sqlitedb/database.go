@@ -32,7 +32,7 @@ func newDatabase(pool *sql.DB, dedicated bool) *database {
 	reading, writing := []pragma{noWaiting}, []pragma{noWaiting, syncCommits}
 	if dedicated {
 		reading = append(reading, sortInMemory)
-		writing = append(writing, sortInMemory, writerCache, shrinkWAL)
+		writing = append(writing, sortInMemory, writerCache, shrinkWAL, checkpointAt)
 	}
 	d := &database{
 		readers: newConns(pool, maxReaders, dedicated, reading...),
