@@ -79,6 +79,12 @@ const (
 	unsureTries  = 5 // failures after a lost reply before its outcome is left unknown
 )
 
+// reading returns a txn that only reads. Unlike an update it never waits for the
+// turn, whose holder may be waiting for the caller's own transaction.
+func (e *Engine) reading(ctx context.Context) *txn {
+	return &txn{e: e, ctx: ctx, records: map[string]*record{}}
+}
+
 // update runs rule and commits what it changed, again after each conflict.
 func (e *Engine) update(ctx context.Context, rule func(*txn) error) error {
 	if !e.inTx {

@@ -65,7 +65,7 @@ func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int
 		some = slices.Compact(some[from:])
 		some = some[:min(n+1, len(some))]
 	case s.ChildOf != none:
-		tx := &txn{e: e, ctx: ctx}
+		tx := e.reading(ctx)
 		for _, edge := range tx.scan(edgePrefix(s.ChildOf), edgePrefix(s.ChildOf)+cursor, n+1) {
 			some = append(some, idAtEnd(edge.Key))
 		}

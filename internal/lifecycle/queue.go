@@ -45,10 +45,8 @@ func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by s
 }
 
 // PausedQueues returns the paused queues.
-func (e *Engine) PausedQueues(ctx context.Context) (all map[string]Pause, err error) {
-	err = e.update(ctx, func(tx *txn) error {
-		all, _ = readJSON[map[string]Pause](tx, pausedQueuesKey)
-		return nil
-	})
-	return all, err
+func (e *Engine) PausedQueues(ctx context.Context) (map[string]Pause, error) {
+	tx := e.reading(ctx)
+	all, _ := readJSON[map[string]Pause](tx, pausedQueuesKey)
+	return all, tx.err
 }

@@ -110,15 +110,13 @@ func decodeSound[T any](value []byte) (v T, sound bool) {
 }
 
 // Kind returns the published kind of a name or alias.
-func (e *Engine) Kind(ctx context.Context, name string) (k Kind, err error) {
-	err = e.update(ctx, func(tx *txn) error {
-		var exists bool
-		if k, exists = readJSON[Kind](tx, kindPrefix+name); !exists {
-			return Refuse(ErrNotFound, "no server has published the kind %q", name)
-		}
-		return nil
-	})
-	return k, err
+func (e *Engine) Kind(ctx context.Context, name string) (Kind, error) {
+	tx := e.reading(ctx)
+	k, exists := readJSON[Kind](tx, kindPrefix+name)
+	if !exists {
+		tx.fail(Refuse(ErrNotFound, "no server has published the kind %q", name))
+	}
+	return k, tx.err
 }
 
 // Kinds returns the published kinds, by name.
@@ -176,7 +174,7 @@ func (tx *txn) servers() []Server {
 
 // ServersVersion returns a number that changes whenever a server comes or goes.
 func (e *Engine) ServersVersion(ctx context.Context) (int64, error) {
-	tx := &txn{e: e, ctx: ctx, records: map[string]*record{}}
+	tx := e.reading(ctx)
 	version := tx.record(serversKey).Version
 	return version, tx.err
 }
@@ -231,7 +229,7 @@ func (e *Engine) Servers(ctx context.Context) ([]Server, map[RunID]Pulse, error)
 
 // ScanAll returns the records under a prefix.
 func (e *Engine) ScanAll(ctx context.Context, prefix string) ([]store.Record, error) {
-	tx := &txn{e: e, ctx: ctx}
+	tx := e.reading(ctx)
 	records := tx.scanAll(prefix)
 	return records, tx.err
 }

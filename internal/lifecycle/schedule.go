@@ -143,12 +143,20 @@ func noSchedule(name string) error { return Refuse(ErrNotFound, "there is no sch
 // changeSchedule applies change to a stored schedule.
 func (e *Engine) changeSchedule(ctx context.Context, name string, change func(*txn, *Schedule) error) error {
 	return e.update(ctx, func(tx *txn) error {
-		s, exists := readJSON[Schedule](tx, schedulePrefix+name)
-		if !exists || tx.err != nil {
-			return noSchedule(name)
+		s, err := tx.schedule(name)
+		if err != nil {
+			return err
 		}
 		return change(tx, &s)
 	})
+}
+
+func (tx *txn) schedule(name string) (Schedule, error) {
+	s, exists := readJSON[Schedule](tx, schedulePrefix+name)
+	if !exists {
+		tx.fail(noSchedule(name))
+	}
+	return s, tx.err
 }
 
 // PauseSchedule stops or resumes a schedule's ticks. Those of the pause are not missed ticks.
@@ -183,12 +191,8 @@ func (e *Engine) DeleteSchedule(ctx context.Context, name string) error {
 }
 
 // Schedule returns one schedule.
-func (e *Engine) Schedule(ctx context.Context, name string) (found Schedule, err error) {
-	err = e.changeSchedule(ctx, name, func(_ *txn, s *Schedule) error {
-		found = *s
-		return nil
-	})
-	return found, err
+func (e *Engine) Schedule(ctx context.Context, name string) (Schedule, error) {
+	return e.reading(ctx).schedule(name)
 }
 
 // Schedules returns all schedules, by name.
@@ -198,7 +202,7 @@ func (e *Engine) Schedules(ctx context.Context) ([]Schedule, error) {
 
 // readAll decodes the records under a prefix, and passes over damaged ones.
 func readAll[T any](ctx context.Context, e *Engine, prefix string) ([]T, error) {
-	tx := &txn{e: e, ctx: ctx}
+	tx := e.reading(ctx)
 	records := tx.scanAll(prefix)
 	err := tx.err
 	all := make([]T, 0, len(records))

@@ -48,7 +48,7 @@ func (e *Engine) AddTally(ctx context.Context, t Tally) error {
 
 // Tallies calls each for every minute with attempts, from the hour of since on.
 func (e *Engine) Tallies(ctx context.Context, since store.Time, each func(minute store.Time, t Tally)) error {
-	tx := &txn{e: e, ctx: ctx}
+	tx := e.reading(ctx)
 	for _, r := range tx.scan(statsPrefix, statsKey(since-hour), page) {
 		h, _ := decodeJSON[hourOfStats](tx, r)
 		for i, t := range h.Minutes {

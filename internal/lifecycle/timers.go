@@ -15,7 +15,8 @@ func isConflict(err error) bool { return errors.Is(err, store.ErrConflict) }
 
 // pagesPerLook are read by cursor, since a database keeps the entries of fired
 // jobs at the start of its index for a while, and each look must pass them.
-const pagesPerLook = 8
+// On a slow store a look ends sooner, well within a server's patience.
+const pagesPerLook, longestLook = 8, time.Second
 
 // FireJobs acts on some of the jobs that are due. It returns when to look
 // again, or zero if no job has a Due.
@@ -38,7 +39,7 @@ func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 		if fired += n; err != nil {
 			return 0, err
 		}
-		if q.Cursor == "" {
+		if q.Cursor == "" || e.Estimate().Sub(now) > longestLook {
 			break
 		}
 	}

@@ -29,10 +29,9 @@ func (tx *txn) failIfImporting() {
 
 // CheckImported returns the refusal that a server would get from an unfinished import.
 func (e *Engine) CheckImported(ctx context.Context) error {
-	return e.update(ctx, func(tx *txn) error {
-		tx.failIfImporting()
-		return nil
-	})
+	tx := e.reading(ctx)
+	tx.failIfImporting()
+	return tx.err
 }
 
 // Fate is what a move does with a record.
@@ -133,7 +132,7 @@ type Selection struct {
 // Select returns a selection, which with all leaves no job behind.
 func (e *Engine) Select(ctx context.Context, all bool) *Selection {
 	return &Selection{all: all, needs: needs{
-		tx: &txn{e: e, ctx: ctx}, known: map[store.ID]bool{}, newest: map[series][]store.ID{},
+		tx: e.reading(ctx), known: map[store.ID]bool{}, newest: map[series][]store.ID{},
 	}}
 }
 

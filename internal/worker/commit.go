@@ -84,6 +84,12 @@ type contended struct {
 	batch store.ID
 }
 
+// A leftOver is an attempt whose outcome could not be recorded at the first try.
+type leftOver struct {
+	*Attempt
+	needs contended
+}
+
 func contendedBy(a *Attempt) contended {
 	j := a.Decode()
 	defer lifecycle.Recycle(j)
@@ -117,12 +123,12 @@ func (s *Server) retryLoop(ctx context.Context) {
 	for s.wakeRetry.Wait(ctx) {
 		groups := map[contended][]*Attempt{}
 		s.mu.Lock()
-		s.leftOver = slices.DeleteFunc(s.leftOver, func(a *Attempt) bool {
-			key := contendedBy(a)
+		s.leftOver = slices.DeleteFunc(s.leftOver, func(left leftOver) bool {
+			key := left.needs
 			if groups[key] == nil && (trying[key] || len(trying) == retriesAtOnce) {
 				return false
 			}
-			groups[key], trying[key] = append(groups[key], a), true
+			groups[key], trying[key] = append(groups[key], left.Attempt), true
 			return true
 		})
 		s.mu.Unlock()
@@ -151,16 +157,15 @@ func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concl
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	attempts = slices.DeleteFunc(attempts, func(a *Attempt) bool {
-		if !left[&a.outcome] {
+	for _, a := range attempts {
+		if left[&a.outcome] {
+			s.leftOver = append(s.leftOver, leftOver{a, contendedBy(a)})
+		} else {
 			delete(s.attempts, a.key())
 		}
-		return !left[&a.outcome]
-	})
-	s.tellWaiters()
-	if len(attempts) > 0 {
-		s.leftOver = append(s.leftOver, attempts...)
+	}
+	if s.tellWaiters(); len(left) > 0 {
 		s.wakeRetry.Send()
 	}
-	return len(attempts) == 0, answered
+	return len(left) == 0, answered
 }

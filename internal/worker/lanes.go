@@ -55,6 +55,8 @@ type queue struct {
 	pass float64
 }
 
+func (q *queue) capped() bool { return q.Max > 0 }
+
 func newLanes(c Config, traits store.Traits) lanes {
 	settings := c.Queues
 	if len(settings) == 0 {
@@ -88,7 +90,7 @@ func (l *lanes) queue(name string) *queue {
 
 func (l *lanes) mayStart(q *queue) bool {
 	_, paused := l.paused[q.Name]
-	return !paused && (q.Max == 0 || q.taken < q.Max)
+	return !paused && (!q.capped() || q.taken < q.Max)
 }
 
 // add notes that a lane has work, and reports whether that is news.
@@ -171,7 +173,7 @@ func (l *lanes) plan(free int) (shares []share, wants []store.Want) {
 		}
 		return cmp.Or(cmp.Compare(a.pass, b.pass), a.rank-b.rank)
 	})
-	if l.remote && len(ready) > crowd && l.filled >= maxWants {
+	if l.remote && len(ready) > crowd && l.filled >= maxWants && !slices.ContainsFunc(ready[:crowdWants], (*queue).capped) {
 		ready = ready[:crowdWants]
 	}
 	ready = ready[:min(len(ready), maxWants)]
@@ -184,7 +186,7 @@ func (l *lanes) plan(free int) (shares []share, wants []store.Want) {
 	}
 	for _, q := range ready {
 		n := (free*q.Weight + weight - 1) / weight
-		if q.Max > 0 {
+		if q.capped() {
 			n = min(n, q.Max-q.taken)
 		}
 		if n <= 0 {

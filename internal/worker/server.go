@@ -89,9 +89,9 @@ type Server struct {
 	mu       sync.Mutex
 	attempts map[attemptKey]*Attempt // claimed, and without a recorded outcome
 	finished []*Attempt              // whose outcome nobody has taken yet
-	leftOver []*Attempt              // whose outcome could not be recorded at the first try
-	running  int                     // handlers that have not returned
-	reserved int                     // workers that exchanges in flight will add to attempts
+	leftOver []leftOver
+	running  int // handlers that have not returned
+	reserved int // workers that exchanges in flight will add to attempts
 	lanes    lanes
 	stopping bool
 	changed  wake.Signal // when running or attempts shrink while stopping
