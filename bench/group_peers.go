@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -48,6 +49,7 @@ func init() {
 - drain100, drain2000: 100,000 waiting jobs and 100 or 2,000 workers, from the server's start until the store shows none unfinished.
 - pickup: one job every 10 to 20 ms to an idle server, from before the enqueue to the handler; p50 of 200.
 - pickup-poll: the same, with River's FetchPollInterval also at its least, 1 ms, where it queries the store all the time.
+- roundtrip: enqueue1, against one RPUSH of 60 bytes a call.
 
 River has a FetchCooldown of 1 ms and uses InsertManyFast, with one connection to SQLite or a pool of 16 to PostgreSQL.
 Asynq has a TaskCheckInterval of 1 ms and 24 h of retention, and does bulk with 20 goroutines.
@@ -69,6 +71,12 @@ Hangfire is not run: its figures are those of version 1.8.24 in memory on .NET 1
 				against: contest(pickup).byPeer("River", riverPolling(time.Millisecond)),
 			})
 		}
+		if store == onRedis {
+			g.workloads = append(g.workloads, workload{
+				name: "roundtrip", store: store, unit: perSecond, errand: enqueueFrom(1).byErrand,
+				against: reference{name: "bare RPUSH", measure: bareRoundTrips},
+			})
+		}
 	}
 	register(g)
 }
@@ -81,28 +89,40 @@ func (c contest) byPeer(name string, open opener) reference {
 
 func enqueueFrom(goroutines int) contest {
 	return func(t *trial, lib library) float64 {
-		var calls atomic.Int64
-		enqueueFor := func(d time.Duration) {
-			var over atomic.Bool
-			time.AfterFunc(t.duration(d), func() { over.Store(true) })
-			var callers errgroup.Group
-			for range goroutines {
-				callers.Go(func() error {
-					for {
-						if err := lib.enqueue(t.ctx, int(calls.Add(1))); err != nil || over.Load() {
-							return err
-						}
-					}
-				})
-			}
-			t.must(callers.Wait())
-		}
-		enqueueFor(100 * time.Millisecond) // opens connections and prepares statements
-		warmUp := calls.Load()
-		elapsed := t.timed(func() { enqueueFor(2 * time.Second) })
-		expect(t, "stored jobs", lib.unfinished(), int(calls.Load()))
-		return float64(calls.Load()-warmUp) / elapsed.Seconds()
+		rate, calls := callRate(t, goroutines, lib.enqueue)
+		expect(t, "stored jobs", lib.unfinished(), calls)
+		return rate
 	}
+}
+
+func bareRoundTrips(t *trial) float64 {
+	client, value := t.redisClient(t.freshURL()+"?protocol=2"), make([]byte, 60)
+	rate, _ := callRate(t, 1, func(ctx context.Context, _ int) error { return client.RPush(ctx, "list", value).Err() })
+	return rate
+}
+
+// callRate returns the calls a second over 2 s, and their number with the warm-up's.
+func callRate(t *trial, goroutines int, call func(ctx context.Context, i int) error) (rate float64, total int) {
+	var calls atomic.Int64
+	callFor := func(d time.Duration) {
+		var over atomic.Bool
+		time.AfterFunc(t.duration(d), func() { over.Store(true) })
+		var callers errgroup.Group
+		for range goroutines {
+			callers.Go(func() error {
+				for {
+					if err := call(t.ctx, int(calls.Add(1))); err != nil || over.Load() {
+						return err
+					}
+				}
+			})
+		}
+		t.must(callers.Wait())
+	}
+	callFor(100 * time.Millisecond) // opens connections and prepares statements
+	warmUp := calls.Load()
+	elapsed := t.timed(func() { callFor(2 * time.Second) })
+	return float64(calls.Load()-warmUp) / elapsed.Seconds(), int(calls.Load())
 }
 
 func bulk(t *trial, lib library) float64 {
