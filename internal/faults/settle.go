@@ -36,6 +36,14 @@ func (r *rig) endLoad(servers []*node) {
 		n.config.Role, n.config.Release = quietRole, int(r.release.Load())
 		n.start()
 	}
+	// A killed server declares the schedule until it is judged dead, and a sweep
+	// that finds the schedule looks at its runs again only up to a day later.
+	if !r.await(func() bool {
+		_, err := r.client.Schedule(r.ctx, scheduleName)
+		return errors.Is(err, errand.ErrNotFound)
+	}) {
+		r.complain(nothingLeft, "the schedule is still there, though no server declares it")
+	}
 }
 
 // settle waits for all jobs to end, stops the servers and has the store emptied.
