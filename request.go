@@ -3,7 +3,6 @@ package errand
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/payload"
@@ -129,7 +128,7 @@ func (d draft) with(opts []Option, use scope) (draft, error) {
 		use = onBatch
 	}
 	// A script runs at most once only for want of retries, which a run may bring.
-	liftable := d.AtMostOnce && (strings.HasPrefix(d.Kind, lifecycle.ScriptKinds) || strings.HasPrefix(d.Kind, lifecycle.CommandKinds))
+	liftable := d.AtMostOnce && lifecycle.RunsScript(d.Kind)
 	d.AtMostOnce = d.AtMostOnce && !liftable
 	if err := d.apply(opts, use); err != nil {
 		return d, err

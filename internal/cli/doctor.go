@@ -150,7 +150,10 @@ func checkConfig(ctx context.Context, c *call) (findings []finding, _ error) {
 		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
 	}
 	for _, t := range declared.triggers {
-		if _, err := c.client.RequestByName(ctx, t.kind, nil); t.toScript && errors.Is(err, errand.ErrNotFound) {
+		if !t.toScript {
+			continue
+		}
+		if _, err := c.client.RequestByName(ctx, t.kind, nil); errors.Is(err, errand.ErrNotFound) {
 			findings = append(findings, found(problem, "triggers.%s fetches nothing, since no triggered script %q is deployed", t.name, c.settings.Triggers[t.name].Script))
 		}
 	}

@@ -117,7 +117,14 @@ func TestConfigReadsBackAsWritten(t *testing.T) {
 	if strings.ContainsAny(text, "\x1b\u202e\t") {
 		t.Errorf("the config is not safe to print: %q", text)
 	}
-	file := filepath.Join(t.TempDir(), "errand.yaml")
+	same(t, len(table.Entries), 2)
+	wantReadBack(t, table, filepath.Join(t.TempDir(), "errand.yaml"))
+}
+
+// wantReadBack saves a table's config as file, and loads the same entries from it.
+func wantReadBack(t *testing.T, table *Table, file string) {
+	t.Helper()
+	text := strings.Join(table.Config(), "\n")
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -128,9 +135,9 @@ func TestConfigReadsBackAsWritten(t *testing.T) {
 		}
 	}
 	if _, err := config.Load(&loaded, config.Options{File: file, EnvPrefix: "CRONTAB_TEST_"}); err != nil {
-		t.Fatalf("%v\n%s", err, text)
+		t.Fatalf("%v\n%q", err, text)
 	}
-	same(t, len(loaded.Commands), 2)
+	same(t, len(loaded.Commands), len(table.Entries))
 	for _, e := range table.Entries {
 		same(t, loaded.Commands[e.Name].Entry, e, cmpopts.IgnoreFields(Entry{}, "Line", "Name"))
 	}

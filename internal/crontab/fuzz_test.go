@@ -1,16 +1,12 @@
 package crontab
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"unicode"
 
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/errand/errand/cron"
-	"github.com/errand/errand/host/config"
 )
 
 // FuzzParse checks that any crontab becomes a config that is safe to print and reads back the same.
@@ -36,24 +32,11 @@ func FuzzParse(f *testing.F) {
 		if strings.ContainsFunc(strings.Join(lines, ""), unicode.IsControl) {
 			t.Fatalf("the config is not safe to print: %q", lines)
 		}
-		if err := os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		var loaded struct {
-			Commands map[string]struct {
-				Entry
-				Missed, Overlap string
-			}
-		}
-		if _, err := config.Load(&loaded, config.Options{File: file, EnvPrefix: "CRONTAB_TEST_"}); err != nil {
-			t.Fatalf("%v\n%q", err, lines)
-		}
-		same(t, len(loaded.Commands), len(table.Entries))
+		wantReadBack(t, table, file)
 		for _, e := range table.Entries {
 			if _, err := cron.Parse(e.Schedule); err != nil {
 				t.Error(err)
 			}
-			same(t, loaded.Commands[e.Name].Entry, e, cmpopts.IgnoreFields(Entry{}, "Line", "Name"))
 		}
 	})
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"encoding/hex"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/errand/errand/store"
@@ -178,6 +179,11 @@ const (
 	ScriptKinds  = "script:"
 	CommandKinds = "command:"
 )
+
+// RunsScript reports whether a kind is that of a script or a command.
+func RunsScript(kind string) bool {
+	return strings.HasPrefix(kind, ScriptKinds) || strings.HasPrefix(kind, CommandKinds)
+}
 
 // The prefixes of labels.
 const (

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -30,10 +29,5 @@ func init() {
 }
 
 func TestAnUnreadableFileIsExplained(t *testing.T) {
-	dir, err := os.MkdirTemp("", "errand") //nolint:usetesting // another user could not enter a test's own folder
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	c := startChildren(t, 1, "meet an unreadable file", filepath.Join(dir, "errand.db"))[0]
-	c.rest()
-	must(t, c.Wait())
+	playUnprivileged(t, "meet an unreadable file")
 }

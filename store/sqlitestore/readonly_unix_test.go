@@ -61,13 +61,20 @@ func setModes(path string, mode fs.FileMode) error {
 	return err
 }
 
-func TestWritesResumeOnceTheFileIsWritable(t *testing.T) {
+// playUnprivileged has a child that may leave root play a role to its end, and returns its store's path.
+func playUnprivileged(t *testing.T, role string) string {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "errand") //nolint:usetesting // another user could not enter a test's own folder
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	path := filepath.Join(dir, "errand.db")
-	c := startChildren(t, 1, "meet a read-only file", path)[0]
+	c := startChildren(t, 1, role, path)[0]
 	c.rest()
 	must(t, c.Wait())
+	return path
+}
+
+func TestWritesResumeOnceTheFileIsWritable(t *testing.T) {
+	path := playUnprivileged(t, "meet a read-only file")
 	wantCount(t, open(t, path), store.Enqueued, 2*batchSize)
 }

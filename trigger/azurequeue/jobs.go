@@ -32,14 +32,14 @@ type ownKinds struct {
 // replan reads the kind again, since a deploy may change it.
 func (t *Trigger) replan(ctx context.Context) (err error) {
 	kind, err := t.engine.Kind(ctx, t.target.kind)
-	if name, ok := strings.CutPrefix(t.target.kind, "script:"); ok && errors.Is(err, errand.ErrNotFound) {
+	if name, ok := strings.CutPrefix(t.target.kind, lifecycle.ScriptKinds); ok && errors.Is(err, errand.ErrNotFound) {
 		return fmt.Errorf("no triggered script %q is deployed; a continuous one cannot take messages", name)
 	} else if err != nil {
 		return err
 	}
 	p := &plan{}
 	// A script has one attempt by default, so there that is nobody's choice.
-	isScript := strings.HasPrefix(kind.Name, "script:") || strings.HasPrefix(kind.Name, "command:")
+	isScript := lifecycle.RunsScript(kind.Name)
 	if t.config.Attempts > 0 {
 		p.attempts = errand.Retries(t.config.Attempts - 1)
 	} else if kind.Attempts == 0 || isScript && kind.Attempts == 1 {
