@@ -9,12 +9,28 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
+
+	"github.com/errand/errand/host/stall"
+)
+
+// These stand in for the time-outs that a server leaves at zero.
+const (
+	headerTimeout = 10 * time.Second
+	stallTimeout  = time.Minute
+	idleTimeout   = 2 * time.Minute
 )
 
 // An HTTPService serves an http.Server and drains it at shutdown.
 type HTTPService struct {
-	server *http.Server
-	tls    bool
+	// MaxConnections is the most connections that are open at once. The default is
+	// half of the files that the process may open. At the limit, idle and stalled
+	// ones are closed to make room. Set it before the service starts.
+	MaxConnections int
+
+	server  *http.Server
+	tls     bool
+	bounded sync.Once
 
 	mu       sync.Mutex
 	listener net.Listener // open and waiting for Run
@@ -24,6 +40,10 @@ type HTTPService struct {
 // HTTP returns a service for server, which speaks TLS if its TLSConfig is set.
 // Where BaseContext and ErrorLog are nil, the service sets them so that [Logger]
 // works in handlers and the server's own errors reach it.
+//
+// Where the server's time-outs are zero, a client has 10 s for a header, may
+// pause for a minute in sending a body or taking an answer, and may be idle for
+// 2 minutes. A negative time-out is none.
 func HTTP(server *http.Server) *HTTPService {
 	return &HTTPService{server: server, tls: server.TLSConfig != nil}
 }
@@ -43,7 +63,11 @@ func (s *HTTPService) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.listener, s.addr = listener, listener.Addr()
+	limit := s.MaxConnections
+	if limit <= 0 {
+		limit = fileLimit() / 2
+	}
+	s.listener, s.addr = newBoundedListener(listener.(*net.TCPListener), limit, Logger(ctx)), listener.Addr()
 	Logger(ctx).Info("listening", "address", s.addr.String())
 	return nil
 }
@@ -75,6 +99,7 @@ func (s *HTTPService) Run(ctx context.Context) error {
 	if s.server.ErrorLog == nil {
 		s.server.ErrorLog = slog.NewLogLogger(Logger(ctx).Handler(), slog.LevelWarn)
 	}
+	s.bounded.Do(func() { boundWaits(s.server) })
 	served := make(chan error, 1)
 	go func() { served <- s.serve(listener) }()
 	select {
@@ -94,6 +119,32 @@ func (s *HTTPService) Run(ctx context.Context) error {
 		return fmt.Errorf("requests were cut off: %w", context.Cause(grace))
 	}
 	return err
+}
+
+// boundWaits fills in the time-outs that server lacks, and lets the listener see its states.
+func boundWaits(server *http.Server) {
+	server.IdleTimeout = cmp.Or(server.IdleTimeout, server.ReadTimeout, idleTimeout)
+	// The server's own time-outs cover the requests that net/http answers by itself.
+	// For the rest, stall.Limit replaces them.
+	var read, write time.Duration
+	if server.ReadTimeout == 0 {
+		server.ReadTimeout, read = headerTimeout, stallTimeout
+	}
+	if server.WriteTimeout == 0 {
+		server.WriteTimeout, write = stallTimeout, stallTimeout
+	}
+	if server.Handler == nil {
+		server.Handler = http.DefaultServeMux
+	}
+	server.Handler = stall.Limit(server.Handler, read, write)
+
+	theirs := server.ConnState
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		noteState(conn, state)
+		if theirs != nil {
+			theirs(conn, state)
+		}
+	}
 }
 
 func (s *HTTPService) serve(listener net.Listener) error {

@@ -14,7 +14,10 @@ import (
 // serve starts the rig with a server on a free port and returns its address.
 func (r *rig) serve(server *http.Server) string {
 	server.Addr = "127.0.0.1:0"
-	web := HTTP(server)
+	return r.serveWith(HTTP(server))
+}
+
+func (r *rig) serveWith(web *HTTPService) string {
 	r.Add("web", web)
 	started := make(chan struct{})
 	r.OnStarted(func(context.Context) { close(started) })

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -34,7 +33,6 @@ type uploadInput struct {
 
 // Resolve takes the body as a stream, where huma would read it into memory.
 func (in *uploadInput) Resolve(ctx huma.Context) []error {
-	_ = ctx.SetReadDeadline(time.Now().Add(uploadTimeout)) // a wrapped writer may not have deadlines
 	in.content = uploadReader{ctx.BodyReader()}
 	in.size, _ = strconv.ParseInt(ctx.Header("Content-Length"), 10, 64)
 	in.form = strings.HasPrefix(strings.ToLower(ctx.Header("Content-Type")), "multipart/")

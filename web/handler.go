@@ -16,10 +16,12 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/script"
 )
 
@@ -110,7 +112,13 @@ func SignInPath(token string) string { return "/signin?token=" + url.QueryEscape
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; " +
 	"connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 
+// ServeHTTP waits a minute at most for a client to send or take more, in place of
+// the server's ReadTimeout and WriteTimeout.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	stall.Limit(http.HandlerFunc(h.serve), time.Minute, time.Minute).ServeHTTP(w, r)
+}
+
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	header.Set("Content-Security-Policy", contentPolicy)
 	header.Set("X-Content-Type-Options", "nosniff")

@@ -34,7 +34,7 @@ func (f *folder) followUntil(want string, args ...string) {
 // await asks the Kudu API until its answer holds a text.
 func (s *served) await(path, want string) {
 	s.Helper()
-	for tick := time.Tick(100 * time.Millisecond); !strings.Contains(s.request(200, "GET", path, s.link.Query().Get("token"), ""), want); {
+	for tick := time.Tick(100 * time.Millisecond); !strings.Contains(s.request(200, "GET", path, s.token(), ""), want); {
 		<-tick
 	}
 }
@@ -44,7 +44,7 @@ func TestExampleJobsAreAllAtWork(t *testing.T) {
 	f := newFolder(t, "PATH=/usr/bin:/bin")
 	f.check(err)
 	s := f.serve("--jobs", jobs)
-	token := s.link.Query().Get("token")
+	token := s.token()
 
 	f.followUntil("Alive for 0 s", "scripts", "logs", "-f", "heartbeat")
 	f.run(0, "scripts", "run", "greet", "--wait", "--", "Ada Lovelace")
@@ -84,7 +84,7 @@ func TestServeWithoutScripts(t *testing.T) {
 	f := newFolder(t, "ERRAND_SCRIPTS=false")
 	f.contains(f.run(2, "serve", "--jobs", "."), "scripts: ")
 	s := f.serve()
-	s.request(http.StatusNotFound, "GET", "/api/webjobs", s.link.Query().Get("token"), "")
+	s.request(http.StatusNotFound, "GET", "/api/webjobs", s.token(), "")
 	s.stop()
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
 	"net/http/httptest"
 	"net/url"
 	"os"
@@ -75,18 +74,25 @@ type served struct {
 	*folder
 	cmd  *exec.Cmd
 	link *url.URL
+	out  *bufio.Reader // standard output, after the link
 	log  strings.Builder
 }
 
 func (f *folder) serve(flags ...string) *served {
 	f.Helper()
-	s := &served{folder: f, cmd: f.command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)}
+	return f.start(f.command(append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...))
+}
+
+func (f *folder) start(cmd *exec.Cmd) *served {
+	f.Helper()
+	s := &served{folder: f, cmd: cmd}
 	s.cmd.Stderr = &s.log
 	stdout, err := s.cmd.StdoutPipe()
 	f.check(err)
 	f.check(s.cmd.Start())
 	f.Cleanup(func() { _ = s.cmd.Wait() }) // the test's context has killed it, if stop has not
-	line, err := bufio.NewReader(stdout).ReadString('\n')
+	s.out = bufio.NewReader(stdout)
+	line, err := s.out.ReadString('\n')
 	if err != nil {
 		f.Fatalf("serve ended with %v:\n%s", s.cmd.Wait(), &s.log)
 	}
@@ -94,6 +100,14 @@ func (f *folder) serve(flags ...string) *served {
 	s.link, err = url.Parse(link)
 	f.check(err)
 	return s
+}
+
+// token returns the one that serve made.
+func (f *folder) token() string {
+	f.Helper()
+	text, err := os.ReadFile(filepath.Join(f.path, "errand.token"))
+	f.check(err)
+	return strings.TrimSpace(string(text))
 }
 
 // stop returns the log.
@@ -125,7 +139,7 @@ func (s *served) request(wantStatus int, method, path, token, body string) strin
 func TestServeMakesAndKeepsAToken(t *testing.T) {
 	f := newFolder(t)
 	s := f.serve()
-	token := s.link.Query().Get("token")
+	token := f.token()
 	info, err := os.Stat(filepath.Join(f.path, "errand.token"))
 	if f.check(err); info.Mode().Perm() != 0o600 || len(token) < 26 {
 		t.Errorf("the token %q is in a file with mode %v", token, info.Mode())
@@ -139,13 +153,12 @@ func TestServeMakesAndKeepsAToken(t *testing.T) {
 		s.request(200, "GET", path, token, "")
 	}
 
-	jar, err := cookiejar.New(nil)
-	f.check(err)
-	page, err := (&http.Client{Jar: jar}).Get(s.link.String())
-	f.check(err)
-	if f.check(page.Body.Close()); page.StatusCode != http.StatusOK || page.Request.URL.Path != "/" {
-		t.Errorf("the link led to %s at %s", page.Status, page.Request.URL)
+	if strings.Contains(s.link.String(), token) {
+		t.Fatalf("the token went to a pipe: %s", s.link)
 	}
+	where, err := s.out.ReadString('\n')
+	f.check(err)
+	f.contains(where, "token in /", filepath.Base(f.path)+"/errand.token")
 
 	f.contains(f.run(1, "serve", "--listen", s.link.Host), "address already in use")
 	if log := s.stop(); strings.Contains(log, token) {

@@ -22,7 +22,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"time"
+
+	"github.com/mattn/go-isatty"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host"
@@ -72,7 +73,11 @@ func run(ctx context.Context, args []string) (err error) {
 	entrance := "/errand/"
 	if s.Token == "" {
 		s.Token = rand.Text()
-		entrance = "/errand" + web.SignInPath(s.Token)
+		if isatty.IsTerminal(os.Stdout.Fd()) { // other output may be collected as a log
+			entrance = "/errand" + web.SignInPath(s.Token)
+		} else {
+			logger.Warn("set WEBAPP_TOKEN to sign in to the dashboard")
+		}
 	}
 	dashboard, err := web.New(client, web.Config{Token: s.Token, Prefix: "/errand", Logger: logger})
 	if err != nil {
@@ -81,7 +86,7 @@ func run(ctx context.Context, args []string) (err error) {
 	app := &site{jobs: client, calls: &host.WorkQueue{}, analytics: s.Analytics}
 	mux := app.routes()
 	mux.Handle("/errand/", dashboard)
-	front := host.HTTP(&http.Server{Addr: s.Listen, Handler: mux, ReadHeaderTimeout: 10 * time.Second})
+	front := host.HTTP(&http.Server{Addr: s.Listen, Handler: mux})
 
 	// Services stop in reverse, so the last request can still hand work to the others.
 	h := host.New()

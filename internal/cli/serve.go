@@ -29,6 +29,8 @@ type serving struct {
 	routes   *http.ServeMux
 	server   *errand.Server    // from addJobs on
 	web      *host.HTTPService // from addListener on
+
+	onTerminal bool // standard output is one
 }
 
 // serveParts add services to the host, which starts them in this order and stops
@@ -49,7 +51,7 @@ func serveCommand() *cobra.Command {
 		Long: `Run a server, the dashboard, scripts and the config file's jobs, until SIGINT or SIGTERM.
 
 The admin token is ERRAND_TOKEN. Without it, serve makes one, keeps it in a file
-that only this user can read, and prints a link that signs in.`,
+that only this user can read, and on a terminal prints a link that signs in.`,
 		Args: takes(0, 0),
 		RunE: serve,
 	}
@@ -62,7 +64,7 @@ that only this user can read, and prints a link that signs in.`,
 }
 
 func serve(cmd *cobra.Command, _ []string) (err error) {
-	s := &serving{out: newOutput(cmd), host: host.New(), routes: http.NewServeMux()}
+	s := &serving{out: newOutput(cmd), host: host.New(), routes: http.NewServeMux(), onTerminal: isTerminal(cmd.OutOrStdout())}
 	if s.settings, err = loadSettings(cmd); err != nil {
 		return err
 	}

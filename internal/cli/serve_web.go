@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -21,7 +20,7 @@ func (s *serving) addListener() error {
 	if _, _, err := net.SplitHostPort(s.settings.Listen); err != nil {
 		return usagef("listen: %w; write 127.0.0.1:7087, or :7087 for every interface", err)
 	}
-	s.web = host.HTTP(&http.Server{Addr: s.settings.Listen, Handler: s.routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute})
+	s.web = host.HTTP(&http.Server{Addr: s.settings.Listen, Handler: s.routes, MaxHeaderBytes: 64 << 10})
 	s.host.Add("listener", atStart(s.web.Start))
 	return nil
 }
@@ -53,8 +52,8 @@ func (s *serving) addWeb() error {
 	return nil
 }
 
-// printLink writes to standard output, so that the token stays out of the log.
-// One from the environment is never printed.
+// printLink shows the token only on a terminal, since any other output may be
+// collected as a log. One from the environment is never printed.
 func (s *serving) printLink(context.Context) {
 	listening := s.web.Addr().(*net.TCPAddr)
 	name := listening.IP.String()
@@ -62,10 +61,14 @@ func (s *serving) printLink(context.Context) {
 		name = "localhost"
 	}
 	address := "http://" + net.JoinHostPort(name, strconv.Itoa(listening.Port))
-	if s.tokens.fromFile {
-		s.out.printf("Sign in: %s%s", address, web.SignInPath(s.tokens.admin))
-	} else {
+	switch {
+	case s.tokens.file == "":
 		s.out.printf("Dashboard: %s/", address)
+	case s.onTerminal:
+		s.out.printf("Sign in: %s%s", address, web.SignInPath(s.tokens.admin))
+	default:
+		s.out.printf("Dashboard: %s/", address)
+		s.out.printf("Sign in with the token in %s", s.tokens.file)
 	}
 	if err := s.out.flush(); err != nil {
 		s.logger.Warn("the dashboard's address could not be printed", "error", err)

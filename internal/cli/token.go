@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/errand/errand/internal/bearer"
@@ -17,7 +18,7 @@ import (
 // tokens say who may enter. They are no settings, so that none lands in a config file.
 type tokens struct {
 	admin, viewer string
-	fromFile      bool
+	file          string // where the admin token is kept, unless the environment has it
 }
 
 func loadTokens(path string) (t tokens, err error) {
@@ -25,7 +26,9 @@ func loadTokens(path string) (t tokens, err error) {
 	if t.admin != "" {
 		return t, nil
 	}
-	t.fromFile = true
+	if t.file, err = filepath.Abs(path); err != nil {
+		return t, err
+	}
 	if t.admin, err = makeToken(path); errors.Is(err, fs.ErrExist) {
 		t.admin, err = readToken(path)
 	}

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -84,7 +85,9 @@ func serveExamples(t *testing.T, dir, errand string) {
 	jar, err := cookiejar.New(nil)
 	check(t, err)
 	browser := http.Client{Jar: jar, Timeout: patience}
-	response, err := browser.Get(server.await("Sign in: "))
+	address := server.await("Dashboard: ")
+	token := readFile(t, "/", server.await("Sign in with the token in "))
+	response, err := browser.PostForm(address+"signin", url.Values{"token": {token}})
 	check(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)

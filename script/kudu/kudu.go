@@ -7,6 +7,7 @@ package kudu
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -16,11 +17,20 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/internal/bearer"
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/script"
+)
+
+const (
+	// stallTimeout is how long a client may pause in sending a body or taking an answer.
+	stallTimeout  = time.Minute
+	callTimeout   = time.Minute
+	uploadTimeout = time.Hour
 )
 
 // Config is the API's settings.
@@ -64,19 +74,33 @@ type call struct {
 }
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	c := &call{ResponseWriter: w, api: a, request: r, base: a.baseURL(r)}
+	c := &call{api: a, request: r, base: a.baseURL(r)}
 	methods, ours := c.route()
 	if !ours {
 		a.config.Next.ServeHTTP(w, r)
 		return
 	}
+	stall.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		timeout := callTimeout
+		if r.Method == http.MethodPut {
+			timeout = uploadTimeout
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), timeout)
+		defer cancel()
+		c.ResponseWriter, c.request = w, r.WithContext(ctx)
+		c.answer(methods)
+	}), stallTimeout, stallTimeout).ServeHTTP(w, r)
+}
+
+func (c *call) answer(methods methods) {
+	w, r := c.ResponseWriter, c.request
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	serve := methods[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]
 	switch {
-	case !a.authorized(r):
+	case !c.authorized(r):
 		w.Header().Set("WWW-Authenticate", `Basic realm="errand"`)
 		w.WriteHeader(http.StatusUnauthorized)
-	case a.origins.Check(r) != nil: // a browser remembers a Basic password
+	case c.origins.Check(r) != nil: // a browser remembers a Basic password
 		c.text(http.StatusForbidden, "A page from another site cannot use this API.")
 	case methods == nil:
 		w.WriteHeader(http.StatusNotFound)

@@ -1,0 +1,203 @@
+package host
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// impatience divides the time that a client is allowed while others wait to
+	// connect: 10 s for a header become 250 ms.
+	impatience = 40
+	// roomCheck is how often a full listener looks for a connection to close.
+	roomCheck = 25 * time.Millisecond
+)
+
+// A boundedListener keeps a limited number of connections open. When one more
+// comes, it closes the one that is nearest to timing out on its client. Stalled
+// clients can then neither use up the process's files nor keep others out.
+// Connections whose handlers are at work stay, and the newcomer waits for them.
+type boundedListener struct {
+	*net.TCPListener
+	log       *slog.Logger
+	slots     chan struct{}
+	closed    chan struct{}
+	closeOnce sync.Once
+	warned    time.Time
+
+	mu    sync.Mutex
+	conns map[*watchedConn]struct{}
+}
+
+func newBoundedListener(inner *net.TCPListener, limit int, log *slog.Logger) *boundedListener {
+	return &boundedListener{
+		TCPListener: inner, log: log,
+		slots: make(chan struct{}, limit), closed: make(chan struct{}), conns: map[*watchedConn]struct{}{},
+	}
+}
+
+func (l *boundedListener) Accept() (net.Conn, error) {
+	tcp, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	if !l.takeSlot() {
+		_ = tcp.Close()
+		return nil, net.ErrClosed
+	}
+	conn := &watchedConn{TCPConn: tcp, listener: l, stateSince: time.Now()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.conns[conn] = struct{}{}
+	return conn, nil
+}
+
+func (l *boundedListener) Close() error {
+	l.closeOnce.Do(func() { close(l.closed) })
+	return l.TCPListener.Close()
+}
+
+// takeSlot returns false if the listener is closed first.
+func (l *boundedListener) takeSlot() bool {
+	for {
+		if len(l.slots) == cap(l.slots) {
+			l.makeRoom()
+		}
+		select {
+		case l.slots <- struct{}{}:
+			return true
+		case <-l.closed:
+			return false
+		case <-time.After(roomCheck):
+		}
+	}
+}
+
+func (l *boundedListener) makeRoom() {
+	if time.Since(l.warned) > time.Minute {
+		l.warned = time.Now()
+		l.log.Warn("too many connections; closing idle and stalled ones early", "limit", cap(l.slots))
+	}
+	l.mu.Lock()
+	conns := slices.Collect(maps.Keys(l.conns))
+	l.mu.Unlock()
+
+	var stalest *watchedConn
+	var nearest allowance
+	for _, conn := range conns {
+		if a := conn.awaited(); a.endsBefore(nearest) {
+			stalest, nearest = conn, a
+		}
+	}
+	if stalest != nil && time.Since(nearest.start) >= nearest.end.Sub(nearest.start)/impatience {
+		_ = stalest.Close() // the server sees its wait fail
+	}
+}
+
+func (l *boundedListener) remove(conn *watchedConn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if _, open := l.conns[conn]; open {
+		delete(l.conns, conn)
+		<-l.slots
+	}
+}
+
+// An allowance is the time that a client has to send or take something. A zero end is never.
+type allowance struct{ start, end time.Time }
+
+func (a allowance) endsBefore(b allowance) bool {
+	return !a.end.IsZero() && (b.end.IsZero() || a.end.Before(b.end))
+}
+
+// A direction is a connection's reads, or its writes.
+type direction struct {
+	allowance
+	calls int // under way
+}
+
+// A watchedConn knows whether the server is waiting for its client, and until when.
+type watchedConn struct {
+	*net.TCPConn
+	listener *boundedListener
+
+	mu            sync.Mutex
+	state         http.ConnState
+	stateSince    time.Time
+	reads, writes direction
+}
+
+// awaited returns the allowance of the wait under way. The read by which net/http
+// notices a hang-up during a handler has no deadline, so it does not count.
+func (c *watchedConn) awaited() (nearest allowance) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch c.state {
+	case http.StateNew, http.StateIdle:
+		return allowance{c.stateSince, c.stateSince.Add(headerTimeout)}
+	case http.StateActive:
+		for _, d := range []direction{c.reads, c.writes} {
+			if d.calls > 0 && d.endsBefore(nearest) {
+				nearest = d.allowance
+			}
+		}
+	}
+	return nearest
+}
+
+// noteState is a server's ConnState hook.
+func noteState(conn net.Conn, state http.ConnState) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	if c, ok := conn.(*watchedConn); ok {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.state, c.stateSince = state, time.Now()
+	}
+}
+
+func (c *watchedConn) addCalls(d *direction, n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d.calls += n
+}
+
+func (c *watchedConn) allow(d *direction, until time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	d.allowance = allowance{time.Now(), until}
+}
+
+func (c *watchedConn) Read(p []byte) (int, error) {
+	c.addCalls(&c.reads, 1)
+	defer c.addCalls(&c.reads, -1)
+	return c.TCPConn.Read(p)
+}
+
+func (c *watchedConn) Write(p []byte) (int, error) {
+	c.addCalls(&c.writes, 1)
+	defer c.addCalls(&c.writes, -1)
+	return c.TCPConn.Write(p)
+}
+
+func (c *watchedConn) SetReadDeadline(t time.Time) error {
+	c.allow(&c.reads, t)
+	return c.TCPConn.SetReadDeadline(t)
+}
+
+func (c *watchedConn) SetWriteDeadline(t time.Time) error {
+	c.allow(&c.writes, t)
+	return c.TCPConn.SetWriteDeadline(t)
+}
+
+func (c *watchedConn) Close() error {
+	defer c.listener.remove(c)
+	return c.TCPConn.Close()
+}
