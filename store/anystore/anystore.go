@@ -29,7 +29,7 @@ func MustExist() Option { return func(o *options) { o.mustExist = true } }
 //	errand.db, /var/lib/errand.db, C:\data\errand.db   a SQLite file
 //	sqlite:PATH                                        a SQLite file, whatever its name
 //	postgres://…, postgresql://…                       see [pgstore.Open]
-//	redis://…, rediss://…                              see [redisstore.Open]
+//	redis://…, rediss://…                              a server, a Cluster or Sentinel; see [redisstore.Open]
 //	memory:                                            a new store in this process
 //
 // Text that looks like another kind of address is an error, not a file name.

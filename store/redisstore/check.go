@@ -39,21 +39,23 @@ func (info settings) unfit() error {
 	return nil
 }
 
+func (info settings) hasReplica() bool {
+	replicas, _ := strconv.Atoi(info["connected_slaves"])
+	return replicas > 0
+}
+
 // persistenceWarning is empty if Redis logs each write.
-func (s *Store) persistenceWarning(ctx context.Context, info settings) string {
-	if info == nil {
-		return "Redis does not let this user run INFO, so its settings are unchecked; " +
-			"make sure of maxmemory-policy noeviction and appendonly yes"
-	}
-	if info["aof_enabled"] == "1" {
+func (info settings) persistenceWarning() string {
+	switch {
+	case info == nil:
+		return "Redis does not let this user run INFO, so its settings are unchecked and it may lose or evict jobs; give the user +info"
+	case info["aof_enabled"] == "1":
 		return ""
+	case info.hasReplica():
+		return "Redis has no append-only file, so if the primary restarts before a replica has taken over, " +
+			"both lose every job since the last snapshot, if there is one; set appendonly yes"
 	}
-	// Only CONFIG tells of snapshots.
-	config, err := s.client.ConfigGet(ctx, "save").Result()
-	if save, known := config["save"]; err == nil && known && save == "" {
-		return "Redis persists nothing, so a restart loses every job; set appendonly yes"
-	}
-	return "Redis has no append-only file, so a crash loses the jobs since its last snapshot, if it takes any; set appendonly yes"
+	return "Redis has no append-only file and no replica, so a restart can lose every job; set appendonly yes, or add a replica"
 }
 
 // Check implements [store.Store].
@@ -65,7 +67,7 @@ func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
 	if err := info.unfit(); err != nil {
 		warnings = append(warnings, err.Error())
 	}
-	if warning := s.persistenceWarning(ctx, info); warning != "" {
+	if warning := info.persistenceWarning(); warning != "" {
 		warnings = append(warnings, warning)
 	}
 	if info["aof_last_write_status"] == "err" || info["rdb_last_bgsave_status"] == "err" {
@@ -75,6 +77,12 @@ func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
 	if limit, _ := strconv.ParseFloat(info["maxmemory"], 64); limit > 0 && used > 0.9*limit {
 		warnings = append(warnings, fmt.Sprintf(
 			"Redis uses %.0f%% of its maxmemory, and refuses new jobs at 100%%; raise it, or keep fewer ended jobs", 100*used/limit))
+	}
+	switch err := s.hints.try(ctx); {
+	case isForbidden(err):
+		warnings = append(warnings, s.hints.forbiddenWarning(err))
+	case err != nil:
+		return nil, s.explain(err)
 	}
 	return warnings, nil
 }

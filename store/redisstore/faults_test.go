@@ -41,7 +41,7 @@ func wantNotWritten(t *testing.T, err error, text string) {
 
 func TestALostReplyIsUnknownAndNotSentAgain(t *testing.T) {
 	t.Parallel()
-	_, server := startCluster(t)
+	server := testserver.StartRedis(t)
 	for name, openAt := range map[string]func(*testing.T, testserver.RedisEndpoint) store.Store{
 		"URL":    func(t *testing.T, at testserver.RedisEndpoint) store.Store { return open(t, at.StoreURL()) },
 		"client": func(t *testing.T, at testserver.RedisEndpoint) store.Store { return openClient(t, connect(t, at)) },
@@ -80,8 +80,8 @@ func TestALostReplyIsUnknownAndNotSentAgain(t *testing.T) {
 func TestNothingIsWrittenWhileAClusterMovesTheSlot(t *testing.T) {
 	t.Parallel()
 	client, server := startCluster(t)
-	ctx, target := t.Context(), testserver.StartRedis(t, "cluster-enabled=yes", "requirepass="+server.Password)
-	from, to := connect(t, server.RedisEndpoint), connect(t, server.Via(target.Addr))
+	ctx, target := t.Context(), testserver.StartRedisWith(t, server.Password, nil, "cluster-enabled=yes")
+	from, to := connect(t, server.RedisEndpoint), connect(t, target.RedisEndpoint)
 	host, port, _ := strings.Cut(target.Addr, ":")
 	must(t, from.Do(ctx, "cluster", "meet", host, port, to.ConfigGet(ctx, "cluster-port").Val()["cluster-port"]).Err())
 	fromID, toID := from.ClusterMyID(ctx).Val(), to.ClusterMyID(ctx).Val()
@@ -148,7 +148,7 @@ func TestScriptFlush(t *testing.T) {
 
 func TestAFullRedisFinishesAndSweeps(t *testing.T) {
 	server := testserver.StartRedis(t, "appendonly=no")
-	s, client := open(t, server.URL), connect(t, server.RedisEndpoint)
+	s, client := open(t, server.URL+"?accept_data_loss=true"), connect(t, server.RedisEndpoint)
 	jobs := newJobs(40)
 	for i := range jobs {
 		jobs[i].Args = bytes.Repeat([]byte("x"), 1<<20)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/errand/errand/internal/testserver"
 	"github.com/errand/errand/store"
 )
@@ -94,13 +96,21 @@ func FuzzURL(f *testing.F) {
 	f.Fuzz(func(t *testing.T, middle string) {
 		const head, tail = "h3ad", "t4il"
 		password := head + middle + tail
-		config, _, err := parseURL("redis://:" + password + "@127.0.0.1/0")
+		config, err := serverOptions("redis://:" + password + "@127.0.0.1/0")
 		if err != nil && (strings.Contains(err.Error(), head) || strings.Contains(err.Error(), tail)) || err == nil && config.Addr != "127.0.0.1:6379" {
 			t.Errorf("the password %q spills into %+v, %v", password, config, err)
 		}
-		config, _, err = parseURL("redis://" + url.UserPassword("", password).String() + "@127.0.0.1/0")
+		config, err = serverOptions("redis://" + url.UserPassword("", password).String() + "@127.0.0.1/0")
 		if err != nil || config.Password != password {
 			t.Errorf("the escaped password %q did not arrive: %v", password, err)
 		}
 	})
+}
+
+func serverOptions(text string) (*redis.Options, error) {
+	a, err := parseURL(text)
+	if err != nil {
+		return nil, err
+	}
+	return redis.ParseURL(a.url.String())
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -32,6 +35,11 @@ type hints struct {
 	local           hub.Hub
 	outbox          *hub.Outbox
 
+	storeName string
+	// What Redis has forbidden once is not tried again.
+	publishForbidden, subscribeForbidden atomic.Bool
+	warnOnce                             sync.Once
+
 	ctx   context.Context // ends at close
 	stop  context.CancelFunc
 	loops sync.WaitGroup
@@ -41,8 +49,8 @@ type hints struct {
 	stopListening context.CancelFunc
 }
 
-func startHints(client redis.UniversalClient, channel string) *hints {
-	h := &hints{client: client, channel: channel, sender: rand.Text(), outbox: hub.NewOutbox()}
+func startHints(client redis.UniversalClient, channel, storeName string) *hints {
+	h := &hints{client: client, channel: channel, storeName: storeName, sender: rand.Text(), outbox: hub.NewOutbox()}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	h.loops.Go(func() { h.outbox.Run(h.ctx, h.publish) })
 	return h
@@ -56,10 +64,49 @@ func (h *hints) close() {
 }
 
 func (h *hints) publish(topics store.Topic) {
+	if h.publishForbidden.Load() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
 	defer cancel()
-	// Watchers poll too, so a failure only delays them.
-	_ = h.client.Process(ctx, sentOnce{redis.NewCmd(ctx, "publish", h.channel, append([]byte(h.sender), byte(topics)))})
+	// Watchers poll too, so any other failure only delays them.
+	if err := h.send(ctx, append([]byte(h.sender), byte(topics))); isForbidden(err) {
+		h.publishForbidden.Store(true)
+		h.warn(err)
+	}
+}
+
+// send publishes on the store's own primary, so that hints depend on no other node.
+func (h *hints) send(ctx context.Context, message []byte) error {
+	primary, err := primaryOf(ctx, h.client, h.channel)
+	if err != nil {
+		return err
+	}
+	return primary.Process(ctx, sentOnce{redis.NewCmd(ctx, "publish", h.channel, message)})
+}
+
+// try subscribes, and publishes an empty message, which listeners ignore.
+func (h *hints) try(ctx context.Context) error {
+	subscription := h.client.Subscribe(ctx, h.channel)
+	defer subscription.Close()
+	if _, err := subscription.ReceiveTimeout(ctx, silence); err != nil {
+		return err
+	}
+	return h.send(ctx, nil)
+}
+
+// isForbidden reports whether this user may not run a command, or nobody may.
+func isForbidden(err error) bool {
+	return redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "unknown command")
+}
+
+func (h *hints) forbiddenWarning(err error) string {
+	return fmt.Sprintf("Redis does not let this user use the channel %s, so servers learn of new jobs only by polling; "+
+		"give the user &%[1]s +publish +subscribe, and restart the programs that use it (%v)", h.channel, err)
+}
+
+func (h *hints) warn(err error) {
+	h.warnOnce.Do(func() { slog.Warn(h.forbiddenWarning(err), "store", h.storeName) })
 }
 
 // Notify implements [store.Store].
@@ -93,8 +140,11 @@ func (s *Store) Watch(hear func(store.Hint)) (stop func()) {
 }
 
 func (h *hints) keepListening(ctx context.Context) {
-	for mending := false; ; mending = true {
-		h.listen(ctx, mending)
+	for mending := false; !h.subscribeForbidden.Load(); mending = true {
+		if err := h.listen(ctx, mending); isForbidden(err) {
+			h.subscribeForbidden.Store(true)
+			h.warn(err)
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -104,7 +154,7 @@ func (h *hints) keepListening(ctx context.Context) {
 }
 
 // listen passes hints on until its connection fails or goes silent.
-func (h *hints) listen(ctx context.Context, mending bool) {
+func (h *hints) listen(ctx context.Context, mending bool) error {
 	subscription := h.client.Subscribe(ctx, h.channel)
 	defer subscription.Close()
 	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
@@ -113,7 +163,7 @@ func (h *hints) listen(ctx context.Context, mending bool) {
 		received, err := subscription.ReceiveTimeout(ctx, silence)
 		if err != nil {
 			if pinged || !errors.Is(err, os.ErrDeadlineExceeded) || subscription.Ping(ctx) != nil {
-				return
+				return err
 			}
 		}
 		pinged = err != nil

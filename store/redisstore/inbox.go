@@ -63,8 +63,7 @@ func (s *Store) push(ctx context.Context, jobs []store.Job) error {
 	}
 	end := lastArg{data: inboxEntry(jobs)}
 	cmd := redis.NewCmd(ctx, "rpush", s.keys.inbox, &end)
-	if err := s.client.Process(ctx, sentOnce{cmd}); err != nil {
-		s.probeAfter(err)
+	if err := s.send(ctx, sentOnce{cmd}, end.unsent); err != nil {
 		return s.explain(end.outcome(err, isAnswer(err)))
 	}
 	n := int64(len(jobs))

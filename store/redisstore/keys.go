@@ -39,6 +39,11 @@ func newKeys(prefix string) keys {
 	}
 }
 
+// aclRules are enough for a Redis user to use the store.
+func (k *keys) aclRules() string {
+	return "~" + k.prefix + "* &" + k.prefix + "* +@all -@dangerous +info"
+}
+
 // shelf is the key of a shelf's IDs, sorted by Changed.
 func (k *keys) shelf(s shelf) string { return k.prefix + "shelf:" + s.name() }
 

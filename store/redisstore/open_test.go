@@ -1,9 +1,7 @@
 package redisstore_test
 
 import (
-	"bytes"
 	"context"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +21,11 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 	silent.Partition()
 	evicting := testserver.StartRedis(t, "maxmemory-policy=allkeys-lru", "rename-command=CONFIG ")
 	replica := testserver.StartRedis(t, "replicaof="+strings.Replace(stopped.Addr, ":", " ", 1))
+	sentinel := testserver.StartSentinel(t, server)
+	watched := "?master_name=" + testserver.SentinelMaster
+	_, node := startCluster(t)
+	secure := testserver.StartRedisWith(t, "hunter2", testserver.NewCertificate(t))
+	byName := "rediss://:hunter2@" + strings.Replace(secure.Addr, "127.0.0.1", "localhost", 1)
 
 	for _, c := range []struct{ name, url, want string }{
 		{"wrong password", "redis://:hunter2@" + server.Addr, "wrong or missing user name or password"},
@@ -43,17 +46,48 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		{"brace in prefix", server.URL + "?prefix=a}b", "braces"},
 		{"evicting", evicting.URL, "maxmemory-policy is allkeys-lru"},
 		{"replica", replica.URL, "is a replica"},
+		{"neither true nor false", server.URL + "?accept_data_loss=maybe", "true or false"},
+		{"several hosts", "redis://:hunter2@127.0.0.1,127.0.0.1:1", "addr=HOST:PORT"},
+		{"several hosts with ports", "redis://:hunter2@127.0.0.1:1,127.0.0.1:2", "addr=HOST:PORT"},
+		{"no Cluster", server.URL + "?addr=" + server.Addr, "this is no Cluster"},
+		{"database of a Cluster", "redis://:hunter2@" + node.Addr + "/3?addr=" + node.Addr, "only database 0"},
+		{"database of a node", node.URL + "?db=3", "not allowed in cluster mode"},
+		{"wrong password for a Cluster", "redis://:hunter2@" + node.Addr + "?addr=" + node.Addr, "wrong or missing user name or password"},
+		{"a Sentinel", sentinel.URL, "add master_name=NAME"},
+		{"a Sentinel and a database", sentinel.URL + "?db=3", "add master_name=NAME"},
+		{"Sentinels", sentinel.URL + "?addr=" + sentinel.Addr, "add master_name=NAME"},
+		{"no Sentinel", server.URL + watched, "this is no Sentinel"},
+		{"no Sentinel listens", stopped.URL + watched + "&dialer_retries=1", "cannot reach Redis primary/0 through Sentinel " + stopped.Addr},
+		{"empty master name", sentinel.URL + "?master_name=", "must not be empty"},
+		{"wrong master name", sentinel.URL + "?master_name=other", "check master_name"},
+		{"wrong password for a Sentinel", "redis://:hunter2@" + sentinel.Addr + watched, "a Sentinel's password goes before its host"},
+		{"wrong password for its primary", sentinel.URL + watched + "&password=hunter2", "the primary's in the password parameter"},
+		{"ampersand in its password", sentinel.URL + watched + "&password=a&hunter2", "percent-encode"},
+		{"reads from replicas", sentinel.URL + watched + "&route_randomly=true", "leave out route_randomly"},
+		{"unknown authority", byName + "?dialer_retries=1", "unknown authority"},
+		{"certificate for another host", strings.Replace(secure.URL, "localhost", "127.0.0.1", 1) + "&dialer_retries=1", "cannot validate certificate"},
+		{"no such file", byName + "?tls_ca_file=missing.pem", "tls_ca_file: open missing.pem"},
+		{"no certificate in the file", byName + "?tls_ca_file=" + secure.Certificate.KeyFile, "holds no PEM certificate"},
+		{"certificate without a key", byName + "?tls_cert_file=" + secure.Certificate.File, "go together"},
+		{"files without TLS", server.URL + "?tls_ca_file=ca.pem", "must start with rediss://"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			_, err := redisstore.Open(t.Context(), c.url)
 			wantError(t, err, c.want)
-			for _, password := range []string{"hunter2", server.Password, stopped.Password, evicting.Password, replica.Password} {
+			for _, password := range []string{"hunter2", server.Password, stopped.Password, evicting.Password, replica.Password, sentinel.Password, node.Password} {
 				if strings.Contains(err.Error(), password) {
 					t.Errorf("the error shows the password: %v", err)
 				}
 			}
 		})
 	}
+
+	t.Run("own client for one server", func(t *testing.T) {
+		_, err := redisstore.OpenClient(t.Context(), connect(t, node.RedisEndpoint))
+		wantError(t, err, "use redis.NewClusterClient")
+		_, err = redisstore.OpenClient(t.Context(), connect(t, sentinel.RedisEndpoint))
+		wantError(t, err, "use redis.NewFailoverClient")
+	})
 
 	t.Run("deadline", func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -109,52 +143,4 @@ func TestNewerFormats(t *testing.T) {
 	_, err := redisstore.Open(t.Context(), url)
 	wantError(t, err, "a newer errand")
 	wantError(t, s.Commit(t.Context(), store.Change{PutJobs: newJobs(1)}), "a newer errand")
-}
-
-func TestWarnings(t *testing.T) {
-	var log bytes.Buffer
-	defer slog.SetDefault(slog.Default())
-	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
-
-	for _, c := range []struct {
-		name     string
-		settings []string
-		rules    string
-		want     string
-	}{
-		{name: "durable", settings: []string{"maxmemory-policy=volatile-lru", "rename-command=CONFIG "}},
-		{name: "nothing persisted", settings: []string{"appendonly=no"}, want: "persists nothing"},
-		{name: "snapshots", settings: []string{"appendonly=no", "save=60 1"}, want: "last snapshot"},
-		{name: "no CONFIG", settings: []string{"appendonly=no", "rename-command=CONFIG "}, want: "no append-only file"},
-		{name: "least rights", rules: "-@dangerous +info"},
-		{name: "no INFO", rules: "-@dangerous", want: "settings are unchecked"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			server := testserver.StartRedis(t, c.settings...)
-			if c.rules != "" {
-				rules := strings.Fields("resetkeys ~{errand}:* resetchannels &{errand}:* " + c.rules)
-				must(t, connect(t, server.RedisEndpoint).ACLSetUser(t.Context(), "default", rules...).Err())
-			}
-			log.Reset()
-			s := open(t, server.URL)
-			warnings, err := s.Check(t.Context())
-			must(t, err)
-			for _, said := range []string{strings.Join(warnings, ""), log.String()} {
-				if !strings.Contains(said, c.want) || c.want == "" && said != "" {
-					t.Errorf("the store said %q; want %q", said, c.want)
-				}
-			}
-			insert(t, s, newJobs(1))
-			must(t, s.Commit(t.Context(), store.Change{PutJobs: ended(claim(t, s, 1), succeeded)}))
-		})
-	}
-}
-
-func TestCheckSeesALaterChangeOfPolicy(t *testing.T) {
-	server := testserver.StartRedis(t)
-	s := open(t, server.URL)
-	must(t, connect(t, server.RedisEndpoint).ConfigSet(t.Context(), "maxmemory-policy", "allkeys-random").Err())
-	if warnings, err := s.Check(t.Context()); err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "noeviction") {
-		t.Errorf("Check returned %q, %v", warnings, err)
-	}
 }

@@ -1,7 +1,8 @@
 // Package redisstore keeps errand's jobs in Redis 7 or later, or in Valkey.
 //
 // Jobs are as durable as Redis is set to be: turn on appendonly. A Redis that
-// may evict them is refused.
+// may evict them is refused, and no store is created on one that would lose them
+// at a restart; see [AcceptDataLoss].
 package redisstore
 
 import (
@@ -25,7 +26,8 @@ type Store struct {
 	hints      *hints
 	closed     atomic.Bool
 	pushed     atomic.Int64 // jobs, to the inbox
-	probing    atomic.Bool
+
+	reconnection reconnection
 }
 
 var _ store.Store = (*Store)(nil)

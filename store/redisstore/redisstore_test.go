@@ -14,9 +14,15 @@ import (
 	"github.com/errand/errand/store/storetest"
 )
 
+// The contract is tested with no more rights than the manual asks for.
 func TestContract(t *testing.T) {
-	server := testserver.SharedRedis(t)
-	storetest.Run(t, func(t *testing.T) store.Store { return open(t, server.StoreURL()) })
+	t.Parallel()
+	server, rules := testserver.StartRedis(t), documentedRules(t, "errand")
+	storetest.Run(t, func(t *testing.T) store.Store {
+		name := testserver.NewSchema()
+		return open(t, addUser(t, server, name, strings.ReplaceAll(rules, "errand", name))+"?prefix="+name)
+	})
+	wantNothingDenied(t, server)
 }
 
 // startCluster returns a client of a one-node Cluster, and that node.
@@ -34,19 +40,6 @@ func TestContractOnACluster(t *testing.T) {
 	t.Parallel()
 	client, _ := startCluster(t)
 	storetest.Run(t, func(t *testing.T) store.Store { return openClient(t, client) })
-}
-
-func TestThroughSentinel(t *testing.T) {
-	server := testserver.StartRedis(t)
-	client := redis.NewFailoverClient(&redis.FailoverOptions{
-		MasterName: testserver.SentinelMaster, SentinelAddrs: []string{testserver.StartSentinel(t, server)}, Password: server.Password,
-	})
-	t.Cleanup(func() { must(t, client.Close()) })
-	s := openClient(t, client)
-	jobs := insert(t, s, newJobs(3))
-	if got := claim(t, s, 5); !slices.Equal(ids(got), ids(jobs)) {
-		t.Errorf("claimed %v; want %v", ids(got), ids(jobs))
-	}
 }
 
 func TestHasNoTransactions(t *testing.T) {

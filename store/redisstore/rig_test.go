@@ -57,7 +57,7 @@ func open(tb testing.TB, url string, opts ...redisstore.Option) *redisstore.Stor
 
 // connect returns a client with go-redis's defaults.
 func connect(tb testing.TB, at testserver.RedisEndpoint) *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: at.Addr, Password: at.Password})
+	client := redis.NewClient(&redis.Options{Addr: at.Addr, Password: at.Password, TLSConfig: at.TLSConfig()})
 	tb.Cleanup(func() { must(tb, client.Close()) })
 	return client
 }

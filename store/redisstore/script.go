@@ -67,7 +67,6 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 		err = send(cmd)
 	}
 	if err != nil {
-		s.probeAfter(err)
 		return nil, s.explain(err)
 	}
 	return cmd.Slice()
@@ -76,7 +75,7 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 // read runs the named part of lua/read.lua.
 func (s *Store) read(ctx context.Context, name string, args ...any) (reply, error) {
 	call := append(append(s.newCall(len(args)+1), args...), name)
-	send := func(cmd *redis.Cmd) error { return s.client.Process(ctx, cmd) }
+	send := func(cmd *redis.Cmd) error { return s.send(ctx, cmd, always) }
 	r, err := s.run(ctx, readScript, call, send)
 	if redis.HasErrorPrefix(err, "ERRANDINBOX") {
 		return s.run(ctx, shelveAndReadScript, call, send)
@@ -90,7 +89,7 @@ func (s *Store) write(ctx context.Context, sc script, call []any) (reply, error)
 	var end lastArg
 	return s.run(ctx, sc, append(call, &end), func(cmd *redis.Cmd) error {
 		end.sent = false
-		err := s.client.Process(ctx, sentOnce{cmd})
+		err := s.send(ctx, sentOnce{cmd}, end.unsent)
 		return end.outcome(err, isAnswer(err) && !failedInScript(err))
 	})
 }
@@ -112,6 +111,8 @@ func (a *lastArg) MarshalBinary() ([]byte, error) {
 	a.sent = true
 	return a.data, nil
 }
+
+func (a *lastArg) unsent() bool { return !a.sent }
 
 // outcome marks the error of a write that may have happened.
 func (a *lastArg) outcome(err error, refused bool) error {
@@ -143,6 +144,8 @@ func (s *Store) explain(err error) error {
 		advice = "Redis cannot write to its disk: "
 	case redis.IsAuthError(err):
 		advice = "wrong or missing user name or password: "
+	case redis.IsPermissionError(err):
+		advice = fmt.Sprintf("this user lacks a right, and errand needs %s: ", s.keys.aclRules())
 	}
 	return fmt.Errorf("%s: %s%w", s.name, advice, err)
 }

@@ -1,0 +1,109 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// reloadTimeout is how long a Cluster has to say where its slots are.
+	reloadTimeout = 2 * time.Second
+	// probeTimeout is how long an idle connection has to show that it works.
+	probeTimeout = time.Second
+)
+
+// send runs a command. If the way to Redis fails, it reconnects, and then tries
+// once more if that can help and mayRepeat allows it.
+func (s *Store) send(ctx context.Context, cmd redis.Cmder, mayRepeat func() bool) error {
+	err := s.client.Process(ctx, cmd)
+	if err == nil || isAnswer(err) || errors.Is(err, context.Canceled) || errors.Is(err, redis.ErrPoolTimeout) {
+		return err
+	}
+	var failure *net.OpError
+	_, isCluster := s.client.(*redis.ClusterClient)
+	if errors.As(err, &failure) && failure.Op == "dial" && !isCluster {
+		return err // there is no other node to turn to
+	}
+	select {
+	case <-s.reconnect():
+	case <-ctx.Done():
+	}
+	// After a time-out the caller has waited as long as it wants to.
+	if ctx.Err() != nil || failure != nil && failure.Timeout() || !mayRepeat() {
+		return err
+	}
+	return s.client.Process(ctx, cmd)
+}
+
+// always is the mayRepeat of a command that changes nothing.
+func always() bool { return true }
+
+// reconnection is the state of [Store.reconnect].
+type reconnection struct {
+	mu   sync.Mutex
+	done chan struct{} // nil unless one is under way
+}
+
+// reconnect finds the store's primary and drops the dead connections to it, in
+// the background. Calls that fail together share the work.
+func (s *Store) reconnect() (done <-chan struct{}) {
+	r := &s.reconnection
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.done == nil {
+		r.done = make(chan struct{})
+		go func() {
+			s.reloadSlots()
+			s.probeIdleConnections()
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			close(r.done)
+			r.done = nil
+		}()
+	}
+	return r.done
+}
+
+// reloadSlots has a Cluster's client learn of a failover. By itself, go-redis
+// can go on sending to a dead primary for a minute.
+func (s *Store) reloadSlots() {
+	cluster, isCluster := s.client.(*redis.ClusterClient)
+	if !isCluster {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
+	defer cancel()
+	// ForEachMaster reloads first and, unlike ReloadState, waits for the result.
+	_ = cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
+}
+
+// probeIdleConnections pings them all at once. When one has been closed or has
+// gone silent the others usually have too, and finding that out one call at a
+// time could use up an enqueue's tries, or take a server longer than its lease.
+func (s *Store) probeIdleConnections() {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+	defer cancel()
+	primary, err := primaryOf(ctx, s.client, s.keys.format)
+	if err != nil {
+		return
+	}
+	var pings sync.WaitGroup
+	for range primary.PoolStats().IdleConns {
+		pings.Go(func() { primary.Ping(ctx) }) // go-redis drops a connection that fails
+	}
+	pings.Wait()
+}
+
+// primaryOf returns the client of the node that holds key. A Cluster's client
+// would send a command that has no key to any node.
+func primaryOf(ctx context.Context, client redis.UniversalClient, key string) (redis.UniversalClient, error) {
+	if cluster, isCluster := client.(*redis.ClusterClient); isCluster {
+		return cluster.MasterForKey(ctx, key)
+	}
+	return client, nil
+}

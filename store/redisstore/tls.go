@@ -1,0 +1,90 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// defaultDialTimeout is go-redis's.
+const defaultDialTimeout = 5 * time.Second
+
+// tlsFiles are the paths of the PEM files that a URL names.
+type tlsFiles struct{ ca, cert, key string }
+
+func (f tlsFiles) addTo(config *tls.Config) error {
+	if f.ca != "" {
+		text, err := os.ReadFile(f.ca)
+		if err != nil {
+			return fmt.Errorf("tls_ca_file: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
+			return fmt.Errorf("tls_ca_file: %s holds no PEM certificate", f.ca)
+		}
+	}
+	if (f.cert == "") != (f.key == "") {
+		return errors.New("tls_cert_file and tls_key_file go together")
+	}
+	if f.cert != "" {
+		certificate, err := tls.LoadX509KeyPair(f.cert, f.key)
+		if err != nil {
+			return fmt.Errorf("tls_cert_file and tls_key_file: %w", err)
+		}
+		config.Certificates = []tls.Certificate{certificate}
+	}
+	return nil
+}
+
+type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// dialer returns the way to dial with TLS. Without a config it returns nil,
+// which leaves dialing to go-redis.
+func (f tlsFiles) dialer(config *tls.Config, timeout time.Duration, protocol int) (dialer, error) {
+	if config == nil {
+		return nil, nil
+	}
+	if err := f.addTo(config); err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		forNode := config.Clone()
+		forNode.ServerName = certifiedName(config.ServerName, addr)
+		dial := redis.NewDialer(&redis.Options{TLSConfig: forNode, DialTimeout: cmp.Or(timeout, defaultDialTimeout)})
+		conn, err := dial(ctx, network, addr)
+		// With RESP3, go-redis would take a record of TLS's own for a push, and wait for the rest.
+		if err != nil || protocol != 2 {
+			return conn, err
+		}
+		return peekableConn{conn.(*tls.Conn)}, nil
+	}, nil
+}
+
+// certifiedName returns the name that the certificate of the node at addr must
+// have. Clusters and Sentinels usually announce nodes by IP address, which few
+// certificates list, so the name in the URL stands for those.
+func certifiedName(urlHost, addr string) string {
+	host, _, _ := net.SplitHostPort(addr)
+	if net.ParseIP(host) != nil && net.ParseIP(urlHost) == nil {
+		return cmp.Or(urlHost, host)
+	}
+	return host
+}
+
+// peekableConn shows go-redis the socket under TLS. It then drops an idle
+// connection that Redis has closed, as it does without TLS, rather than send a
+// write into it and leave the outcome unknown.
+type peekableConn struct{ *tls.Conn }
+
+func (c peekableConn) SyscallConn() (syscall.RawConn, error) {
+	return c.NetConn().(*net.TCPConn).SyscallConn()
+}
