@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -55,15 +56,30 @@ func (c *Client) dropUploads(ctx context.Context, mine string, now time.Time) {
 	}
 }
 
-// download unpacks a release into an empty folder.
-func (c *Client) download(ctx context.Context, r *release, dir string) error {
-	if err := bundle.Unpack(&chunkReader{ctx: ctx, store: c.store, id: r.Bundle}, dir); err != nil {
+// download unpacks a release into a copy, or mends the copy.
+func (c *Client) download(ctx context.Context, r *release, files *bundle.Copy) error {
+	if err := files.Unpack(&chunkReader{ctx: ctx, store: c.store, id: r.Bundle}); err != nil {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("a part of it is no longer in the store")
 		}
 		return fmt.Errorf("unpacking version %.12s: %w", r.Digest, err)
 	}
 	return nil
+}
+
+// stored returns the files of a release as a source.
+func (c *Client) stored(ctx context.Context, r *release) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		dir, err := os.MkdirTemp("", "errand-bundle-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if err := c.download(ctx, r, &bundle.Copy{Dir: dir}); err != nil {
+			return err
+		}
+		return FromPath(dir).with(use)
+	}}
 }
 
 type chunkReader struct {

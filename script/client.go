@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/errand/errand"
@@ -29,6 +30,11 @@ type definition struct {
 	Stopped  bool     `json:",omitzero"`
 	// Offers is what each watched folder last deployed, newest last.
 	Offers []offer `json:",omitzero"`
+}
+
+// releases returns the versions that are kept, newest first.
+func (d *definition) releases() []*release {
+	return slices.DeleteFunc([]*release{d.Current, d.Previous}, func(r *release) bool { return r == nil })
 }
 
 type offer struct{ Folder, Digest string }
@@ -165,7 +171,8 @@ func (c *Client) Rollback(ctx context.Context, ref Ref) (now Version, err error)
 }
 
 // Delete removes a script with its versions, schedule, history and logs, and
-// stops what is running. Its data folders on the servers stay.
+// stops what is running. Its data folders on the servers stay. It refuses a script
+// that a live server would only deploy again from its watched folder.
 func (c *Client) Delete(ctx context.Context, ref Ref) error {
 	ref, err := c.resolve(ctx, ref)
 	if err != nil {
@@ -174,6 +181,15 @@ func (c *Client) Delete(ctx context.Context, ref Ref) error {
 	if ref.Type == Declared {
 		_, err := c.definition(ctx, ref)
 		return err
+	}
+	servers, err := c.presences(ctx)
+	if err != nil {
+		return err
+	}
+	for _, p := range servers {
+		if state, has := p.Watched[ref.key()]; has && state.Problem == "" {
+			return badState("%q is in the watched folder %s, which would bring it back; remove it there", ref, p.Folder)
+		}
 	}
 	err = records.UntilSettled(ctx, func() error {
 		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
@@ -194,10 +210,8 @@ func (c *Client) Delete(ctx context.Context, ref Ref) error {
 
 func removal(ref Ref, def *records.Typed[definition]) store.Change {
 	change := store.Change{DeleteRecords: []store.Record{def.Record}, DeletePrefixes: []string{logPrefixOf(ref)}}
-	for _, r := range []*release{def.Value.Current, def.Value.Previous} {
-		if r != nil {
-			change.DeletePrefixes = append(change.DeletePrefixes, chunkPrefix(r.Bundle))
-		}
+	for _, r := range def.Value.releases() {
+		change.DeletePrefixes = append(change.DeletePrefixes, chunkPrefix(r.Bundle))
 	}
 	return change
 }

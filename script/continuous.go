@@ -20,7 +20,8 @@ const (
 	firstRestart = time.Second
 	// steadyAfter is how long a process must last for its exit to end a back-off.
 	steadyAfter = 2 * time.Minute
-	// crashLoop is how many failures in a row raise an alert.
+	// crashLoop is how many sooner exits in a row raise an alert. Their codes do not
+	// matter: a .NET host whose service has thrown exits with 0.
 	crashLoop = 5
 )
 
@@ -125,7 +126,7 @@ func (s *supervisor) awaitOtherVersions(ctx context.Context) {
 }
 
 func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
-	for wait, failures := time.Duration(0), 0; ctx.Err() == nil; {
+	for wait, quickExits := time.Duration(0), 0; ctx.Err() == nil; {
 		if !s.stillWanted(ctx) {
 			wake.Sleep(ctx, pollEvery)
 			continue
@@ -138,17 +139,17 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 			return
 		}
 		wait = min(max(2*wait, firstRestart), cmp.Or(s.runner.site.Load().MaxRestartWait, time.Minute))
+		quickExits++
 		if time.Since(started) >= steadyAfter {
-			wait, failures = 0, 0
+			wait, quickExits = 0, 0
 		}
 		if failed {
 			s.journal.add(LevelFailure, "Job failed due to "+outcome)
-			if failures++; failures == crashLoop {
-				s.alert(ctx, outcome)
-			}
 		} else {
 			s.journal.add(LevelSystem, "Ended with "+outcome)
-			failures = 0
+		}
+		if quickExits == crashLoop {
+			s.alert(ctx, outcome)
 		}
 		s.journal.add(LevelSystem, fmt.Sprintf("Process went down, waiting for %g seconds", wait.Seconds()))
 		s.state.Restarts, s.state.LastExit = s.state.Restarts+1, outcome
@@ -199,7 +200,8 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcom
 
 func (s *supervisor) alert(ctx context.Context, outcome string) {
 	r := s.runner
-	text := fmt.Sprintf("the continuous script %q has failed %d times in a row on %s, last due to %s", s.ref.Name, crashLoop, r.config.Name, outcome)
+	text := fmt.Sprintf("the continuous script %q has failed %d times in a row to stay up for %s on %s, last with %s",
+		s.ref.Name, crashLoop, steadyAfter, r.config.Name, outcome)
 	r.call(ctx, "reporting a script that keeps failing", func(ctx context.Context) error {
 		_, err := r.client.jobs.Enqueue(ctx, crashLoopKind.With(text))
 		return err

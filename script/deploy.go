@@ -56,22 +56,8 @@ func (c *Client) amend(ctx context.Context, ref Ref, edit func(*bundle.Bundle, *
 		return d, err
 	}
 	current := def.Value.Current
-	return c.deploy(ctx, ref, Source{func(use func(*bundle.Bundle) error) error {
-		dir, err := os.MkdirTemp("", "errand-bundle-")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		if err := c.download(ctx, current, dir); err != nil {
-			return err
-		}
-		return FromPath(dir).with(func(b *bundle.Bundle) error {
-			if err := edit(b, current); err != nil {
-				return invalid("%w", err)
-			}
-			return use(b)
-		})
-	}}, "", current.Digest)
+	edited := c.stored(ctx, current).edited(func(b *bundle.Bundle) error { return edit(b, current) })
+	return c.deploy(ctx, ref, edited, "", current.Digest)
 }
 
 // deploy takes the watched folder that the files come from, and the digest that

@@ -1,16 +1,15 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
-
-const maxEnvFile = 1 << 20
 
 func checkEnv(env map[string]string) error {
 	for name, value := range env {
@@ -28,8 +27,39 @@ func inheritedEnv() []string {
 		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 		return strings.HasPrefix(name, "ERRAND_") || name == "NOTIFY_SOCKET" || name == "WATCHDOG_USEC" || name == "WATCHDOG_PID"
 	})
-	// Python would otherwise keep its output back until it exits.
-	return append([]string{"PYTHONUNBUFFERED=1"}, own...)
+	// Python would otherwise keep its output back until it exits, and on Windows
+	// print in another code page than the console's.
+	return slices.Concat([]string{"PYTHONUNBUFFERED=1", "PYTHONIOENCODING=utf-8"}, dotnetEnv(), own)
+}
+
+// zoneEnv puts a process in a zone, as WEBSITE_TIME_ZONE does on Azure. Windows
+// has one zone for the whole machine, and its C runtime misreads an IANA name in TZ.
+func zoneEnv(zone string) []string {
+	if zone == "" || onWindows {
+		return nil
+	}
+	return []string{"TZ=" + zone}
+}
+
+// zoneWarning says why a process's clock would not be in a zone on this server.
+func zoneWarning(zone string) string {
+	location, err := time.LoadLocation(zone)
+	if zone == "" || err != nil { // its schedule reports a zone that is not known
+		return ""
+	}
+	differs := func(other *time.Location) bool {
+		return slices.ContainsFunc([]time.Time{time.Now(), time.Now().AddDate(0, 6, 0)}, func(t time.Time) bool {
+			return t.In(location).Format("-0700") != t.In(other).Format("-0700")
+		})
+	}
+	if onWindows && differs(time.Local) {
+		return fmt.Sprintf("its process is not in the zone %s, since Windows gives every process the machine's; set that with tzutil", zone)
+	}
+	_, missing := os.Stat(filepath.Join(cmp.Or(os.Getenv("TZDIR"), "/usr/share/zoneinfo"), zone))
+	if !onWindows && missing != nil && differs(time.UTC) {
+		return fmt.Sprintf("its process is not in the zone %s, which the server lacks; install tzdata", zone)
+	}
+	return ""
 }
 
 // environment returns a script's own variables; of two with one name, the later counts.
@@ -54,29 +84,4 @@ func whereRelative(name string) string {
 		return ""
 	}
 	return fmt.Sprintf(" (that is %s: a relative path starts at the server's folder, not the script's)", full)
-}
-
-var envLine = regexp.MustCompile(`^(?:export\s+)?([\w.:-]+)\s*=\s*(?:"([^\x00]*)"|'([^\x00]*)'|([^\x00]*))$`)
-
-// readEnvFile expands nothing, so that a password may hold $ or #. Its errors
-// quote nothing from the file.
-func readEnvFile(name string) (env []string, err error) {
-	if info, err := os.Stat(name); err == nil && (!info.Mode().IsRegular() || info.Size() > maxEnvFile) {
-		return nil, fmt.Errorf("%s is not a file of up to %d MiB", name, maxEnvFile>>20)
-	}
-	data, err := os.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	for i, line := range strings.Split(string(decodeText(data)), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
-			continue
-		}
-		m := envLine.FindStringSubmatch(line)
-		if m == nil || strings.ContainsRune(line, '\uFFFD') {
-			return nil, fmt.Errorf("line %d of %s is not NAME=value in UTF-8", i+1, name)
-		}
-		env = append(env, m[1]+"="+m[2]+m[3]+m[4])
-	}
-	return env, nil
 }

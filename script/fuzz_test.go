@@ -33,7 +33,7 @@ func FuzzSettings(f *testing.F) {
 			if _, err := json.Marshal(s); err != nil {
 				t.Fatalf("%q cannot be stored: %v", file, err)
 			}
-			if signal, kill := s.stopTimes(typ); signal < 0 || kill <= signal {
+			if signal, kill := s.stopTimes(typ, true); signal < 0 || kill <= signal {
 				t.Fatalf("%q signals after %s and kills after %s", file, signal, kill)
 			}
 		}

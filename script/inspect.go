@@ -28,7 +28,15 @@ type release struct {
 	SettingsPath  string
 	Unix, Windows entry
 	Disabled      bool `json:",omitzero"` // it has a disable.job
+	// WatchesFile says that its files may name the variable of the shutdown file.
+	WatchesFile bool `json:",omitzero"`
+	// Rules is the inspectionRules by which all this was found.
+	Rules int `json:",omitzero"`
 }
+
+// inspectionRules goes up when inspect would find something else in the same
+// files. A runner then inspects the stored releases again as it starts.
+const inspectionRules = 1
 
 func (r *release) entry() entry {
 	if onWindows {
@@ -39,7 +47,7 @@ func (r *release) entry() entry {
 
 // inspect finds a bundle's entry and settings, and mends its shell scripts.
 func inspect(b *bundle.Bundle, t Type) (*release, error) {
-	r := &release{Dir: "."}
+	r := &release{Dir: ".", Rules: inspectionRules}
 	r.Settings.JSON = []byte("{}")
 	for {
 		files, folders := b.List(r.Dir)
@@ -72,6 +80,7 @@ func inspect(b *bundle.Bundle, t Type) (*release, error) {
 		}
 	}
 	err := r.mendScripts(b)
+	r.WatchesFile = b.MayMention(shutdownVariable)
 	if len(r.Warnings) > maxWarnings {
 		r.Warnings = append(r.Warnings[:maxWarnings], fmt.Sprintf("and %d more warnings", len(r.Warnings)-maxWarnings))
 	}
@@ -125,17 +134,18 @@ func (r *release) useCommand(b *bundle.Bundle) error {
 }
 
 func (r *release) findEntry(b *bundle.Bundle, files []string) bool {
-	files = candidates(files, func(file string) bool {
-		head, _ := b.Read(path.Join(r.Dir, file), 16) // packing reports a file that cannot be read
-		return bundle.IsProgram(bytes.TrimPrefix(head, []byte(byteOrderMark)))
-	})
-	if len(files) == 0 {
+	c := newChooser(b, r.Dir, files)
+	if len(c.files) == 0 {
 		return false
 	}
 	var guess bool
-	r.Windows.File, _ = choose(files, true)
-	if r.Unix.File, guess = choose(files, false); guess {
-		r.warn(`%q is a guess at what to run; name the entry file run%s, or set "command" in %s`, r.Unix.File, languageOf(r.Unix.File).extension, settingsFile)
+	r.Windows, r.Unix, guess = c.choose()
+	if file := r.Windows.File; guess {
+		r.warn(`%q is a guess at what to run; name the entry file run%s, or set "command" in %s`, file, languageOf(file).extension, settingsFile)
+	}
+	// Files that a server elsewhere could start may make one think that it will.
+	if !onWindows && languageOf(r.Unix.File).windows && c.find(func(file string) bool { return !languageOf(file).windows }) != "" {
+		r.warn("%s", needsWindows(r.Unix.File))
 	}
 	return true
 }
@@ -144,8 +154,8 @@ const byteOrderMark = "\ufeff"
 
 func (r *release) mendScripts(b *bundle.Bundle) error {
 	for _, name := range b.Files() {
-		shell := rank(name) == rank(".sh")
-		if !shell && (name != path.Join(r.Dir, r.Unix.File) || rank(name) < len(languages)) {
+		shell := hasExtension(name, ".sh")
+		if !shell && (name != path.Join(r.Dir, r.Unix.File) || !isNative(name)) {
 			continue
 		}
 		data, err := b.Read(name, maxMended+1)

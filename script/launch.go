@@ -37,6 +37,10 @@ type launch struct {
 	abort <-chan struct{}
 }
 
+func (l *launch) remark(text string) { l.log(LevelSystem, text) }
+
+const shutdownVariable = "WEBJOBS_SHUTDOWN_FILE"
+
 // An idleError is why a silent script was stopped.
 type idleError struct {
 	limit time.Duration
@@ -57,13 +61,13 @@ func (r *Runner) execute(ctx context.Context, l *launch) (*process.Exit, error) 
 	root := l.dir
 	if l.release != nil {
 		var done func()
-		if root, done, err = r.workspace.checkOut(ctx, l.ref, l.release); err != nil {
+		if root, done, err = r.workspace.checkOut(ctx, l.ref, l.release, l.remark); err != nil {
 			return nil, err
 		}
 		defer done()
 		e := l.release.entry()
 		l.dir = filepath.Join(root, l.release.Dir)
-		if l.line, err = e.commandLine(l.dir, splitArguments(l.arguments)); err != nil {
+		if l.line, err = e.commandLine(l.dir, splitArguments(l.arguments), l.remark); err != nil {
 			return nil, err
 		}
 		l.log(LevelSystem, fmt.Sprintf("Run script '%s' with script host - '%s'", e, languageOf(e.File).hostName))
@@ -91,12 +95,15 @@ func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, er
 	if l.dir != "" {
 		own = append(own, "PWD="+l.dir)
 	}
+	if l.release != nil {
+		own = slices.Concat(zoneEnv(l.settings.zone(&r.site.Load().Site)), r.shareNodeModules(), own)
+	}
 	return slices.Concat(inheritedEnv(), own, l.env, []string{
 		"WEBJOBS_NAME=" + l.ref.Name,
 		"WEBJOBS_PATH=" + root,
 		"WEBJOBS_DATA_PATH=" + data,
 		"WEBJOBS_COMMAND_ARGUMENTS=" + l.arguments,
-		"WEBJOBS_SHUTDOWN_FILE=" + shutdownFile,
+		shutdownVariable + "=" + shutdownFile,
 	}), nil
 }
 
@@ -109,12 +116,14 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 		defer timer.Stop()
 		heard = func() { timer.Reset(l.idle) }
 	}
+	missedModule := false
 	spec := process.Spec{
 		Path: l.line[0], Args: l.line, Dir: l.dir, Env: env, Input: l.input, Abort: l.abort,
 		Started: func() { l.report(Running) },
 		Output: func(line string, stderr bool) {
 			heard()
 			if stderr {
+				missedModule = missedModule || missesNodeModule(line)
 				l.log(LevelStderr, line)
 			} else {
 				l.log(LevelStdout, line)
@@ -123,21 +132,35 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 		Stopping: func() {
 			l.log(LevelSystem, "Stopping, since "+lifecycle.Message(context.Cause(ctx)))
 			l.report(Stopping)
-			if err := os.WriteFile(shutdownFile, []byte(time.Now().UTC().Format(time.RFC3339)), 0o600); err != nil {
+			if err := makeShutdownFile(shutdownFile); err != nil {
 				l.log(LevelFailure, "The shutdown file could not be made: "+err.Error())
 			}
 		},
 	}
-	spec.SignalAfter, spec.KillAfter = l.settings.stopTimes(l.ref.Type)
+	spec.SignalAfter, spec.KillAfter = l.settings.stopTimes(l.ref.Type, l.release != nil && l.release.WatchesFile)
 	exit, err := r.workspace.keeper.Run(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("it could not be started: %w", err)
+	}
+	if exit.Abandoned {
+		l.remark(fmt.Sprintf("What it left running was killed, %s after its exit", process.LingerTime))
+	}
+	if missedModule && exit.Code != 0 && l.release != nil {
+		l.log(LevelFailure, missingModuleHint)
 	}
 	if !exit.Stopped {
 		return &exit, nil
 	}
 	_ = os.Remove(shutdownFile)
 	return &exit, context.Cause(ctx)
+}
+
+func makeShutdownFile(name string) error {
+	// Its folder may have been cleaned away since the start.
+	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(name, []byte(time.Now().UTC().Format(time.RFC3339)), 0o600)
 }
 
 // idleLimit returns how long a script may be silent, and the setting that says so.

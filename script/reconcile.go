@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"sync"
@@ -119,6 +121,7 @@ func (c *reconciler) publish(ctx context.Context) (err error) {
 		if t.def == nil && t.idle() {
 			delete(c.scripts, key)
 			c.workspace.forget(key)
+			c.setWarning(t.ref, "")
 			c.editPresence(func(p *presence) { delete(p.Scripts, key) })
 		}
 	}
@@ -144,9 +147,7 @@ func (c *reconciler) apply(t *tracked) {
 	}
 	r, site := t.def.Current, c.site.Load()
 	state := scriptState{Ref: t.ref, ServerStatus: ServerStatus{Status: Ready, Digest: r.Digest}}
-	if wait := r.Settings.StopWait; wait != nil && c.config.StopBudget > 0 && *wait > c.config.StopBudget {
-		state.Warning = fmt.Sprintf("its stopping_wait_time of %s is more than the %s that the server has to shut down", *wait, c.config.StopBudget)
-	}
+	c.setWarning(t.ref, c.warning(r, &site.Site))
 	err := c.canRun(r)
 	if err == nil && t.ref.Type == Triggered {
 		err = c.handle(t, t.def.policy(site))
@@ -161,6 +162,22 @@ func (c *reconciler) apply(t *tracked) {
 		t.plan.state = state
 		c.setState(state)
 	}
+}
+
+// warning tells of the settings that this server cannot honour.
+func (r *Runner) warning(release *release, site *Site) string {
+	s := &release.Settings
+	var warnings []string
+	if s.StopWait != nil && r.config.StopBudget > 0 && *s.StopWait > r.config.StopBudget {
+		warnings = append(warnings, fmt.Sprintf("its stopping_wait_time of %s is more than the %s that the server has to shut down", *s.StopWait, r.config.StopBudget))
+	}
+	if warning := zoneWarning(s.zone(site)); warning != "" {
+		warnings = append(warnings, warning)
+	}
+	if _, err := s.environment(); err != nil && !errors.Is(err, fs.ErrNotExist) { // without the file it cannot run at all
+		warnings = append(warnings, err.Error())
+	}
+	return strings.Join(warnings, "; ")
 }
 
 func (r *Runner) canRun(release *release) error {

@@ -74,6 +74,16 @@ func serving(t *testing.T) *rig {
 	return r
 }
 
+// need skips a test for want of a program that .ci/run installs.
+func need(t *testing.T, program string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("ERRAND_REQUIRE_SERVERS") != "" {
+		t.Fatalf("install %s", program)
+	} else if err != nil {
+		t.Skipf("install %s to run this test", program)
+	}
+}
+
 func (r *rig) check(err error) {
 	r.t.Helper()
 	if err != nil {

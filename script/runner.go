@@ -47,6 +47,7 @@ type Runner struct {
 	news        wake.Signal
 	mu          sync.Mutex
 	presence    presence
+	warnings    map[string]string // by key
 }
 
 // NewRunner checks a config, and gives server the handlers of its commands. A
@@ -58,11 +59,11 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	}
 	r := &Runner{
 		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
-		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(),
+		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(), warnings: map[string]string{},
 		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
 	r.patient = &Client{client, patientStore{client.Store()}}
-	r.workspace.client, r.workspace.parent = r.patient, filepath.Join(config.Dir, "work")
+	r.workspace.client, r.workspace.root = r.patient, filepath.Join(config.Dir, "work", rand.Text()[:10])
 	r.site.Store(&siteState{Site: config.Site})
 	if config.WatchDir != "" {
 		r.presence.Folder = config.Name + ":" + config.WatchDir
@@ -91,6 +92,7 @@ func (r *Runner) Start(ctx context.Context) error {
 	if _, err := r.client.changeSite(ctx, func(s *siteState) { s.Site = r.config.Site }); err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
+	r.health.Report("inspecting scripts that an earlier version stored", r.client.reinspect(ctx))
 	if r.watcher != nil {
 		r.watcher.look(ctx)
 	}
@@ -166,11 +168,31 @@ func (r *Runner) call(ctx context.Context, task string, do func(context.Context)
 func (r *Runner) setState(state scriptState) {
 	r.editPresence(func(p *presence) {
 		old := p.Scripts[state.Ref.key()]
-		if state.Server, state.Since = r.config.Name, old.Since; state.Status != old.Status {
+		state.Server, state.Since, state.Warning = r.config.Name, old.Since, r.warnings[state.Ref.key()]
+		if state.Status != old.Status {
 			state.Since = time.Now().UTC()
 		}
 		p.Scripts[state.Ref.key()] = state
 	})
+}
+
+// setWarning is apart from setState, since a warning that comes or goes restarts nothing.
+func (r *Runner) setWarning(ref Ref, warning string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := ref.key()
+	if r.warnings[key] == warning {
+		return
+	}
+	r.warnings[key] = warning
+	if warning == "" {
+		delete(r.warnings, key)
+	}
+	if state, known := r.presence.Scripts[key]; known {
+		state.Warning = warning
+		r.presence.Scripts[key] = state
+		r.news.Send()
+	}
 }
 
 func (r *Runner) editPresence(edit func(*presence)) {

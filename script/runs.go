@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
@@ -45,6 +46,9 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 	case len(options.Arguments) > maxArguments || strings.Contains(options.Arguments, "\x00"):
 		return id, invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
 	}
+	if err := c.checkBatchArguments(ctx, ref, options.Arguments); err != nil {
+		return id, err
+	}
 	args, _ := json.Marshal(runArgs{options.Arguments}) // it has only a string
 	request, err := c.jobs.RequestByName(ctx, ref.Kind(), args)
 	if err != nil {
@@ -67,6 +71,23 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 		return errand.ID{}, badState("%q: %w", ref, ErrBusy)
 	}
 	return id, err
+}
+
+// checkBatchArguments refuses now what a .cmd or .bat file could not be given later.
+func (c *Client) checkBatchArguments(ctx context.Context, ref Ref, arguments string) error {
+	if ref.Type != Triggered || arguments == "" {
+		return nil
+	}
+	def, err := c.definition(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if e := def.Value.Current.Unix; process.IsBatch(e.File) { // no server has another way to start it
+		if _, err := process.BatchLine(slices.Concat([]string{e.File}, e.Args, splitArguments(arguments))); err != nil {
+			return invalid("%w", err)
+		}
+	}
+	return nil
 }
 
 // Run is a run of a triggered script or a command.

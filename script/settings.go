@@ -50,11 +50,14 @@ type Settings struct {
 }
 
 // stopTimes returns how long after the shutdown file come the signal and the kill.
-func (s *Settings) stopTimes(t Type) (signal, kill time.Duration) {
-	const afterSignal = 2 * time.Second
-	wait := 30 * time.Second
+// A program that watches the file would die of the signal, and one that handles the
+// signal never sees the file, so each has the whole wait from what it may notice.
+func (s *Settings) stopTimes(t Type, watchesFile bool) (signal, kill time.Duration) {
+	const leastAfterSignal = 2 * time.Second
+	// The head start is for a script that watches the file through code outside its bundle.
+	wait, headStart := 30*time.Second, 3*time.Second
 	if t == Continuous {
-		wait = 5 * time.Second
+		wait, headStart = 5*time.Second, 5*time.Second
 	}
 	if s.StopWait != nil {
 		wait = *s.StopWait
@@ -62,12 +65,20 @@ func (s *Settings) stopTimes(t Type) (signal, kill time.Duration) {
 	switch {
 	case s.SignalAfter != nil:
 		signal = *s.SignalAfter
-	case t == Continuous:
-		signal = wait // one written for Kudu counts on all of it, and would die of the signal
-	case t == Triggered:
-		signal = min(wait/2, 3*time.Second)
+	case watchesFile:
+		signal = wait
+	case t != Declared:
+		signal = min(wait, headStart)
 	}
-	return signal, max(wait, signal+afterSignal)
+	return signal, signal + max(wait, leastAfterSignal)
+}
+
+// zone returns the zone of a script's schedule and of its process, if it has one.
+func (s *Settings) zone(site *Site) string {
+	if schedule, err := cron.Parse(cronSpec(s.Schedule)); err == nil && schedule.Location() != nil {
+		return schedule.Location().String()
+	}
+	return cmp.Or(s.Zone, site.Zone)
 }
 
 // decodeText honours a byte-order mark. Bytes that are not text become U+FFFD.
@@ -169,7 +180,7 @@ var settingKeys = map[string]settingKey{
 		}
 		return nil
 	}},
-	"zone": {only: Triggered, read: func(s *Settings, v json.RawMessage) (err error) {
+	"zone": {read: func(s *Settings, v json.RawMessage) (err error) {
 		if err = decode(v, &s.Zone, "text"); err == nil {
 			s.Zone, err = ianaZone(s.Zone)
 		}

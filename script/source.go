@@ -64,6 +64,18 @@ func FromReader(name string, content io.Reader) Source {
 // FromZip reads an uploaded archive.
 func FromZip(content io.Reader) Source { return FromReader(".zip", content) }
 
+// edited returns the source with a change to its files.
+func (s Source) edited(edit func(*bundle.Bundle) error) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		return s.with(func(b *bundle.Bundle) error {
+			if err := edit(b); err != nil {
+				return invalid("%w", err)
+			}
+			return use(b)
+		})
+	}}
+}
+
 var tarName = regexp.MustCompile(`(?i)\.(tgz|tar(\.(gz|bz2|xz|zst))?)$`)
 
 func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bundle) error) (err error) {

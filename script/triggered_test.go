@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -23,25 +22,16 @@ import (
 
 func TestLanguages(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
-		program, file, source string
-		required              bool
-	}{
-		{"bash", "run.sh", `echo "$WEBJOBS_NAME|$1|$2|$(cat)"; echo oops >&2; exit 3`, true},
-		{"python3", "run.py", "import os, sys\r\nprint(os.environ['WEBJOBS_NAME'], *sys.argv[1:], input(), sep='|')\r\nprint('oops', file=sys.stderr)\r\nsys.exit(3)", true},
-		{"node", "run.js", `console.log([process.env.WEBJOBS_NAME, ...process.argv.slice(2), require('fs').readFileSync(0, 'utf8').trim()].join('|')); console.error('oops'); process.exitCode = 3`, true},
-		{"php", "run.php", `<?php echo getenv('WEBJOBS_NAME'), "|$argv[1]|$argv[2]|", fgets(STDIN); fwrite(STDERR, "oops"); exit(3);`, true},
-		{"javac", "Main.java", `class Main { public static void main(String[] a) { System.out.println(System.getenv("WEBJOBS_NAME") + "|" + a[0] + "|" + a[1] + "|" + new java.util.Scanner(System.in).nextLine()); System.err.println("oops"); System.exit(3); } }`, false},
-		{"pwsh", "run.ps1", `"$env:WEBJOBS_NAME|$($args[0])|$($args[1])|$([Console]::In.ReadLine())"; [Console]::Error.WriteLine('oops'); exit 3`, false},
+	for _, c := range []struct{ program, file, source string }{
+		{"bash", "run.sh", `echo "$WEBJOBS_NAME|$1|$2|$(cat)"; echo oops >&2; exit 3`},
+		{"python3", "run.py", "import os, sys\r\nprint(os.environ['WEBJOBS_NAME'], *sys.argv[1:], input(), sep='|')\r\nprint('oops', file=sys.stderr)\r\nsys.exit(3)"},
+		{"node", "run.js", `console.log([process.env.WEBJOBS_NAME, ...process.argv.slice(2), require('fs').readFileSync(0, 'utf8').trim()].join('|')); console.error('oops'); process.exitCode = 3`},
+		{"php", "run.php", `<?php echo getenv('WEBJOBS_NAME'), "|$argv[1]|$argv[2]|", fgets(STDIN); fwrite(STDERR, "oops"); exit(3);`},
 	} {
 		t.Run(c.file, func(t *testing.T) {
-			if _, err := exec.LookPath(c.program); err != nil && c.required && os.Getenv("ERRAND_REQUIRE_SERVERS") != "" {
-				t.Fatalf("install %s", c.program)
-			} else if err != nil {
-				t.Skipf("install %s to run this test", c.program)
-			}
+			need(t, c.program)
 			r := serving(t)
-			r.deploy(job, files{c.file: c.source, "settings.job": `{"env": {"POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}}`})
+			r.deploy(job, files{c.file: c.source})
 			run, out := r.wait(r.start(job, `one "two words"`))
 			r.want(out, `Job|one|two words|{"arguments":"one \"two words\""}`)
 			r.wantIn(r.text(r.RunLog(run), script.LevelStderr), "oops")

@@ -28,10 +28,20 @@ type watcher struct {
 	seen   map[Ref]*watched
 	strays []string // as of the last look
 	looked bool
+	// revision is the version of the record that changes with every script, as of the last look.
+	revision int64
 }
 
-// watched holds fingerprints of a script's folder; 0 is absent.
-type watched struct{ last, handled uint64 }
+// watched is what a watcher knows of a script's folder.
+type watched struct {
+	last, handled uint64 // fingerprints; 0 is absent
+	problem       string
+	// retryAt is when a refused folder is tried again though it looks the same,
+	// since the cause may lie elsewhere: in a share that was away, for one.
+	retryAt time.Time
+}
+
+const retryRefusedAfter = 30 * time.Second
 
 func (w *watcher) run(ctx context.Context) {
 	const restFactor = 20 // a huge tree gets at most a twentieth of a core
@@ -46,7 +56,7 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	found, err := w.scan()
 	took := time.Since(started)
 	w.health.Report("reading the folder of scripts", err)
-	if err != nil || !w.looked && !w.call(ctx, "reading scripts", w.recall) {
+	if err != nil || !w.call(ctx, "reading scripts", w.compareWithStore) {
 		return took
 	}
 	w.warnOfStrays()
@@ -58,21 +68,25 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	for ref, state := range w.seen {
 		now := found[ref]
 		steady := now == state.last || !w.looked
-		if state.last = now; !steady || now == state.handled && now != 0 {
+		state.last = now
+		done := now != 0 && now == state.handled && (state.problem == "" || time.Now().Before(state.retryAt))
+		if !steady || done {
 			continue
 		}
 		if now == 0 {
 			err = w.withdraw(ctx, ref, found)
 		} else {
-			err = w.offer(ctx, ref)
+			err = w.offer(ctx, ref, state)
 		}
 		if ctx.Err() != nil {
 			break
 		}
-		if w.health.Report("deploying from the folder of scripts", err); err != nil {
+		w.health.Report("deploying from the folder of scripts", err)
+		if err != nil {
 			continue
 		}
-		if state.handled = now; now == 0 {
+		state.handled = now
+		if now == 0 {
 			delete(w.seen, ref)
 		}
 	}
@@ -80,15 +94,32 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	return took
 }
 
-// recall finds what this folder deployed before a restart, and may since have lost.
-func (w *watcher) recall(ctx context.Context) error {
+// compareWithStore finds the scripts that the store has from this folder, which
+// may have gone from it while no server looked, and those that the store has lost.
+func (w *watcher) compareWithStore(ctx context.Context) error {
+	revision, err := w.client.store.Records(ctx, []string{revisionKey})
+	if err != nil || w.looked && revision[0].Version == w.revision {
+		return err
+	}
 	defs, err := records.LoadAll[definition](ctx, w.client.store, scriptPrefix)
+	if err != nil {
+		return err
+	}
+	stored := map[string]bool{}
 	for _, def := range defs {
-		if def.Value.dropOffer(w.origin) {
-			w.seen[def.Value.Ref] = &watched{}
+		ref := def.Value.Ref
+		stored[ref.key()] = def.Value.Current != nil
+		if def.Value.dropOffer(w.origin) && w.seen[ref] == nil {
+			w.seen[ref] = &watched{}
 		}
 	}
-	return err
+	for ref, state := range w.seen {
+		if !stored[ref.key()] && state.problem == "" {
+			state.handled = 0
+		}
+	}
+	w.revision = revision[0].Version
+	return nil
 }
 
 func (w *watcher) path(ref Ref) string {
@@ -131,7 +162,7 @@ func (w *watcher) warnOfStrays() {
 				continue
 			}
 			path := w.path(Ref{name, t})
-			looksRunnable := rank(name) < len(languages) || strings.EqualFold(filepath.Ext(name), ".zip")
+			looksRunnable := !isNative(name) || hasExtension(name, ".zip")
 			if info, err := os.Stat(path); err == nil && (info.IsDir() && t == "" || !info.IsDir() && looksRunnable) {
 				strays = append(strays, path)
 			}
@@ -149,7 +180,7 @@ func (w *watcher) warnOfStrays() {
 func fingerprint(dir string) uint64 {
 	hash := fnv.New64a()
 	err := bundle.Walk(dir, func(name string, info fs.FileInfo) error {
-		fmt.Fprintln(hash, name, info.Mode(), info.Size(), info.ModTime().UnixNano())
+		fmt.Fprintln(hash, name, info.Mode(), info.Size(), info.ModTime().UnixNano(), changeStamp(info))
 		return nil
 	})
 	fmt.Fprint(hash, err) // the deploy will report it
@@ -157,12 +188,14 @@ func fingerprint(dir string) uint64 {
 }
 
 // offer returns an error only if trying again may help.
-func (w *watcher) offer(ctx context.Context, ref Ref) error {
-	state, log := watchedState{Ref: ref}, w.config.Logger.With("script", ref.String())
+func (w *watcher) offer(ctx context.Context, ref Ref, state *watched) error {
+	problem, log := "", w.config.Logger.With("script", ref.String())
 	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), w.origin, ""); {
 	case errors.Is(err, errand.ErrInvalid):
-		state.Problem = lifecycle.Message(err)
-		log.Error("errand: a script's folder cannot be deployed", "error", state.Problem)
+		problem = lifecycle.Message(err)
+		if problem != state.problem {
+			log.Error("errand: a script's folder cannot be deployed", "error", problem)
+		}
 	case err != nil:
 		return err
 	case d.Changed:
@@ -171,7 +204,8 @@ func (w *watcher) offer(ctx context.Context, ref Ref) error {
 			log.Warn("errand: " + warning)
 		}
 	}
-	w.editPresence(func(p *presence) { p.Watched[ref.key()] = state })
+	state.problem, state.retryAt = problem, time.Now().Add(retryRefusedAfter)
+	w.editPresence(func(p *presence) { p.Watched[ref.key()] = watchedState{ref, problem} })
 	return nil
 }
 

@@ -90,13 +90,25 @@ func (b *Bundle) names() []string { return slices.Sorted(maps.Keys(b.entries)) }
 
 func (b *Bundle) checkLinks() error {
 	for _, name := range b.names() {
-		if e := b.entries[name]; e.mode&fs.ModeSymlink != 0 {
+		if e := b.entries[name]; e.mode&fs.ModeSymlink != 0 && !b.isVenvPython(name) {
 			if _, err := b.resolve(name); err != nil {
 				return fmt.Errorf("the link %q to %q %w", name, e.link, err)
 			}
 		}
 	}
 	return nil
+}
+
+// VenvMarker is the file that makes a folder a Python virtual environment.
+const VenvMarker = "pyvenv.cfg"
+
+// isVenvPython reports whether a link is a virtual environment's interpreter, which
+// is by design the machine's own. Nothing is read or written through such a link.
+func (b *Bundle) isVenvPython(name string) bool {
+	bin := path.Dir(name)
+	target := path.Base(b.entries[name].link)
+	return path.Base(bin) == "bin" && (strings.HasPrefix(target, "python") || strings.HasPrefix(target, "pypy")) &&
+		b.IsFile(path.Join(path.Dir(bin), VenvMarker))
 }
 
 // resolve follows links a part at a time, as a kernel does: cleaning the text

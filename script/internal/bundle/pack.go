@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 )
 
 // Pack writes the bundle as a compressed tar. The digest that it returns depends
@@ -61,44 +60,4 @@ func packFile(archive *tar.Writer, name string, e entry, content *bufio.Reader) 
 		return errors.New("it changed while it was read")
 	}
 	return err
-}
-
-// Unpack writes what Pack wrote into an empty folder.
-func Unpack(r io.Reader, dir string) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	plain, err := gzip.NewReader(r)
-	if err != nil {
-		return err
-	}
-	for archive := tar.NewReader(plain); ; {
-		header, err := archive.Next()
-		switch {
-		case errors.Is(err, io.EOF):
-			_, err = io.Copy(io.Discard, plain) // the checksum comes last
-			return err
-		case err != nil:
-		case header.Typeflag == tar.TypeDir:
-			err = root.MkdirAll(header.Name, 0o755)
-		case header.Typeflag == tar.TypeSymlink:
-			err = root.Symlink(header.Linkname, header.Name)
-		default:
-			err = unpackFile(root, header, archive)
-		}
-		if err != nil {
-			return err
-		}
-	}
-}
-
-func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
-	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -125,3 +126,6 @@ func signalOf(state *os.ProcessState) string {
 	}
 	return ""
 }
+
+// decodeLegacy reads a line that is not UTF-8. Nothing here says what else it may be.
+func decodeLegacy(line string) string { return strings.ToValidUTF8(line, "\uFFFD") }

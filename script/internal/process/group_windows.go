@@ -6,8 +6,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf16"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -38,10 +40,10 @@ func (*Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 	g, cmd := &group{job: job}, command()
 	// Suspended, it can start no child before it is in the job.
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED | windows.CREATE_NEW_PROCESS_GROUP}
-	if strings.EqualFold(filepath.Base(cmd.Path), "cmd.exe") && len(cmd.Args) == 3 && cmd.Args[1] == "/c" {
-		cmd.SysProcAttr.CmdLine = `cmd /d /s /c "` + cmd.Args[2] + `"` // it does not read the usual quoting
+	if err = quoteForCmd(cmd); err == nil {
+		err = cmd.Start()
 	}
-	if err := cmd.Start(); err != nil {
+	if err != nil {
 		g.release()
 		return nil, nil, err
 	}
@@ -53,6 +55,25 @@ func (*Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 		return nil, nil, fmt.Errorf("putting the process in a Job Object: %w", err)
 	}
 	return g, cmd, nil
+}
+
+// quoteForCmd rewrites the line of a command that cmd.exe reads, which does not follow the usual quoting.
+func quoteForCmd(cmd *exec.Cmd) error {
+	if strings.EqualFold(filepath.Base(cmd.Path), "cmd.exe") && len(cmd.Args) == 3 && cmd.Args[1] == "/c" {
+		cmd.SysProcAttr.CmdLine = `cmd /d /s /c "` + cmd.Args[2] + `"`
+	}
+	if !IsBatch(cmd.Path) {
+		return nil
+	}
+	line, err := BatchLine(cmd.Args)
+	if err != nil {
+		return err
+	}
+	system, err := windows.GetSystemDirectory()
+	// No quoting hides a % from cmd, but it does not expand what a variable has expanded to.
+	cmd.Path, cmd.Env = filepath.Join(system, "cmd.exe"), append(slices.Clip(cmd.Env), "ERRAND_BATCH_LINE="+line)
+	cmd.SysProcAttr.CmdLine = `cmd /d /v:off /s /c "%ERRAND_BATCH_LINE%"`
+	return err
 }
 
 func (g *group) adopt() error {
@@ -76,7 +97,7 @@ func (g *group) adopt() error {
 	return nil
 }
 
-// terminate does nothing in a service, which has no console.
+// terminate needs a console, which package host gives a service.
 func (g *group) terminate() { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, g.pid) }
 func (g *group) kill()      { _ = windows.TerminateJobObject(g.job, 1) }
 func (g *group) release()   { _ = windows.CloseHandle(g.job) }
@@ -93,3 +114,19 @@ func (g *group) empty() bool {
 }
 
 func signalOf(*os.ProcessState) string { return "" }
+
+// decodeLegacy reads a line that is not UTF-8 in the console's code page, as cmd,
+// PowerShell and .NET programs write it.
+func decodeLegacy(line string) string {
+	const oemCodePage = 1
+	page, err := windows.GetConsoleOutputCP()
+	if err != nil {
+		page = oemCodePage // a process that we start gets a console of its own, which has that one
+	}
+	wide := make([]uint16, len(line))
+	n, err := windows.MultiByteToWideChar(page, 0, unsafe.StringData(line), int32(len(line)), &wide[0], int32(len(wide)))
+	if err != nil {
+		return strings.ToValidUTF8(line, "\uFFFD")
+	}
+	return string(utf16.Decode(wide[:n]))
+}

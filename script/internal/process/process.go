@@ -2,24 +2,20 @@
 package process
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 )
 
 const (
-	// MaxLine is the length at which a line of output is broken.
-	MaxLine = 32 << 10
-
+	// LingerTime is how long a group may outlast its first process. A tee that the
+	// process wrote through, for one, still has output to pass on.
+	LingerTime = 5 * time.Second
+	// stopLingerTime is how long it may do so during a stop before it is signalled.
+	stopLingerTime = time.Second
 	// drainTime bounds the wait for output from a process that left the group.
 	drainTime = 5 * time.Second
 	// deathTime bounds the wait for killed processes, whose parent may never reap them.
@@ -57,6 +53,8 @@ type Exit struct {
 	Signal string // its name, if one ended the process
 	// Stopped says that the context ended while the process ran.
 	Stopped bool
+	// Abandoned says that it ended by itself, and left processes that had to be killed.
+	Abandoned bool
 }
 
 func (e Exit) String() string {
@@ -103,22 +101,22 @@ func (k *Keeper) Run(ctx context.Context, spec Spec) (Exit, error) {
 	readers.Go(func() { readLines(ours[2], func(line string) { spec.Output(line, true) }) })
 
 	var waitErr error
-	exited, stopped := make(chan struct{}), false
+	var exit Exit
+	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
 		waitErr = cmd.Wait()
 	}()
 	select {
 	case <-exited:
+		exit.Abandoned = !g.awaitEmpty(LingerTime, spec.Abort)
 	case <-ctx.Done():
-		stopped = true
+		exit.Stopped = true
 		stop(g, exited, spec)
 	}
 	g.kill()
 	<-exited
-	for end := time.Now().Add(deathTime); !g.empty() && time.Now().Before(end); {
-		time.Sleep(pollEvery)
-	}
+	g.awaitEmpty(deathTime, nil)
 	g.release()
 
 	defer time.AfterFunc(drainTime, func() { closeAll(ours) }).Stop()
@@ -126,7 +124,23 @@ func (k *Keeper) Run(ctx context.Context, spec Spec) (Exit, error) {
 	if cmd.ProcessState == nil {
 		return Exit{}, waitErr
 	}
-	return Exit{Code: cmd.ProcessState.ExitCode(), Signal: signalOf(cmd.ProcessState), Stopped: stopped}, nil
+	exit.Code, exit.Signal = cmd.ProcessState.ExitCode(), signalOf(cmd.ProcessState)
+	return exit, nil
+}
+
+// awaitEmpty reports whether the group emptied within the limit, and before abort was closed.
+func (g *group) awaitEmpty(limit time.Duration, abort <-chan struct{}) bool {
+	for end := time.Now().Add(limit); !g.empty(); {
+		select {
+		case <-abort:
+			return false
+		case now := <-time.After(pollEvery):
+			if now.After(end) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // stop returns when the group is empty or its time is up. The first process may
@@ -135,7 +149,7 @@ func stop(g *group, exited <-chan struct{}, spec Spec) {
 	spec.Stopping()
 	terminate := sync.OnceFunc(g.terminate)
 	signal, kill := time.After(spec.SignalAfter), time.After(spec.KillAfter)
-	var poll, hurry <-chan time.Time
+	var poll, hurry, lingered <-chan time.Time
 	for abort := spec.Abort; ; {
 		select {
 		case <-signal:
@@ -143,8 +157,9 @@ func stop(g *group, exited <-chan struct{}, spec Spec) {
 		case <-abort:
 			abort, hurry, signal = nil, time.After(abortTime), time.After(abortTime/2)
 		case <-exited:
+			exited, poll, lingered = nil, time.Tick(pollEvery), time.After(stopLingerTime)
+		case <-lingered:
 			terminate()
-			exited, poll = nil, time.Tick(pollEvery)
 		case <-poll:
 			if g.empty() {
 				return
@@ -161,37 +176,4 @@ func closeAll(files []*os.File) {
 	for _, f := range files {
 		_ = f.Close()
 	}
-}
-
-var lineBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, MaxLine) }}
-
-func readLines(r io.Reader, emit func(string)) {
-	lines := lineBuffers.Get().(*bufio.Reader)
-	defer lineBuffers.Put(lines)
-	lines.Reset(r)
-	for carried, broken := "", false; ; {
-		data, err := lines.ReadSlice('\n')
-		full := errors.Is(err, bufio.ErrBufferFull)
-		whole := len(data)
-		if full {
-			whole = wholeRunes(data)
-		}
-		line := carried + string(bytes.TrimSuffix(bytes.TrimSuffix(data[:whole], []byte("\n")), []byte("\r")))
-		if line != "" || err == nil && !broken {
-			emit(strings.ToValidUTF8(line, "\uFFFD"))
-		}
-		if carried, broken = string(data[whole:]), full; err != nil && !full {
-			return
-		}
-	}
-}
-
-// wholeRunes returns the length of data without a character that is cut short.
-func wholeRunes(data []byte) int {
-	for i := len(data) - 1; i > len(data)-utf8.UTFMax; i-- {
-		if utf8.RuneStart(data[i]) && !utf8.FullRune(data[i:]) {
-			return i
-		}
-	}
-	return len(data)
 }
