@@ -5,25 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-
-	"github.com/errand/errand/host/config"
 )
 
 // Config is a trigger's settings. Only Queue is required.
 type Config struct {
 	// Queue is the name of the Azure queue.
 	Queue string
-	// Connection is a connection string, or the URL of the account's queue
-	// service. The default is the setting AzureWebJobsStorage, under
-	// ConnectionStrings or by itself: from the environment, or else from
-	// appsettings.json in the current folder, with the overlay that
-	// DOTNET_ENVIRONMENT chooses.
+	// Connection is a connection string, the URL of the account's queue service, or
+	// the name of a setting, by default AzureWebJobsStorage. A name is looked up as
+	// the WebJobs SDK does, in the environment and then in the current folder's
+	// appsettings.json. Its value is a connection string, or the settings below it
+	// describe an identity, as AzureWebJobsStorage__accountName does.
 	Connection string
 	// Credential signs in with Microsoft Entra, such as one from azidentity. The
 	// connection then has no key or signature.
@@ -81,8 +78,11 @@ func (c Config) open() (Config, *queue, error) {
 	c.Backlog, c.Batches = cmp.Or(c.Backlog, 10_000), cmp.Or(c.Batches, 4)
 	c.MaxPoll, c.Visibility = cmp.Or(c.MaxPoll, 5*time.Second), cmp.Or(c.Visibility, 30*time.Second)
 	err := c.check()
-	if err == nil && c.Connection == "" {
-		c.Connection, err = findConnection()
+	if name := cmp.Or(c.Connection, defaultConnection); err == nil && settingName.MatchString(name) {
+		var identity appSettings
+		if c.Connection, identity, err = findConnection(name); identity != nil {
+			err = c.useIdentity(identity)
+		}
 	}
 	if err != nil {
 		return c, nil, err
@@ -116,25 +116,4 @@ func (c *Config) check() error {
 		return fmt.Errorf("visibility is %s; it must be from 1 s to 7 days", c.Visibility)
 	}
 	return nil
-}
-
-// ErrNoConnection means that a [Config] has no connection, and none was found for it.
-var ErrNoConnection = errors.New("there is no connection: give one, or set AzureWebJobsStorage in the environment or in appsettings.json")
-
-func findConnection() (string, error) {
-	const name = "AzureWebJobsStorage"
-	if text := cmp.Or(os.Getenv("ConnectionStrings__"+name), os.Getenv("CUSTOMCONNSTR_"+name), os.Getenv(name)); text != "" {
-		return text, nil
-	}
-	var s struct {
-		ConnectionStrings   struct{ AzureWebJobsStorage string }
-		AzureWebJobsStorage string
-	}
-	if _, err := config.Load(&s, config.Options{Environment: os.Getenv("DOTNET_ENVIRONMENT"), OnUnknownKey: func(error) {}}); err != nil {
-		return "", fmt.Errorf("looking for %s: %w", name, err)
-	}
-	if text := cmp.Or(s.ConnectionStrings.AzureWebJobsStorage, s.AzureWebJobsStorage); text != "" {
-		return text, nil
-	}
-	return "", ErrNoConnection
 }

@@ -99,7 +99,7 @@ func splitConnection(text string) (map[string]string, error) {
 	case strings.Contains(text, "${"), strings.HasPrefix(text, "%"), strings.HasPrefix(text, "@"):
 		return nil, errors.New("refers to a variable or a vault, which is not looked up; give the string itself")
 	case settingName.MatchString(text):
-		return nil, errors.New("is only a name, which is not looked up; give the string itself, or none for AzureWebJobsStorage")
+		return nil, errors.New("is only a name; give the string itself")
 	case strings.Contains(lower, "sb://"):
 		return nil, errors.New("is for Service Bus or Event Hubs, not for a storage account")
 	}

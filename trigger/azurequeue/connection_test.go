@@ -158,7 +158,7 @@ func TestFindConnection(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		if got, err := findConnection(); got != want || err != nil {
+		if got, _, err := findConnection(defaultConnection); got != want || err != nil {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
@@ -184,7 +184,7 @@ func TestDamagedSettingsFileIsNotQuoted(t *testing.T) {
 		`{"AzureWebJobsStorage": ["hush"]}`, `{"ConnectionStrings": "hush"}`,
 	} {
 		check(t, os.WriteFile("appsettings.json", []byte(text), 0o600))
-		if _, err := findConnection(); err == nil || !strings.Contains(err.Error(), "appsettings.json") || strings.Contains(err.Error(), "hush") {
+		if _, _, err := findConnection(defaultConnection); err == nil || !strings.Contains(err.Error(), "appsettings.json") || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: %v", text, err)
 		}
 	}
