@@ -79,6 +79,12 @@ func (c *Client) Enqueue(ctx context.Context, r Request) (ID, error) {
 
 // EnqueueMany stores up to 1,000,000 jobs, all or none, and returns their IDs in order.
 func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]ID, error) {
+	// Middleware may wrap the arguments, so they are checked before it.
+	for i := range requests {
+		if err := requests[i].checkArgs(); err != nil {
+			return nil, blame(err, requests, i)
+		}
+	}
 	ids, err := c.enqueue(ctx, requests)
 	if err == nil && len(ids) != len(requests) {
 		return nil, fmt.Errorf("errand: enqueue middleware returned %d IDs for %d requests", len(ids), len(requests))
@@ -94,13 +100,8 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	var duplicates map[int]*bool
 	for i := range requests {
 		d, err := requests[i].draft(onJob)
-		if err != nil && requests[0].isBatch {
-			err = fmt.Errorf("%w (in the batch %s)", err, requests[0].Kind())
-		} else if err != nil && len(requests) > 1 {
-			err = fmt.Errorf("%w (request %d of %d)", err, i+1, len(requests))
-		}
 		if err != nil {
-			return nil, err
+			return nil, blame(err, requests, i)
 		}
 		if d.ID = store.ID(requests[i].id); requests[i].id.IsZero() {
 			d.ID = lifecycle.NewID()
@@ -127,9 +128,23 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	return ids, nil
 }
 
+// blame adds to an error which request of a call it is about.
+func blame(err error, requests []Request, i int) error {
+	switch {
+	case requests[0].isBatch:
+		return fmt.Errorf("%w (in the batch %s)", err, requests[0].Kind())
+	case len(requests) > 1:
+		return fmt.Errorf("%w (request %d of %d)", err, i+1, len(requests))
+	}
+	return err
+}
+
 // RequestByName returns a request for a kind that is known only by name, with the
 // defaults that a server published for it. The error matches [ErrNotFound] if
 // none ever has. Empty arguments are JSON's null.
+//
+// The call that is given the request refuses arguments that do not fit the kind's
+// type, and null where that type needs a value, unless the kind is [Lenient].
 func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
 	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
 		return Request{}, err
@@ -138,6 +153,6 @@ func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMe
 	if err != nil {
 		return Request{}, err
 	}
-	r := Request{kind: &spec}.WithArgs(args).With(opts...)
+	r := Request{kind: &spec, untyped: true}.WithArgs(args).With(opts...)
 	return r, r.err
 }

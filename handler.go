@@ -67,14 +67,15 @@ func SetProgress(ctx context.Context, done, total int64, note string) {
 }
 
 // SetResult sets the value that is stored, as JSON, with the attempt's outcome.
-// It refuses one that cannot be encoded or is over 1 MiB.
+// It refuses one that cannot be encoded or is over 1 MiB. Fields tagged
+// `errand:"secret"` are hidden by [Job.MaskedResult].
 func SetResult[T any](ctx context.Context, v T) error {
 	if payload.Opaque[T]() {
 		return invalid("the result would be lost: %T has no exported field", v)
 	}
 	result, err := encode("the result", v, payload.Encode)
 	if a := worker.From(ctx); a != nil && err == nil {
-		a.SetResult(result)
+		a.SetResult(lifecycle.Result{JSON: result, Secrets: payload.SecretsIn(&v)})
 	}
 	return err
 }
@@ -121,8 +122,10 @@ func Parents(ctx context.Context) ([]*Job, error) {
 // name, and returns the step's result. A retry, a rescue or a requeue thus goes on
 // after the last finished step. A step that is cut short runs again.
 //
-// The result is stored as JSON, up to 1 MiB. Each name is one step, so in a loop
-// put the item into it. Outside a handler, Step just calls fn.
+// The result is stored as JSON, up to 1 MiB. One that cannot be stored fails the job
+// at once, since a retry would repeat the step. A stored result with a field that T
+// lacks is an error, unless the kind is [Lenient]. Each name is one step, so in a
+// loop put the item into it. Outside a handler, Step just calls fn.
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (result T, err error) {
 	if err := lifecycle.CheckKey("the step's name", name); err != nil {
 		return result, err
@@ -139,17 +142,25 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 		return result, err
 	}
 	if stored == nil {
-		var fresh T
-		if fresh, err = fn(ctx); err == nil {
+		fresh, err := fn(ctx)
+		if err == nil {
 			stored, err = encode(fmt.Sprintf("step %q", name), fresh, payload.EncodeExactly)
+			if err != nil {
+				return fresh, a.AbandonStep(err)
+			}
 		}
-		if err = a.EndStep(ctx, name, stored, err); err != nil {
+		if err := a.EndStep(ctx, name, stored, err); err != nil {
 			return fresh, err
 		}
 	}
 	// The first run also gets what was stored, so that it cannot rely on more.
-	if err := payload.Decode(stored, &result); err != nil {
-		return result, fmt.Errorf("errand: the result of step %q does not decode: %w", name, err)
+	if a.LenientSteps {
+		err = payload.Decode(stored, &result)
+	} else {
+		err = payload.DecodeStrictly(stored, &result)
+	}
+	if err != nil {
+		return result, fmt.Errorf("errand: the result of step %q does not decode into %s: %w", name, reflect.TypeFor[T](), err)
 	}
 	return result, nil
 }

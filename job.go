@@ -71,7 +71,7 @@ type Job struct {
 	CopyOf      ID // the succeeded job whose requeue made it
 	DuplicateOf ID // the job with the same key, for which it was Skipped
 
-	secrets []string
+	secrets, resultSecrets []string
 }
 
 // Event is an entry of a job's history: the job entered State at Time. An entry
@@ -107,8 +107,17 @@ func (j *Job) DecodeResult(v any) error {
 	return payload.Decode(j.Result, v)
 }
 
-// MaskedArgs returns the arguments with the fields tagged `errand:"secret"` hidden.
+// MaskedArgs returns the arguments with the fields tagged `errand:"secret"` hidden:
+// those that were when the job was enqueued, and those that its kind publishes now.
 func (j *Job) MaskedArgs() json.RawMessage { return payload.Mask(j.Args, j.secrets) }
+
+// MaskedResult is [Job.MaskedArgs] for the result.
+func (j *Job) MaskedResult() json.RawMessage {
+	if j.Result == nil {
+		return nil
+	}
+	return payload.Mask(j.Result, j.resultSecrets)
+}
 
 func newJob(j *lifecycle.Job) *Job {
 	job := &Job{
@@ -119,7 +128,7 @@ func newJob(j *lifecycle.Job) *Job {
 		Progress: Progress(j.Progress), Result: slices.Clone(j.Result), Error: j.Error,
 		Created: j.Created.Std(), Changed: j.Changed.Std(),
 		Batch: ID(j.Batch), Schedule: j.Schedule, Tick: j.Tick.Std(),
-		CopyOf: ID(j.CopyOf), DuplicateOf: ID(j.DuplicateOf), secrets: j.Secrets,
+		CopyOf: ID(j.CopyOf), DuplicateOf: ID(j.DuplicateOf), secrets: j.Secrets, resultSecrets: j.ResultSecrets,
 	}
 	if (job.State == Running || job.State == Succeeded) && !j.IsBatch {
 		job.Attempts++

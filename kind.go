@@ -7,6 +7,7 @@ import (
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/worker"
 )
 
 // Kind is a type of job: a stable name, an argument type and default options.
@@ -16,10 +17,11 @@ import (
 // job gets the options that its arguments return, such as a tenant's [Limit]. A
 // field tagged `errand:"secret"` is hidden by [Job.MaskedArgs], and so wherever
 // errand shows arguments.
-type Kind[T any] struct {
-	spec   lifecycle.Kind
-	decode func([]byte, *T) error
-}
+//
+// A handler gets all that was enqueued, or does not run: stored arguments with a
+// field that T lacks are a failed attempt. A field that they lack is left zero.
+// See [Lenient].
+type Kind[T any] struct{ spec lifecycle.Kind }
 
 // Define returns a kind, for a package-level variable. The name is stored with
 // each job; to change it, keep the old one as an [Alias]. Define panics if
@@ -54,10 +56,10 @@ func NewKind[T any](name string, defaults ...Option) (*Kind[T], error) {
 	if err := d.apply(defaults, onKind); err != nil {
 		return nil, err
 	}
-	return &Kind[T]{
-		spec:   lifecycle.Kind{Name: name, Aliases: d.aliases, Queue: d.Queue, Priority: d.Priority, Labels: d.Labels, Policy: d.Policy},
-		decode: payload.Decoder[T](),
-	}, nil
+	return &Kind[T]{lifecycle.Kind{
+		Name: name, Aliases: d.Aliases, Queue: d.Queue, Priority: d.Priority, Labels: d.Labels, Policy: d.Policy,
+		RetriesLiftOnce: d.retriesLiftOnce, Lenient: d.LenientArgs, Shape: payload.ShapeOf[T](),
+	}}, nil
 }
 
 // Name returns the kind's name.
@@ -73,6 +75,7 @@ func (k *Kind[T]) With(args T, opts ...Option) Request {
 	if r.args, r.err = payload.EncodeExactly(args); r.err != nil {
 		r.err = invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
 	}
+	r.secrets = payload.SecretsIn(&args)
 	own, ok := any(&args).(optioned)
 	if !ok && string(r.args) != "null" {
 		own, ok = any(args).(optioned)
@@ -93,8 +96,8 @@ func (k *Kind[T]) Handle(server *Server, handler func(context.Context, T) error)
 		panic(fmt.Sprintf("errand: nil handler for kind %q", k.spec.Name))
 	}
 	server.add(k.spec, func(ctx context.Context, a Attempt) error {
-		var args T
-		if err := k.decode(a.Args, &args); err != nil {
+		args, err := k.decode(worker.From(ctx), a.Args)
+		if err != nil {
 			// Not permanent, since a newer server may read them.
 			return fmt.Errorf("the arguments do not decode into %s: %w", reflect.TypeFor[T](), err)
 		}
@@ -102,11 +105,26 @@ func (k *Kind[T]) Handle(server *Server, handler func(context.Context, T) error)
 	})
 }
 
+// decode reads a job's arguments. attempt is nil if middleware has replaced the context.
+func (k *Kind[T]) decode(attempt *worker.Attempt, data []byte) (args T, err error) {
+	if !k.spec.Lenient {
+		err = payload.DecodeStrictly(data, &args)
+		if err == nil || attempt == nil || !attempt.Decode().LenientArgs {
+			return args, err
+		}
+	} else if attempt != nil {
+		attempt.LenientSteps = true
+	}
+	args = *new(T)
+	err = payload.Decode(data, &args)
+	return args, err
+}
+
 // Unhandle has server claim no more of this kind's jobs. Those running go on.
 func (k *Kind[T]) Unhandle(server *Server) { server.remove(k.spec.Name) }
 
-// Publish stores the kind's defaults for [Client.RequestByName]. A server does that
-// for each kind that it handles.
+// Publish stores the kind's defaults, and the shape of its arguments, for
+// [Client.RequestByName]. A server does that for each kind that it handles.
 func (k *Kind[T]) Publish(ctx context.Context, client *Client) error {
 	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec})
 }

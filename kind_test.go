@@ -91,7 +91,7 @@ func TestOptionsOfKindArgumentsAndJobStack(t *testing.T) {
 			"acme 3 5 [acme job kind]": kind.With(tenantArgs{Tenant: "acme"}, errand.Priority(3), errand.Tags("job", "kind")),
 			"beta 2 5 [beta kind]":     byPointer.With(&tenantArgs{Tenant: "beta"}),
 			"q 1 5 [kind]":             byPointer.With(nil),
-			"q 1 5 [cli kind]":         byName,
+			"q 1 5 [cli kind]":         byName.WithArgs(json.RawMessage("{}")),
 			"default 0 11 []":          chore.With("", errand.Option{}),
 		} {
 			job := s.job(s.enqueue(request))

@@ -64,13 +64,14 @@ func checkPeriod(what string, d time.Duration) error {
 }
 
 // Alias gives a kind the names that it had before. Its handler also runs the
-// jobs stored under them. It goes only on [Define].
+// jobs stored under them, and a job's keys hold under all its kind's names. It goes
+// only on [Define].
 func Alias(oldNames ...string) Option {
 	var err error
 	for _, name := range oldNames {
 		err = cmp.Or(err, lifecycle.CheckName("the name", name))
 	}
-	return Option{"Alias", onKind, err, func(d *draft) { d.aliases = append(d.aliases, oldNames...) }}
+	return Option{"Alias", onKind, err, func(d *draft) { d.Aliases = append(d.Aliases, oldNames...) }}
 }
 
 // Queue puts jobs on a named queue instead of "default". Queues need no set-up.
@@ -113,7 +114,20 @@ func Timeout(d time.Duration) Option {
 // AtMostOnce never starts a job twice: if its attempt fails, snoozes, is
 // interrupted or is lost with its server, the job fails. [Client.Requeue] still works.
 func AtMostOnce() Option {
-	return Option{"AtMostOnce", onRuns, nil, func(d *draft) { d.AtMostOnce = true }}
+	return Option{"AtMostOnce", onRuns, nil, func(d *draft) { d.AtMostOnce, d.retriesLiftOnce = true, false }}
+}
+
+// AtMostOnceByDefault is [AtMostOnce] for the jobs of a kind that are given no
+// [Retries] of their own. It goes only on [Define].
+func AtMostOnceByDefault() Option {
+	return Option{"AtMostOnceByDefault", onKind, nil, func(d *draft) { d.AtMostOnce, d.Attempts, d.retriesLiftOnce = true, 1, true }}
+}
+
+// Lenient lets a handler run although its arguments have fields that its type
+// lacks, as when another team writes them. On [Define] it covers the stored results
+// of steps too, and [Client.RequestByName] then takes any JSON.
+func Lenient() Option {
+	return Option{"Lenient", onRuns, nil, func(d *draft) { d.LenientArgs = true }}
 }
 
 // Keep sets how long a job stays after it succeeded, was cancelled or was
@@ -145,8 +159,7 @@ func Tags(tags ...string) Option {
 // middleware finds in [Attempt].
 func Header(name, value string) Option {
 	return Option{"Header", anywhere, lifecycle.CheckName("the name", name), func(d *draft) {
-		d.Headers = slices.DeleteFunc(slices.Clone(d.Headers), func(h lifecycle.Header) bool { return h.Name == name })
-		d.Headers = append(d.Headers, lifecycle.Header{Name: name, Value: value})
+		d.SetHeader(lifecycle.Header{Name: name, Value: value})
 	}}
 }
 

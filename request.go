@@ -1,6 +1,7 @@
 package errand
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 
@@ -12,10 +13,17 @@ import (
 // Request is a job that has not been enqueued. [Kind.With] and [Client.RequestByName]
 // make one. It never changes, and each time it is enqueued makes a new job.
 type Request struct {
-	kind *lifecycle.Kind
-	args []byte
-	opts []Option
-	err  error
+	kind    *lifecycle.Kind
+	args    []byte
+	secrets []string // found in the value of the arguments
+	untyped bool     // the arguments came as JSON, so the compiler has not checked them
+	opts    []Option
+	err     error
+
+	// A request that was read from a schedule has all its settings in kind. given says
+	// which are the schedule's own, and frozen that this is not known.
+	given  []lifecycle.Setting
+	frozen bool
 
 	// A batch gives its members their IDs ahead, and is a request itself.
 	id, batch ID
@@ -50,11 +58,33 @@ func (r Request) WithArgs(args json.RawMessage) Request {
 	return r
 }
 
+// checkArgs refuses, at the call, untyped arguments that the handler would refuse,
+// or that were forgotten.
+func (r *Request) checkArgs() error {
+	if !r.untyped || r.err != nil || r.kind.Lenient || r.has("Lenient") {
+		return nil
+	}
+	if err := lifecycle.CheckPayload("the arguments", r.args); err != nil {
+		return err
+	}
+	if r.kind.Shape.NeedsValue() && string(bytes.TrimSpace(r.args)) == "null" {
+		return invalid("%s takes arguments, and none were given; an object with no fields is written {}", r.Kind())
+	}
+	if err := r.kind.Shape.Check(r.args); err != nil {
+		return invalid("the arguments do not fit %s: %w", r.Kind(), err)
+	}
+	return nil
+}
+
+func (r *Request) has(option string) bool {
+	return slices.ContainsFunc(r.opts, func(o Option) bool { return o.name == option })
+}
+
 // A draft is a job under construction, with what options set beside it.
 type draft struct {
 	*lifecycle.Job
-	aliases   []string
-	duplicate *bool
+	retriesLiftOnce bool
+	duplicate       *bool
 }
 
 func (d *draft) apply(opts []Option, use scope) error {
@@ -105,10 +135,14 @@ func (r *Request) draft(use scope) (d draft, err error) {
 		return d, err
 	}
 	d.Job = r.kind.NewDraft()
-	d.Args, d.IsBatch = r.args, r.isBatch
+	d.Args, d.IsBatch, d.Secrets = r.args, r.isBatch, payload.Union(d.Secrets, r.secrets)
 	if len(r.opts) > 0 {
 		if d, err = d.with(r.opts, use); err != nil {
 			return d, err
+		}
+		d.AtMostOnce = r.kind.AtMostOnceWith(d.Attempts) || r.has("AtMostOnce")
+		if d.HasKeys() {
+			d.Aliases = r.kind.Aliases
 		}
 	}
 	if !r.batch.IsZero() {
@@ -127,13 +161,9 @@ func (d draft) with(opts []Option, use scope) (draft, error) {
 	if d.IsBatch {
 		use = onBatch
 	}
-	// A script runs at most once only for want of retries, which a run may bring.
-	liftable := d.AtMostOnce && lifecycle.RunsScript(d.Kind)
-	d.AtMostOnce = d.AtMostOnce && !liftable
 	if err := d.apply(opts, use); err != nil {
 		return d, err
 	}
-	d.AtMostOnce = d.AtMostOnce || liftable && d.Attempts == 1
 	if d.DebounceKey != "" && (d.UniqueKey != "" || d.NotBefore != 0 || len(d.Parents) > 0) {
 		return d, invalid("%s: Debounce does not go with Unique, At or a parent", d.Kind)
 	}

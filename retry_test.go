@@ -158,28 +158,3 @@ func TestScenarioAJobStaysOnItsNamedQueue(t *testing.T) {
 		s.same("attempts", s.job(id).Attempts, 1)
 	})
 }
-
-func TestOwnRetriesLiftOnlyAScriptsAtMostOnce(t *testing.T) {
-	t.Parallel()
-	once, two := errand.AtMostOnce(), errand.Retries(2)
-	for _, c := range []struct {
-		kind string
-		job  []errand.Option
-		want int
-	}{
-		{"pay", []errand.Option{two}, 1},
-		{"script:report", []errand.Option{two}, 3},
-		{"command:report", []errand.Option{two}, 3},
-		{"script:report", []errand.Option{errand.Priority(1)}, 1},
-		{"script:report", []errand.Option{once, two}, 1},
-	} {
-		r := newRig(t, "memory:")
-		id, err := r.Enqueue(r.ctx, errand.Define[int](c.kind, once, errand.Retries(0)).With(1, c.job...))
-		r.check(err)
-		job, err := r.Job(r.ctx, id)
-		r.check(err)
-		if job.MaxAttempts != c.want {
-			t.Errorf("%s with %d options has %d attempts, want %d", c.kind, len(c.job), job.MaxAttempts, c.want)
-		}
-	}
-}

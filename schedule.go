@@ -19,7 +19,8 @@ type Schedule struct {
 	Spec string
 	// Zone is the IANA zone in which Spec is read. The default is UTC.
 	Zone string
-	// Request is the job of each tick.
+	// Request is the job of each tick. Under [Client.SetSchedule], what its options
+	// leave open follows the defaults that are published for its kind at the tick.
 	Request Request
 	// Start and End, where set, bound the ticks, inclusively. An interval counts
 	// from Start, or else from when the schedule was set.
@@ -80,33 +81,80 @@ func (s *Schedule) definition() (d lifecycle.Definition, err error) {
 	}
 	_, badTiming := lifecycle.ParseTiming(d.Timing)
 	job, badJob := s.Request.draft(onSchedule)
-	err = cmp.Or(badStart, badEnd, badTiming, badJob,
+	err = cmp.Or(badStart, badEnd, badTiming, badJob, s.Request.checkArgs(),
 		checkRange("Missed", int(s.Missed), int(MissedSkip), lifecycle.MaxCatchUp),
 		checkRange("Overlap", int(s.Overlap), 0, int(OverlapAllow)))
 	if err != nil {
 		return d, invalid("schedule %q: %s", s.Name, lifecycle.Message(err))
 	}
 	d.SetDraft(job.Job)
+	d.FollowsKind, d.Given = !s.Request.frozen, s.Request.givenSettings()
 	return d, nil
 }
 
-func newScheduleInfo(s *lifecycle.Schedule) ScheduleInfo {
+var settingOfOption = map[string]lifecycle.Setting{
+	"Queue": lifecycle.QueueSetting, "Priority": lifecycle.PrioritySetting, "Retries": lifecycle.RetriesSetting,
+	"Backoff": lifecycle.BackoffSetting, "Timeout": lifecycle.TimeoutSetting, "AtMostOnce": lifecycle.AtMostOnceSetting,
+	"Keep": lifecycle.KeepSetting, "Limit": lifecycle.LimitSetting, "LimitInOrder": lifecycle.LimitSetting,
+	"Rate": lifecycle.RateSetting, "OnFailure": lifecycle.OnFailureSetting, "OnEnd": lifecycle.OnEndSetting,
+}
+
+// givenSettings returns what r does not leave to its kind's defaults.
+func (r *Request) givenSettings() []lifecycle.Setting {
+	given := slices.Clone(r.given)
+	own := draft{Job: new(lifecycle.Job)}
+	for _, o := range r.opts {
+		if setting, ok := settingOfOption[o.name]; ok {
+			given = append(given, setting)
+		} else if o.set != nil {
+			o.set(&own)
+		}
+	}
+	for _, label := range own.Labels {
+		given = append(given, lifecycle.Setting(label))
+	}
+	for _, h := range own.Headers {
+		given = append(given, lifecycle.HeaderSetting+lifecycle.Setting(h.Name))
+	}
+	slices.Sort(given)
+	return slices.Compact(given)
+}
+
+// requestOf returns a request that sets a stored schedule to what it is.
+func requestOf(s *lifecycle.ScheduleWithRun) Request {
+	j := s.Run
+	if j == nil {
+		return Request{}
+	}
+	r := Request{
+		kind: &lifecycle.Kind{Name: j.Kind, Aliases: j.Aliases, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy},
+		args: j.Args, given: s.Given, frozen: !s.FollowsKind,
+	}
+	if j.UniqueKey != "" {
+		r = r.With(Option{"Unique", onJob | onSchedule, nil, func(d *draft) { d.UniqueKey, d.UniqueFor = j.UniqueKey, j.UniqueFor }})
+	}
+	if j.LenientArgs {
+		r = r.With(Lenient())
+	}
+	if s.Kind != nil {
+		r.kind.Shape, r.kind.Lenient, r.untyped = s.Kind.Shape, s.Kind.Lenient, true
+		// Stored arguments that no longer fit must not block a change to something else.
+		r.untyped = r.checkArgs() == nil
+	}
+	return r
+}
+
+func newScheduleInfo(s *lifecycle.ScheduleWithRun) ScheduleInfo {
 	info := ScheduleInfo{
 		Schedule: Schedule{
 			Name: s.Name, Spec: s.Spec, Zone: s.Zone, Start: s.Start.Std(), End: s.End.Std(),
-			Missed: Missed(s.CatchUp), Overlap: Overlap(s.Overlap),
+			Missed: Missed(s.CatchUp), Overlap: Overlap(s.Overlap), Request: requestOf(s),
 		},
 		Programs: s.Programs, Paused: s.Paused, LastTick: s.LastTick.Std(), LastRun: ID(s.LastRun),
 		SkippedInARow: s.SkipsInARow, ChangedBy: s.ChangedBy,
 	}
 	if s.CatchUp <= 1 {
 		info.Missed--
-	}
-	if j, err := s.NewDraft(); err == nil {
-		kind := &lifecycle.Kind{Name: j.Kind, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy}
-		if info.Request = (Request{kind: kind, args: j.Args}); j.UniqueKey != "" {
-			info.Request.opts = []Option{{"Unique", onJob | onSchedule, nil, func(d *draft) { d.UniqueKey, d.UniqueFor = j.UniqueKey, j.UniqueFor }}}
-		}
 	}
 	if ticks, err := lifecycle.ParseTiming(s.Timing); err == nil {
 		for next := s.Next; next != 0 && len(info.Next) < 5; next = ticks.After(next) {
@@ -137,17 +185,32 @@ func (c *Client) Schedule(ctx context.Context, name string) (ScheduleInfo, error
 	if err != nil {
 		return ScheduleInfo{}, err
 	}
-	return newScheduleInfo(&s), nil
+	infos, err := c.describeSchedules(ctx, s)
+	if err != nil {
+		return ScheduleInfo{}, err
+	}
+	return infos[0], nil
+}
+
+func (c *Client) describeSchedules(ctx context.Context, stored ...lifecycle.Schedule) ([]ScheduleInfo, error) {
+	schedules, err := c.engine.WithRuns(ctx, stored...)
+	if err != nil {
+		return nil, err
+	}
+	infos := slices.Grow([]ScheduleInfo(nil), len(schedules))
+	for i := range schedules {
+		infos = append(infos, newScheduleInfo(&schedules[i]))
+	}
+	return infos, nil
 }
 
 // Schedules returns all schedules, by name.
 func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
 	stored, err := c.engine.Schedules(ctx)
-	infos := slices.Grow([]ScheduleInfo(nil), len(stored))
-	for i := range stored {
-		infos = append(infos, newScheduleInfo(&stored[i]))
+	if err != nil {
+		return nil, err
 	}
-	return infos, err
+	return c.describeSchedules(ctx, stored...)
 }
 
 // DeleteSchedule removes a schedule. Its runs stay.

@@ -3,6 +3,7 @@ package errand_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -308,5 +309,29 @@ func TestScenarioAChangedScheduleDoesNotFireForThePast(t *testing.T) {
 		s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: "n", Spec: "30 5 * * *", Missed: 10, Request: chore.With("tick")}))
 		s.works()
 		s.same("next", s.schedule("n").Next[0], time.Date(2030, 1, 2, 5, 30, 0, 0, time.UTC))
+	})
+}
+
+func TestASetScheduleFollowsItsKindsDefaults(t *testing.T) {
+	tellStory(t, func(s *story) {
+		before := errand.Define[int]("report", errand.Queue("old"), errand.Retries(1), errand.Priority(1), errand.Tags("old"), errand.Header("h", "old"))
+		request := before.With(1, errand.Priority(1), errand.Tags("own"), errand.Header("own", "yes"))
+		s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: "n", Spec: "@every 1h", Request: request, Overlap: errand.OverlapAllow}))
+		run := func() string {
+			id, err := s.Trigger(s.ctx, "n")
+			s.check(err)
+			job := s.job(id)
+			return fmt.Sprintf("%s %s %d %d %v %v", job.Kind, job.Queue, job.MaxAttempts, job.Priority, job.Tags, job.Headers)
+		}
+		s.same("before any server", run(), "report old 2 1 [old own] map[h:old own:yes]")
+
+		s.check(errand.Define[int]("report", errand.Queue("new"), errand.Retries(4), errand.Priority(9), errand.Tags("new")).Publish(s.ctx, s.Client))
+		s.same("after a deploy", run(), "report new 5 1 [new own] map[own:yes]")
+
+		edited := s.schedule("n").Schedule
+		edited.Spec = "@every 2h"
+		s.check(s.SetSchedule(s.ctx, edited))
+		s.check(errand.Define[int]("digest", errand.Alias("report"), errand.Queue("third")).Publish(s.ctx, s.Client))
+		s.same("after an edit and a rename", run(), "digest third 11 1 [own] map[own:yes]")
 	})
 }

@@ -61,9 +61,9 @@ func (r Ref) String() string { return strings.TrimPrefix(string(r.Type)+"/"+r.Na
 // command, which is also the name of its schedule.
 func (r Ref) Kind() string {
 	if r.Type == Declared {
-		return lifecycle.CommandKinds + strings.ToLower(r.Name)
+		return "command:" + strings.ToLower(r.Name)
 	}
-	return lifecycle.ScriptKinds + strings.ToLower(r.Name)
+	return "script:" + strings.ToLower(r.Name)
 }
 
 // RefOfKind undoes [Ref.Kind], and reports whether the kind is a script's or a command's.

@@ -121,7 +121,7 @@ func (d *definition) policy(site *siteState) policy {
 func (p policy) kind(ref Ref) (*errand.Kind[json.RawMessage], error) {
 	options := []errand.Option{errand.KeepLast(p.history), errand.Timeout(p.timeout), errand.Retries(p.retries)}
 	if p.retries == 0 {
-		options = append(options, errand.AtMostOnce())
+		options = append(options, errand.AtMostOnceByDefault())
 	}
 	if !p.parallel {
 		options = append(options, errand.Limit(ref.Kind(), 1))

@@ -106,7 +106,7 @@ func TestAuthorizeNamesWhoMadeEachChange(t *testing.T) {
 	r.call("GET /", "", "User", "support").is(200)
 	r.call("POST /api/v1/jobs", `{"kind":"ship"}`, "User", "support").is(403)
 
-	id := r.call("POST /api/v1/jobs", `{"kind":"ship"}`, "User", "ops").is(201).id()
+	id := r.call("POST /api/v1/jobs", `{"kind":"ship","args":{}}`, "User", "ops").is(201).id()
 	job := "/api/v1/jobs/" + id.String()
 	r.call("POST "+job+"/cancel", "", "User", "ops").is(204)
 	r.call("GET "+job, "", "User", "ops").has(`"enqueued-by":"ops"`, "cancelled by ops")

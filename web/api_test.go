@@ -18,20 +18,20 @@ func onEveryStore(t *testing.T, test func(r *rig)) {
 
 func TestEnqueue(t *testing.T) {
 	r := newRig(t)
-	first := r.call("POST /api/v1/jobs", `{"kind":"ship","args":{"id": 1, "big":1e999},"idempotency_key":"k"}`).is(201)
+	first := r.call("POST /api/v1/jobs", `{"kind":"ship","args":{"id": 1, "note":"\u0041"},"idempotency_key":"k"}`).is(201)
 	equal(t, "a duplicate", decode[answer](first).Duplicate, false)
 	j := r.job(first.id())
-	equal(t, "the arguments", string(j.Args), `{"id": 1, "big":1e999}`)
+	equal(t, "the arguments", string(j.Args), `{"id": 1, "note":"\u0041"}`)
 	equal(t, "the kind's queue", j.Queue, "parcels")
-	again := r.call("POST /api/v1/jobs", `{"kind":"ship"}`, "Idempotency-Key", "k").is(201).has(`"duplicate":true`)
+	again := r.call("POST /api/v1/jobs", `{"kind":"ship","args":{}}`, "Idempotency-Key", "k").is(201).has(`"duplicate":true`)
 	equal(t, "the repeat's ID", again.id(), j.ID)
 
-	j = r.job(r.call("POST /api/v1/jobs", `{"kind":"ship","queue":"post","priority":3,"retries":2,"delay":"1h","timeout":"5s","tags":["a"],"unique":"u"}`).is(201).id())
+	j = r.job(r.call("POST /api/v1/jobs", `{"kind":"ship","args":{},"queue":"post","priority":3,"retries":2,"delay":"1h","timeout":"5s","tags":["a"],"unique":"u"}`).is(201).id())
 	equal(t, "the options", fmt.Sprintf("%s %s %d %d %v", j.State, j.Queue, j.Priority, j.MaxAttempts, j.Tags), "scheduled post 3 3 [a]")
 	r.call("POST /api/v1/jobs/"+j.ID.String()+"/run", "").is(204)
 	equal(t, "after run now", r.job(j.ID).State, errand.Enqueued)
 	for field, want := range map[string]string{"after": "to succeed", "after_failure": "to fail", "after_end": "to end"} {
-		child := r.call("POST /api/v1/jobs", fmt.Sprintf(`{"kind":"ship",%q:[%q]}`, field, j.ID)).is(201).id()
+		child := r.call("POST /api/v1/jobs", fmt.Sprintf(`{"kind":"ship","args":{},%q:[%q]}`, field, j.ID)).is(201).id()
 		r.get("/api/v1/jobs/" + child.String()).has(want)
 	}
 	equal(t, "a forced kind", r.job(r.call("POST /api/v1/jobs", `{"kind":"new","force":true}`).is(201).id()).Kind, "new")
@@ -40,7 +40,9 @@ func TestEnqueue(t *testing.T) {
 func TestEnqueueFollowsNewDefaults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		queue := func() string { return r.job(r.call("POST /api/v1/jobs", `{"kind":"ship"}`).is(201).id()).Queue }
+		queue := func() string {
+			return r.job(r.call("POST /api/v1/jobs", `{"kind":"ship","args":{}}`).is(201).id()).Queue
+		}
 		equal(t, "before", queue(), "parcels")
 		r.check(errand.Define[order]("ship", errand.Queue("freight")).Publish(t.Context(), r.client))
 		time.Sleep(2 * time.Second)
@@ -67,8 +69,8 @@ func TestBadRequests(t *testing.T) {
 		{post, `{"kind":"a\u0000"}`, 422, "control character"},
 		{post, `{"kind":"ship","delay":"soon"}`, 422, "delay"},
 		{post, `{"kind":"ship","delay":"-1h"}`, 422, "delay"},
-		{post, `{"kind":"ship","retries":-1}`, 422, "Retries"},
-		{post, `{"kind":"ship","after":["` + unknown + `"]}`, 404, unknown},
+		{post, `{"kind":"ship","args":{},"retries":-1}`, 422, "Retries"},
+		{post, `{"kind":"ship","args":{},"after":["` + unknown + `"]}`, 404, unknown},
 		{post, "{\"kind\":\"ship\",\"args\":\"\xff\"}", 422, "UTF-8"},
 		{post, `{"kind":"ship","args":` + strings.Repeat("[", 20_000), 422, "depth"},
 		{post, `{"kind":"ship","args":"` + huge + `"}`, 422, "1 MiB"},

@@ -162,7 +162,7 @@ func (o *output) printJob(j *errand.Job) {
 		{"Copy of", idText(j.CopyOf)},
 		{"Duplicate of", idText(j.DuplicateOf)},
 		{"Arguments", o.rawText(j.MaskedArgs())},
-		{"Result", o.rawText(j.Result)},
+		{"Result", o.rawText(j.MaskedResult())},
 		{"Error", j.Error},
 	}...)
 	o.printf("History:")

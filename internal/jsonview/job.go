@@ -65,7 +65,7 @@ type Event struct {
 func NewJob(j *errand.Job) Job {
 	return Job{
 		ID: j.ID, Kind: j.Kind, Queue: j.Queue, State: j.State, WaitingFor: j.WaitingFor,
-		Args: j.MaskedArgs(), Result: j.Result, Error: j.Error, Attempts: j.Attempts, MaxAttempts: j.MaxAttempts,
+		Args: j.MaskedArgs(), Result: j.MaskedResult(), Error: j.Error, Attempts: j.Attempts, MaxAttempts: j.MaxAttempts,
 		Priority: j.Priority, Tags: j.Tags, Headers: j.Headers, Progress: Progress(j.Progress),
 		Created: j.Created, Changed: j.Changed, RunAt: j.RunAt, Parents: j.Parents, Batch: j.Batch,
 		Members: (*Members)(j.Members), Schedule: j.Schedule, Tick: j.Tick, CopyOf: j.CopyOf, DuplicateOf: j.DuplicateOf,

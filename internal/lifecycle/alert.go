@@ -82,7 +82,7 @@ func (tx *txn) raise(kinds []string, label string, a alert) {
 		j := kind.NewDraft()
 		args, err := json.Marshal(a)
 		tx.fail(err)
-		j.ID, j.Args = NewID(), args
+		j.ID, j.Args, j.LenientArgs = NewID(), args, true // a later version may say more in an alert
 		tx.admit(j, false)
 	}
 }

@@ -33,11 +33,9 @@ func (tx *txn) repeats(c *call) bool {
 	if !root.IsBatch {
 		return false
 	}
-	if root.IdempotencyKey != "" {
-		if holders := tx.record(root.idempotencyRecord()).holders(); len(holders) > 0 {
-			c.ids[0] = holders[0]
-			return true
-		}
+	if holder := tx.idempotencyHolder(root); holder != none {
+		c.ids[0] = holder
+		return true
 	}
 	c.ids[0] = root.ID
 	return tx.job(root.ID) != nil

@@ -231,6 +231,7 @@ func (tx *txn) copyJob(j *Job, id store.ID, reason string) (store.ID, error) {
 	})
 	c.Policy, c.CopyOf, c.Tick = j.Policy, j.ID, j.Tick
 	c.UniqueKey, c.UniqueFor, c.DebounceKey = j.UniqueKey, j.UniqueFor, j.DebounceKey
+	c.Aliases, c.LenientArgs = j.Aliases, j.LenientArgs
 	c.Parents = slices.DeleteFunc(slices.Clone(j.Parents), func(p Parent) bool { return !p.Declared() })
 	tx.retakeKeys(c)
 	tx.add(c)

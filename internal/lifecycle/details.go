@@ -34,19 +34,22 @@ type Header struct{ Name, Value string }
 type Details struct {
 	Policy
 	Created store.Time
+	// LenientArgs lets the handler pass over fields of the arguments that its type lacks.
+	LenientArgs bool
 
 	Delay     time.Duration // becomes NotBefore once the parents are done
 	NotBefore store.Time
 
-	Failures   int // attempts spent
-	Losses     int
-	Error      string
-	Result     []byte
-	Progress   Progress
-	Cancelling string // why, once a cancel has been asked for
-	Erasing    bool   // deleted, and gone as soon as it has ended
-	Unresolved bool   // stored without a look at its parents, keys or limits
-	CopyOf     store.ID
+	Failures      int // attempts spent
+	Losses        int
+	Error         string
+	Result        []byte
+	ResultSecrets []string // names of members of the result
+	Progress      Progress
+	Cancelling    string // why, once a cancel has been asked for
+	Erasing       bool   // deleted, and gone as soon as it has ended
+	Unresolved    bool   // stored without a look at its parents, keys or limits
+	CopyOf        store.ID
 
 	history history
 	log     logIndex
@@ -57,6 +60,8 @@ type Details struct {
 	DebounceKey     string
 	DebounceLongest time.Duration
 	DuplicateOf     store.ID
+	// Aliases are its kind's other names, under which it holds its keys too.
+	Aliases []string
 
 	Parents     []Parent
 	SkippedBy   store.ID
@@ -160,6 +165,9 @@ func (d *Details) fields(c *codec) {
 	number(c, 60, &d.Members.Skipped)
 	number(c, 61, &d.Members.spreading)
 	number(c, 62, &d.Members.order)
+	flag(c, 63, &d.LenientArgs)
+	list(c, 64, &d.ResultSecrets, stringField)
+	list(c, 65, &d.Aliases, stringField)
 }
 
 func (d *Details) encode() []byte {

@@ -155,9 +155,7 @@ func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
 	})
 }
 
-func hasKeys(drafts []*Job) bool {
-	return slices.ContainsFunc(drafts, func(j *Job) bool { return j.IdempotencyKey != "" || j.exclusiveRecord() != "" })
-}
+func hasKeys(drafts []*Job) bool { return slices.ContainsFunc(drafts, (*Job).HasKeys) }
 
 func joins(drafts []*Job) bool {
 	return slices.ContainsFunc(drafts, func(j *Job) bool { return j.Joins })

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ const scanPage = 250
 // Find returns up to s.Limit jobs, and the cursor of the next ones if there may be any.
 func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string, err error) {
 	cursor = s.Cursor
+	tx := e.reading(ctx)
 	for scanned := 0; ; {
 		room := s.Limit - len(jobs)
 		n := min(room, page)
@@ -35,15 +37,15 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 			n = max(n, scanPage)
 		}
 		found, next, err := e.candidates(ctx, &s, cursor, n)
-		matches := s.filter(found)
+		matches := s.filter(tx, found)
 		// A page with too many matches is read again, up to the last that fits,
 		// so that the cursor stands right after it.
 		for err == nil && len(matches) > room {
 			n = 1 + slices.IndexFunc(found, func(j store.Job) bool { return j.ID == matches[room-1].ID })
 			found, next, err = e.candidates(ctx, &s, cursor, n)
-			matches = s.filter(found)
+			matches = s.filter(tx, found)
 		}
-		if err != nil {
+		if err := cmp.Or(err, tx.err); err != nil {
 			return nil, "", err
 		}
 		jobs, cursor, scanned = append(jobs, matches...), next, scanned+n
@@ -91,14 +93,20 @@ func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int
 
 func compareIDs(a, b store.ID) int { return bytes.Compare(a[:], b[:]) }
 
-func (s *Search) filter(found []store.Job) (matches []*Job) {
+func (s *Search) filter(tx *txn, found []store.Job) (matches []*Job) {
 	j := new(Job)
 	for _, stored := range found {
 		if j.Load(stored); allows(s.States, stored.State) && s.matches(j) {
 			matches, j = append(matches, j), new(Job)
 		}
 	}
-	return matches
+	if s.WithArgs || s.Text != "" {
+		tx.addPublishedSecrets(matches)
+	}
+	// Secrets are left out, or a search could guess them letter by letter.
+	return slices.DeleteFunc(matches, func(j *Job) bool {
+		return s.Text != "" && len(j.Secrets) > 0 && !s.isIn(j.Error, payload.Mask(j.Args, j.Secrets))
+	})
 }
 
 func allows[T comparable](set []T, v T) bool { return len(set) == 0 || slices.Contains(set, v) }
@@ -109,9 +117,11 @@ func (s *Search) matches(j *Job) bool {
 		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) &&
 		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
 		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
-		// Secrets are left out, or a search could guess them letter by letter.
-		(s.Text == "" || strings.Contains(strings.ToLower(j.Error), s.Text) ||
-			payload.Contains(j.Args, s.Text) && payload.Contains(payload.Mask(j.Args, j.Secrets), s.Text))
+		(s.Text == "" || s.isIn(j.Error, j.Args))
+}
+
+func (s *Search) isIn(errorText string, args []byte) bool {
+	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text)
 }
 
 // Get returns one job.
@@ -121,8 +131,11 @@ func (e *Engine) Get(ctx context.Context, id store.ID, withArgs bool) (*Job, err
 		return nil, err
 	}
 	if len(found) == 1 {
-		if j := Load(found[0]); !j.Erasing {
-			return j, nil
+		if j, tx := Load(found[0]), e.reading(ctx); !j.Erasing {
+			if withArgs {
+				tx.addPublishedSecrets([]*Job{j})
+			}
+			return j, tx.err
 		}
 	}
 	return nil, NoJob(id)

@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"encoding/hex"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/errand/errand/store"
@@ -172,17 +171,6 @@ func decodeDrafts(encoded []byte) ([]*Job, error) {
 		return nil, errDamaged
 	}
 	return drafts, c.err()
-}
-
-// The prefixes of the kinds of scripts and commands.
-const (
-	ScriptKinds  = "script:"
-	CommandKinds = "command:"
-)
-
-// RunsScript reports whether a kind is that of a script or a command.
-func RunsScript(kind string) bool {
-	return strings.HasPrefix(kind, ScriptKinds) || strings.HasPrefix(kind, CommandKinds)
 }
 
 // The prefixes of labels.

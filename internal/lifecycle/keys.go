@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,28 +19,39 @@ const (
 	debouncePrefix    = "debounce/"
 )
 
-func (j *Job) keyRecord(prefix, key string) string { return prefix + j.Kind + "\x00" + key }
-func (j *Job) idempotencyRecord() string           { return j.keyRecord(idempotencyPrefix, j.IdempotencyKey) }
-
-// exclusiveRecord returns the record of j's unique or debounce key, if it has one.
-func (j *Job) exclusiveRecord() string {
-	switch {
-	case j.UniqueKey != "":
-		return j.keyRecord(uniquePrefix, j.UniqueKey)
-	case j.DebounceKey != "":
-		return j.keyRecord(debouncePrefix, j.DebounceKey)
+// keyRecords returns a key's record under each name of j's kind. A job takes them
+// all, since a producer that predates a rename looks only under the old name.
+func (j *Job) keyRecords(prefix, key string) []string {
+	if key == "" {
+		return nil
 	}
-	return ""
+	keys := []string{prefix + j.Kind + "\x00" + key}
+	for _, alias := range j.Aliases {
+		keys = append(keys, prefix+alias+"\x00"+key)
+	}
+	return keys
+}
+
+func (j *Job) idempotencyRecords() []string { return j.keyRecords(idempotencyPrefix, j.IdempotencyKey) }
+
+// exclusiveRecords returns the records of j's unique or debounce key, if it has one.
+func (j *Job) exclusiveRecords() []string {
+	if j.UniqueKey != "" {
+		return j.keyRecords(uniquePrefix, j.UniqueKey)
+	}
+	return j.keyRecords(debouncePrefix, j.DebounceKey)
+}
+
+// HasKeys reports whether j has an idempotency, unique or debounce key.
+func (j *Job) HasKeys() bool {
+	return j.IdempotencyKey != "" || j.UniqueKey != "" || j.DebounceKey != ""
 }
 
 func (j *Job) appendKeys(keys []string) []string {
-	if j.IdempotencyKey != "" && (j.Version == 0 || j.Unresolved || j.Erasing) {
-		keys = append(keys, j.idempotencyRecord())
+	if j.Version == 0 || j.Unresolved || j.Erasing {
+		keys = append(keys, j.idempotencyRecords()...)
 	}
-	if key := j.exclusiveRecord(); key != "" {
-		keys = append(keys, key)
-	}
-	return keys
+	return append(keys, j.exclusiveRecords()...)
 }
 
 func (r *record) holders() (ids []store.ID) {
@@ -63,46 +75,54 @@ func (r *record) setHolders(due store.Time, ids ...store.ID) {
 	r.put(value, due)
 }
 
+func (tx *txn) setHolders(keys []string, due store.Time, ids ...store.ID) {
+	for _, key := range keys {
+		tx.record(key).setHolders(due, ids...)
+	}
+}
+
 // keyHolder returns the newest job that holds j's unique or debounce key.
 func (tx *txn) keyHolder(j *Job) store.ID {
-	key := j.exclusiveRecord()
-	if key == "" {
+	var longest []store.ID
+	for _, key := range j.exclusiveRecords() {
+		r := tx.record(key)
+		holders := r.holders()
+		// A follow-up that was enqueued under an old name is only in that name's record.
+		if len(holders) <= len(longest) || r.Due != 0 && r.Due <= tx.now {
+			continue
+		}
+		// A holder that was damaged or removed by hand never gave its key back.
+		if holder := tx.peek(holders[len(holders)-1]); r.Due != 0 || holder != nil && !holder.State.Ended() {
+			longest = holders
+		}
+	}
+	if len(longest) == 0 {
 		return none
 	}
-	r := tx.record(key)
-	holders := r.holders()
-	if len(holders) == 0 || r.Due != 0 && r.Due <= tx.now {
-		return none
+	return longest[len(longest)-1]
+}
+
+// idempotencyHolder returns the job that holds j's idempotency key.
+func (tx *txn) idempotencyHolder(j *Job) store.ID {
+	for _, key := range j.idempotencyRecords() {
+		if holders := tx.record(key).holders(); len(holders) > 0 {
+			return holders[0]
+		}
 	}
-	// A holder that was damaged or removed by hand never gave its key back.
-	if holder := tx.peek(holders[len(holders)-1]); r.Due == 0 && (holder == nil || holder.State.Ended()) {
-		return none
-	}
-	return holders[len(holders)-1]
+	return none
 }
 
 // takeKeys gives a new job its keys, or returns the job that stands in for it.
 func (tx *txn) takeKeys(j *Job) (original store.ID) {
-	if j.IdempotencyKey == "" {
-		return tx.takeExclusiveKey(j)
-	}
-	r := tx.record(j.idempotencyRecord())
-	if holders := r.holders(); len(holders) > 0 {
-		return holders[0]
+	if holder := tx.idempotencyHolder(j); holder != none {
+		return holder
 	}
 	original = tx.takeExclusiveKey(j)
-	if original == none {
-		r.setHolders(tx.now.Add(idempotencyLife), j.ID)
-	} else {
-		r.setHolders(tx.now.Add(idempotencyLife), original)
-	}
+	tx.setHolders(j.idempotencyRecords(), tx.now.Add(idempotencyLife), cmp.Or(original, j.ID))
 	return original
 }
 
 func (tx *txn) takeExclusiveKey(j *Job) (original store.ID) {
-	if j.exclusiveRecord() == "" {
-		return none
-	}
 	holder := tx.keyHolder(j)
 	if holder == none {
 		tx.retakeKeys(j)
@@ -120,7 +140,7 @@ func (tx *txn) takeExclusiveKey(j *Job) (original store.ID) {
 		return holder
 	}
 	j.Parents = append(j.Parents, Parent{ID: holder, When: OnTurn})
-	tx.record(j.exclusiveRecord()).setHolders(0, holder, j.ID)
+	tx.setHolders(j.exclusiveRecords(), 0, holder, j.ID)
 	return none
 }
 
@@ -130,7 +150,7 @@ func (tx *txn) debounce(pending, call *Job) {
 	if call.Version > 0 {
 		pending.Args = tx.args(call)
 	}
-	pending.Headers = call.Headers
+	pending.Headers, pending.Secrets, pending.LenientArgs = call.Headers, call.Secrets, call.LenientArgs
 	pending.NotBefore = call.NotBefore
 	if pending.DebounceLongest > 0 {
 		pending.NotBefore = min(pending.NotBefore, pending.Created.Add(pending.DebounceLongest))
@@ -156,25 +176,17 @@ func (tx *txn) args(j *Job) []byte {
 }
 
 // retakeKeys makes j the one holder of its unique or debounce key.
-func (tx *txn) retakeKeys(j *Job) {
-	if key := j.exclusiveRecord(); key != "" {
-		tx.record(key).setHolders(0, j.ID)
-	}
-}
+func (tx *txn) retakeKeys(j *Job) { tx.setHolders(j.exclusiveRecords(), 0, j.ID) }
 
 // freeKeys gives back the unique or debounce key of a job that has ended.
 func (tx *txn) freeKeys(j *Job) {
-	key := j.exclusiveRecord()
-	if key == "" {
-		return
-	}
-	if j.UniqueFor > 0 && !j.Erasing {
-		if r := tx.record(key); slices.Contains(r.holders(), j.ID) {
+	for _, key := range j.exclusiveRecords() {
+		if j.UniqueFor == 0 || j.Erasing {
+			tx.dropHolder(key, j.ID)
+		} else if r := tx.record(key); slices.Contains(r.holders(), j.ID) {
 			r.put(r.Value, tx.now.Add(j.UniqueFor))
 		}
-		return
 	}
-	tx.dropHolder(key, j.ID)
 }
 
 func (tx *txn) dropHolder(key string, id store.ID) {
@@ -187,8 +199,8 @@ func (tx *txn) dropHolder(key string, id store.ID) {
 
 // forgetKeys removes the keys that would outlast a job that is being deleted.
 func (tx *txn) forgetKeys(j *Job) {
-	if j.IdempotencyKey != "" {
-		tx.dropHolder(j.idempotencyRecord(), j.ID)
+	for _, key := range j.idempotencyRecords() {
+		tx.dropHolder(key, j.ID)
 	}
 	if j.State.Ended() {
 		tx.freeKeys(j)

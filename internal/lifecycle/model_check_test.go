@@ -189,7 +189,7 @@ func (m *model) checkRest() {
 	for _, j := range m.live(anyJob) {
 		// A requeue brings back what was skipped, unless a key or a cancel is in the way.
 		by := m.jobs[j.SkippedBy]
-		if j.State != Skipped || by == nil || by.deleted || j.exclusiveRecord() != "" || j.Batch != none && m.cancelledBatch {
+		if j.State != Skipped || by == nil || by.deleted || j.exclusiveRecords() != nil || j.Batch != none && m.cancelledBatch {
 			continue
 		}
 		if !slices.ContainsFunc(j.Parents, func(p Parent) bool {

@@ -44,13 +44,19 @@ type Report struct {
 	Progress *Progress
 }
 
+// Result is what a handler leaves with its job.
+type Result struct {
+	JSON    []byte
+	Secrets []string
+}
+
 // Outcome is the last report of an attempt.
 type Outcome struct {
 	Report
 	Verdict Verdict
 	Reason  string
 	Stack   string
-	Result  []byte
+	Result  Result
 	// Wait is the time asked for by a snooze or a failure. For a loss it is the
 	// lease, by which further delays scale.
 	Wait   time.Duration
@@ -169,7 +175,7 @@ func (r *Report) size() (items, bytes int) {
 
 func (o *Outcome) size() (items, bytes int) {
 	items, bytes = o.Report.size()
-	return items, bytes + len(o.Result) + len(o.Reason) + len(o.Stack)
+	return items, bytes + len(o.Result.JSON) + len(o.Reason) + len(o.Stack)
 }
 
 // loadAttempts brings the jobs of reports into the txn. The first try trusts
@@ -205,7 +211,7 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 		// The job is still running, so the handler's writes were not committed either.
 		tx.retry(j, o, "the handler called Complete and returned nil, but its transaction did not commit", "")
 	case o.Verdict == Success:
-		j.Error, j.Result = "", o.Result
+		j.Error, j.Result, j.ResultSecrets = "", o.Result.JSON, o.Result.Secrets
 		tx.end(j, Event{State: Succeeded})
 	case j.Cancelling != "":
 		tx.end(j, Event{State: Cancelled, Reason: j.Cancelling})
@@ -225,7 +231,7 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 const damagedReason = "its stored data is damaged or missing"
 
 func (tx *txn) retry(j *Job, o *Outcome, reason, stack string) {
-	j.Result = o.Result
+	j.Result, j.ResultSecrets = o.Result.JSON, o.Result.Secrets
 	if j.Failures++; o.Verdict == Fatal || j.Failures >= j.MaxAttempts() {
 		tx.failJob(j, reason, stack)
 		return

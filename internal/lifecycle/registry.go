@@ -5,17 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/errand/errand/store"
 )
 
-// What servers tell the rest of the cluster: that they are there, what they
-// handle, and their kinds' defaults.
+// What servers tell the rest of the cluster: that they are there, and what they handle.
 const (
-	kindPrefix   = "kind/"
 	serverPrefix = "server/"
 	// serversKey is rewritten whenever a server comes or goes, and so guards
 	// decisions that rest on the list.
@@ -24,54 +21,6 @@ const (
 	// the servers' descriptions.
 	PulsePrefix = "pulse/"
 )
-
-// Kind is a kind's name and defaults.
-type Kind struct {
-	Name     string
-	Aliases  []string `json:",omitzero"`
-	Queue    string   `json:",omitzero"`
-	Priority int32    `json:",omitzero"`
-	Labels   []string `json:",omitzero"`
-	Policy
-}
-
-// NewDraft returns a draft with the kind's defaults, and no ID or arguments.
-func (k *Kind) NewDraft() *Job {
-	j := spareJob()
-	j.Queue, j.Kind, j.Priority, j.Labels = k.Queue, k.Name, k.Priority, slices.Clip(k.Labels)
-	if j.Policy = k.Policy; j.Queue == "" {
-		j.Queue = DefaultQueue
-	}
-	return j
-}
-
-// Publish stores kinds' defaults, under their names and their aliases.
-func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
-	for some := range slices.Chunk(kinds, page/2) {
-		err := e.update(ctx, func(tx *txn) error {
-			byKey := map[string]*Kind{}
-			for i, k := range some {
-				for _, name := range append([]string{k.Name}, k.Aliases...) {
-					byKey[kindPrefix+name] = &some[i]
-				}
-			}
-			if tx.loadRecords(slices.Collect(maps.Keys(byKey))...); tx.err != nil {
-				return tx.err
-			}
-			for key, k := range byKey {
-				r := tx.records[key]
-				if value := encodeOver(tx, r.Value, k); !bytes.Equal(r.Value, value) {
-					r.put(value, 0)
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
 
 // encodeOver encodes v to replace old, and carries along the members of old that
 // this version does not know: those that do not survive decoding and encoding.
@@ -107,23 +56,6 @@ func decodeSound[T any](value []byte) (v T, sound bool) {
 		return *new(T), false
 	}
 	return v, true
-}
-
-// Kind returns the published kind of a name or alias.
-func (e *Engine) Kind(ctx context.Context, name string) (Kind, error) {
-	tx := e.reading(ctx)
-	k, exists := readJSON[Kind](tx, kindPrefix+name)
-	if !exists {
-		tx.fail(Refuse(ErrNotFound, "no server has published the kind %q", name))
-	}
-	return k, tx.err
-}
-
-// Kinds returns the published kinds, by name.
-func (e *Engine) Kinds(ctx context.Context) ([]Kind, error) {
-	kinds, err := readAll[Kind](ctx, e, kindPrefix)
-	slices.SortFunc(kinds, func(a, b Kind) int { return bytes.Compare([]byte(a.Name), []byte(b.Name)) })
-	return slices.CompactFunc(kinds, func(a, b Kind) bool { return a.Name == b.Name }), err
 }
 
 // Server describes a server.

@@ -43,6 +43,10 @@ type Definition struct {
 	CatchUp int     // how many missed ticks run
 	Overlap Overlap `json:",omitzero"`
 	Draft   []byte  // the job of each tick
+	// FollowsKind says that Given lists all that the draft does not owe to its kind.
+	// Format 1 did not tell the two apart.
+	FollowsKind bool      `json:",omitzero"`
+	Given       []Setting `json:",omitzero"`
 }
 
 // SetDraft sets the job of each tick.
@@ -58,7 +62,8 @@ func (d *Definition) NewDraft() (*Job, error) {
 }
 
 func (d *Definition) equal(other *Definition) bool {
-	return d.Timing == other.Timing && d.CatchUp == other.CatchUp && d.Overlap == other.Overlap && bytes.Equal(d.Draft, other.Draft)
+	return d.Timing == other.Timing && d.CatchUp == other.CatchUp && d.Overlap == other.Overlap &&
+		bytes.Equal(d.Draft, other.Draft) && d.FollowsKind == other.FollowsKind && slices.Equal(d.Given, other.Given)
 }
 
 // Schedule is a stored schedule. Its record is due at its next tick.

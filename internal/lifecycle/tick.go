@@ -39,6 +39,7 @@ func (tx *txn) tickAll(keys []string) {
 		}
 	}
 	tx.loadJobs(runs...)
+	tx.loadKindsOf(schedules)
 	for i := range schedules {
 		if tx.err == nil && len(tx.added) < page {
 			tx.tick(&schedules[i])
@@ -122,7 +123,7 @@ func (tx *txn) makeWay(s *Schedule, unfinished []*Job) bool {
 
 // startRun enqueues a run, behind any unfinished one unless they may overlap.
 func (tx *txn) startRun(s *Schedule, id store.ID, tick store.Time, reason string) store.ID {
-	j, err := s.NewDraft()
+	j, _, err := tx.runOf(s)
 	if tx.fail(err); err != nil {
 		return none
 	}

@@ -33,6 +33,7 @@ type txn struct {
 	jobs     map[store.ID]*Job // an absent job has State 0
 	added    []*Job            // in order, for stores that break ties by it
 	records  map[string]*record
+	kinds    map[string]*Kind // as peekKind has decoded them
 	prefixes []string
 	control  bool // servers should hear of this change
 	logs     bool // it stores parts of logs

@@ -56,26 +56,6 @@ func EncodeExactly[T any](v T) ([]byte, error) {
 	return data, err
 }
 
-// Decode reads JSON into v. Numbers that land in an interface become json.Number,
-// which keeps every digit.
-func Decode(data []byte, v any) error { return newScanner(data).Decode(v) }
-
-// Decoder returns the quickest function that decodes into a T as Decode does.
-func Decoder[T any]() func([]byte, *T) error {
-	open := false
-	walk(reflect.TypeFor[T](), map[reflect.Type]bool{}, func(t reflect.Type) { open = open || t.Kind() == reflect.Interface })
-	switch {
-	case reflect.TypeFor[T]() == reflect.TypeFor[json.RawMessage]():
-		return func(data []byte, v *T) error {
-			*any(v).(*json.RawMessage) = slices.Clone(data)
-			return nil
-		}
-	case open:
-		return func(data []byte, v *T) error { return Decode(data, v) }
-	}
-	return func(data []byte, v *T) error { return json.Unmarshal(data, v) }
-}
-
 // walk visits t and the types within it, once each.
 func walk(t reflect.Type, seen map[reflect.Type]bool, visit func(reflect.Type)) {
 	if seen[t] {
@@ -117,6 +97,15 @@ func encodesItself(t reflect.Type) bool {
 	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
+// encoded reports whether JSON has a place for f, or for the fields within it.
+func encoded(f reflect.StructField) bool {
+	return f.Tag.Get("json") != "-" && (f.IsExported() || f.Anonymous && isStruct(f.Type))
+}
+
+func isStruct(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
+}
+
 func jsonName(f reflect.StructField) string {
 	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 	return name
@@ -124,12 +113,11 @@ func jsonName(f reflect.StructField) string {
 
 // inlined returns the struct whose fields JSON writes in place of f, or nil.
 func inlined(f reflect.StructField) reflect.Type {
-	t := f.Type
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	if !f.Anonymous || t.Kind() != reflect.Struct || jsonName(f) != "" {
+	switch {
+	case !f.Anonymous || !isStruct(f.Type) || jsonName(f) != "":
 		return nil
+	case f.Type.Kind() == reflect.Pointer:
+		return f.Type.Elem()
 	}
-	return t
+	return f.Type
 }

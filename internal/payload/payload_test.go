@@ -89,9 +89,9 @@ func FuzzMask(f *testing.F) {
 		if !bytes.Equal(data, before) {
 			t.Fatal("the input was changed")
 		}
-		if !json.Valid(data) {
+		if !json.Valid(data) || bytes.TrimSpace(data)[0] == '"' {
 			if string(out) != mask {
-				t.Fatalf("%q is not JSON, and is shown as %q", data, out)
+				t.Fatalf("%q is a lone string or not JSON, and is shown as %q", data, out)
 			}
 			return
 		}

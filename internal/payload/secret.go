@@ -7,17 +7,56 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Secrets returns the JSON names of the fields within T that are tagged errand:"secret".
-func Secrets[T any]() []string {
-	var names []string
-	walk(reflect.TypeFor[T](), map[reflect.Type]bool{}, func(t reflect.Type) {
+func Secrets[T any]() []string { return secrecyOf(reflect.TypeFor[T]()).names }
+
+// SecretsIn is Secrets for a value, and so includes the types that its interfaces hold.
+func SecretsIn[T any](v *T) []string {
+	s := secrecyOf(reflect.TypeFor[T]())
+	if !s.hasInterface {
+		return s.names
+	}
+	search := secretSearch{names: s.names, seen: map[reference]bool{}}
+	search.visit(reflect.ValueOf(v))
+	return search.names
+}
+
+// Union returns the names that are in either list. It changes neither.
+func Union(a, b []string) []string {
+	for _, name := range b {
+		if !slices.Contains(a, name) {
+			a = append(slices.Clip(a), name)
+		}
+	}
+	return a
+}
+
+func isSecret(f reflect.StructField) bool { return f.Tag.Get("errand") == "secret" }
+
+// secrecy is what a type alone says about its secrets.
+type secrecy struct {
+	names        []string
+	hasInterface bool
+}
+
+// secrecies caches secrecy by type, since every enqueue asks.
+var secrecies sync.Map
+
+func secrecyOf(t reflect.Type) *secrecy {
+	if known, ok := secrecies.Load(t); ok {
+		return known.(*secrecy)
+	}
+	s := &secrecy{}
+	walk(t, map[reflect.Type]bool{}, func(t reflect.Type) {
+		s.hasInterface = s.hasInterface || t.Kind() == reflect.Interface
 		if t.Kind() != reflect.Struct {
 			return
 		}
 		for f := range t.Fields() {
-			if f.Tag.Get("errand") != "secret" {
+			if !isSecret(f) {
 				continue
 			}
 			hidden := []reflect.StructField{f}
@@ -25,19 +64,72 @@ func Secrets[T any]() []string {
 				hidden = reflect.VisibleFields(inner)
 			}
 			for _, f := range hidden {
-				names = append(names, cmp.Or(jsonName(f), f.Name))
+				s.names = append(s.names, cmp.Or(jsonName(f), f.Name))
 			}
 		}
 	})
-	slices.Sort(names)
-	return slices.Compact(names)
+	slices.Sort(s.names)
+	s.names = slices.Compact(s.names)
+	secrecies.Store(t, s)
+	return s
+}
+
+type secretSearch struct {
+	names []string
+	seen  map[reference]bool // a value that encodes itself may contain itself
+}
+
+type reference struct {
+	typ     reflect.Type
+	address uintptr
+	length  int
+}
+
+func (s *secretSearch) visit(v reflect.Value) {
+	if !v.IsValid() {
+		return
+	}
+	secrecy := secrecyOf(v.Type())
+	s.names = Union(s.names, secrecy.names)
+	if !secrecy.hasInterface || s.visited(v) {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Interface, reflect.Pointer:
+		s.visit(v.Elem())
+	case reflect.Slice, reflect.Array, reflect.Map:
+		for _, item := range v.Seq2() {
+			s.visit(item)
+		}
+	case reflect.Struct:
+		for f, field := range v.Fields() {
+			if encoded(f) {
+				s.visit(field)
+			}
+		}
+	}
+}
+
+func (s *secretSearch) visited(v reflect.Value) bool {
+	var r reference
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Map:
+		r = reference{v.Type(), v.Pointer(), 0}
+	case reflect.Slice:
+		r = reference{v.Type(), v.Pointer(), v.Len()}
+	default:
+		return false
+	}
+	before := s.seen[r]
+	s.seen[r] = true
+	return before
 }
 
 const mask = `"********"`
 
 // Mask hides the values of the named members, at any depth and in any case, as
-// the decoder would match them. All other bytes stay as they are. Text that is
-// not JSON is hidden whole.
+// the decoder would match them. All other bytes stay as they are. A lone string
+// has no members to tell apart, so it is hidden whole, as is text that is not JSON.
 func Mask(data []byte, names []string) []byte {
 	if len(names) == 0 {
 		return data
@@ -71,16 +163,10 @@ func Mask(data []byte, names []string) []byte {
 		}
 		return err
 	}
-	if !json.Valid(data) || scan() != nil {
+	if bytes.HasPrefix(bytes.TrimSpace(data), []byte(`"`)) || !json.Valid(data) || scan() != nil {
 		return []byte(mask)
 	}
 	return append(out, data[copied:]...)
-}
-
-func newScanner(data []byte) *json.Decoder {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return decoder
 }
 
 // Contains reports whether JSON has the lower-case text in it, as written or

@@ -14,6 +14,8 @@ import (
 // use, and do nothing once the handler has returned.
 type Attempt struct {
 	Job *store.Job // as claimed; read only
+	// LenientSteps is set before the handler runs, if its kind is lenient.
+	LenientSteps bool
 
 	server  *Server
 	handler Handler
@@ -32,7 +34,8 @@ type Attempt struct {
 	logBytes   int
 	logEnd     int64
 	progress   *lifecycle.Progress
-	result     []byte
+	result     lifecycle.Result
+	fatal      error // why no later attempt may run
 	steps      map[string]bool
 }
 
@@ -96,7 +99,7 @@ func (a *Attempt) SetProgress(p lifecycle.Progress) {
 }
 
 // SetResult replaces what is stored with the outcome.
-func (a *Attempt) SetResult(result []byte) {
+func (a *Attempt) SetResult(result lifecycle.Result) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.result = result
@@ -156,4 +159,7 @@ func (a *Attempt) close() {
 	}
 	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
 	a.outcome.Completed, a.log = a.completed, nil
+	if a.fatal != nil && (a.outcome.Verdict != lifecycle.Success || a.completed) {
+		a.outcome.Verdict, a.outcome.Reason, a.outcome.Completed = lifecycle.Fatal, a.fatal.Error(), false
+	}
 }

@@ -27,7 +27,7 @@ func (s *Server) takeOutcomes(now store.Time, scratch *lifecycle.Job) (plain []*
 	s.mu.Lock()
 	n, bytes := 0, 0
 	for n < min(len(s.finished), s.batchSize()) && bytes < maxExchangeBytes {
-		bytes += len(s.finished[n].outcome.Result) + len(s.finished[n].Job.Meta)
+		bytes += len(s.finished[n].outcome.Result.JSON) + len(s.finished[n].Job.Meta)
 		n++
 	}
 	taken := s.finished[:n:n]

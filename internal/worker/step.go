@@ -43,6 +43,16 @@ func (a *Attempt) EndStep(ctx context.Context, name string, result []byte, failu
 	return a.persist(ctx, func(ctx context.Context) error { return a.Engine().SaveStep(ctx, *a.Job, name, result) })
 }
 
+// AbandonStep is for a step that has had its effect and whose result cannot be
+// stored. Another attempt would repeat the effect, so unless this one succeeds the
+// job fails, whatever the handler makes of the error.
+func (a *Attempt) AbandonStep(err error) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.fatal = err
+	return &VerdictError{Err: err, Verdict: lifecycle.Fatal}
+}
+
 // forgetStep lets the handler try a step again after an error.
 func (a *Attempt) forgetStep(name string, err error) error {
 	if err != nil {

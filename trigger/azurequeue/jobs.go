@@ -24,7 +24,7 @@ type plan struct {
 
 // ownKinds are the kinds of a trigger's own jobs.
 type ownKinds struct {
-	undecodable *errand.Kind[string]
+	undecodable undecodableKind
 	poison      *errand.Kind[errand.Alert]
 	onFailure   errand.Option // none if there is no poison queue
 }
@@ -32,20 +32,19 @@ type ownKinds struct {
 // replan reads the kind again, since a deploy may change it.
 func (t *Trigger) replan(ctx context.Context) (err error) {
 	kind, err := t.engine.Kind(ctx, t.target.kind)
-	if name, ok := strings.CutPrefix(t.target.kind, lifecycle.ScriptKinds); ok && errors.Is(err, errand.ErrNotFound) {
+	if name, ok := strings.CutPrefix(t.target.kind, "script:"); ok && errors.Is(err, errand.ErrNotFound) {
 		return fmt.Errorf("no triggered script %q is deployed; a continuous one cannot take messages", name)
 	} else if err != nil {
 		return err
 	}
 	p := &plan{}
-	// A script has one attempt by default, so there that is nobody's choice.
-	isScript := lifecycle.RunsScript(kind.Name)
 	if t.config.Attempts > 0 {
 		p.attempts = errand.Retries(t.config.Attempts - 1)
-	} else if kind.Attempts == 0 || isScript && kind.Attempts == 1 {
+	} else if kind.Attempts == 0 || kind.RetriesLiftOnce {
 		p.fallback = errand.Retries(defaultAttempts - 1)
 	}
-	if p.byName, err = t.client.RequestByName(ctx, kind.Name, nil); err != nil {
+	// Others write the messages, and may add fields to them at any time.
+	if p.byName, err = t.client.RequestByName(ctx, kind.Name, nil, errand.Lenient()); err != nil {
 		return err
 	}
 	if last := t.plan.Load(); last != nil {
@@ -55,7 +54,7 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 	}
 	t.plan.Store(p)
 	t.handling.Do(func() {
-		p.undecodable.Handle(t.server, t.decodeAgain)
+		p.undecodable.handle(t.server, t.decodeAgain)
 		if t.queue.poison != nil {
 			p.poison.Handle(t.server, t.copyToPoison)
 		}
@@ -70,7 +69,7 @@ func (t *Trigger) publishOwnKinds(ctx context.Context, target *lifecycle.Kind) (
 	options := []errand.Option{
 		errand.Queue(target.Queue), errand.Priority(1_000_000), errand.Retries(aWeekOfRetries), errand.Backoff(time.Second, 5*time.Minute),
 	}
-	undecodable, badName := errand.NewKind[string]("azure-undecodable:"+t.queue.address, options...)
+	undecodable, badName := newUndecodableKind("azure-undecodable:"+t.queue.address, len(target.Secrets) > 0, options)
 	poison, err := errand.NewKind[errand.Alert]("azure-poison:"+t.queue.address, options...)
 	own := &ownKinds{undecodable: undecodable, poison: poison}
 	if err = cmp.Or(badName, err); err != nil || t.queue.poison == nil {
@@ -107,7 +106,7 @@ func (t *Trigger) remedy(text string, err error) string {
 func (t *Trigger) undecodable(d delivery) errand.Request {
 	p := t.plan.Load()
 	content, _ := pack(d.text, Plain, rawbody.Text) // XML is UTF-8
-	return p.undecodable.With(d.text, append(content.options(d.Message), p.onFailure)...)
+	return p.undecodable.with(d.text, append(content.options(d.Message), p.onFailure)...)
 }
 
 // store makes a job of each message. It is safe to repeat.
@@ -196,7 +195,7 @@ func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
 	}
 	return errand.DoStep(ctx, "alert", func(ctx context.Context) error {
 		self := errand.Current(ctx)
-		request, err := t.client.RequestByName(ctx, kind.OnFailure, self.Args)
+		request, err := t.client.RequestByName(ctx, kind.OnFailure, self.Args, errand.Lenient())
 		if errors.Is(err, errand.ErrNotFound) { // it waits for its first server, as any alert does
 			var bare *errand.Kind[json.RawMessage]
 			if bare, err = errand.NewKind[json.RawMessage](kind.OnFailure); err == nil {

@@ -106,7 +106,7 @@ func (r *run) recount() error {
 		return err
 	}
 	for _, count := range counts {
-		if !count.State.Final() && (count.Kind == r.target.kind || count.Kind == r.plan.Load().undecodable.Name()) {
+		if !count.State.Final() && (count.Kind == r.target.kind || count.Kind == r.plan.Load().undecodable.name) {
 			backlog += count.N
 		}
 	}

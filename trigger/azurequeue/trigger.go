@@ -67,7 +67,6 @@ func (to target) read(text string, encoding Encoding) (content packed, own []err
 // the trigger's own jobs, which fail undecodable messages and make poison copies,
 // on the kind's job queue. It can do so for one trigger per Azure queue.
 func New[T any](client *errand.Client, server *errand.Server, kind *errand.Kind[T], config Config) (*Trigger, error) {
-	decode := payload.Decoder[T]()
 	return newTrigger(client, server, config, target{kind.Name(), formFor[T](), func(args json.RawMessage) (_ []errand.Option, err error) {
 		// T's own methods run here, and a message that ended the process would come back to end the next.
 		defer func() {
@@ -76,7 +75,7 @@ func New[T any](client *errand.Client, server *errand.Server, kind *errand.Kind[
 			}
 		}()
 		var value T
-		if err := decode(args, &value); err != nil {
+		if err := payload.Decode(args, &value); err != nil {
 			return nil, fmt.Errorf("not the JSON of %s: %w", reflect.TypeFor[T](), err)
 		}
 		return optionsOf(value), nil

@@ -1,0 +1,68 @@
+package payload
+
+import (
+	"encoding/json"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+type (
+	Left  struct{ Tie, Deep, Tagged int }
+	Right struct {
+		Tie   int
+		Other int `json:"Tagged"`
+	}
+	knot struct {
+		Left
+		*Right
+		Deep    string
+		Skipped int `json:"-"`
+		Quoted  int `json:"q,string"`
+		Next    *knot
+		List    []knot
+		Map     map[string]knot
+		Any     any
+		Raw     json.RawMessage
+		Ratio   float64
+		Flag    bool
+		Address netip.Addr
+		When    time.Time
+	}
+)
+
+// What the shape refuses at a call, a handler would refuse too. And it finds each
+// unknown field that the decoder does.
+func TestAShapeAgreesWithTheDecoder(t *testing.T) {
+	names := rapid.SampledFrom(strings.Fields("Tie Deep deep Tagged Other Skipped - q Next List Map Any Raw Ratio Flag Address When Left Right x"))
+	var value func(depth int) *rapid.Generator[any]
+	value = func(depth int) *rapid.Generator[any] {
+		leaf := rapid.SampledFrom([]any{nil, 1, 1.5, "1", true, "::1"})
+		if depth == 0 {
+			return leaf
+		}
+		return rapid.OneOf(leaf, rapid.SliceOfN(value(depth-1), 0, 1).AsAny(), rapid.MapOfN(names, value(depth-1), 0, 2).AsAny())
+	}
+	shape, objects := ShapeOf[knot](), rapid.MapOfN(names, value(3), 1, 1)
+	rapid.Check(t, func(t *rapid.T) {
+		for range 30 {
+			data, _ := json.Marshal(objects.Draw(t, "object"))
+			decoder := newScanner(data)
+			decoder.DisallowUnknownFields()
+			want, got := decoder.Decode(new(knot)), shape.Check(data)
+			if got != nil && want == nil || got == nil && want != nil && strings.Contains(want.Error(), "unknown field") {
+				t.Fatalf("%s: the shape says %v, and the decoder %v", data, got, want)
+			}
+		}
+	})
+}
+
+func TestAListIsNotCutToFitAnArray(t *testing.T) {
+	var point struct{ At [2]int }
+	if err := DecodeStrictly([]byte(`{"At": [1, 2, 3]}`), &point); err == nil || !strings.Contains(err.Error(), `"At" has 3 items`) {
+		t.Errorf("the error is %v", err)
+	}
+}
