@@ -47,27 +47,43 @@ type Postgres struct {
 func StartPostgres(tb TB, settings ...string) *Postgres {
 	tb.Helper()
 	initdb := findProgram(tb, "initdb", "postgresql")
-	postgres := findProgram(tb, "postgres", "postgresql")
 	dir, password := serverDir(tb), rand.Text()
-	data := filepath.Join(dir, "data")
+	makeData(tb, dir, initdb, "--username", postgresUser, "--auth", "scram-sha-256",
+		"--pwfile", writeFile(tb, dir, "password", password), "--encoding", "UTF8", "--locale", "C")
+	return runPostgres(tb, dir, password, settings)
+}
 
-	cmd := exec.Command(initdb, "--pgdata", data, "--username", postgresUser, "--auth", "scram-sha-256",
-		"--pwfile", writeFile(tb, dir, "password", password), "--encoding", "UTF8", "--locale", "C", "--no-sync")
+// StartStandby starts a streaming replica of primary, which takes only reads.
+func StartStandby(tb TB, primary *Postgres) *Postgres {
+	tb.Helper()
+	program := findProgram(tb, "pg_basebackup", "postgresql")
+	dir := serverDir(tb)
+	makeData(tb, dir, program, "--dbname", primary.URL, "--write-recovery-conf", "--checkpoint", "fast")
+	return runPostgres(tb, dir, primary.Password, nil)
+}
+
+// makeData runs a program that fills a server's data folder.
+func makeData(tb TB, dir, program string, args ...string) {
+	tb.Helper()
+	cmd := exec.Command(program, append(args, "--pgdata", filepath.Join(dir, "data"), "--no-sync")...)
 	cmd.Dir = dir
 	must(tb, confine(cmd, syscall.SIGKILL))
 	if output, err := cmd.CombinedOutput(); err != nil {
-		tb.Fatalf("initdb: %v\n%s", err, output)
+		tb.Fatalf("%s: %v\n%s", program, err, output)
 	}
+}
 
-	port := freePort(tb)
-	args := []string{"-D", data, "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_connections=300"}
+func runPostgres(tb TB, dir, password string, settings []string) *Postgres {
+	tb.Helper()
+	postgres, port := findProgram(tb, "postgres", "postgresql"), freePort(tb)
+	args := []string{"-D", filepath.Join(dir, "data"), "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_connections=300"}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
 	pg := &Postgres{
 		Endpoint: newEndpoint(loopback(port), password),
 		process: process{
-			tb: tb, dir: dir, program: postgres, args: args, ready: "ready to accept connections",
+			tb: tb, dir: dir, program: postgres, args: args, ready: "is ready to accept",
 			// SIGQUIT skips the shutdown as SIGKILL does, but takes the backends along.
 			stopSignal: syscall.SIGINT, killSignal: syscall.SIGQUIT,
 		},

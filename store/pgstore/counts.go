@@ -3,9 +3,11 @@ package pgstore
 import (
 	"context"
 	"math"
+	"sync"
 	"sync/atomic"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 // streamCount is a stream that has jobs, none of them before head.
@@ -112,9 +114,11 @@ func (o *operations) Counts(ctx context.Context) ([]store.Count, error) {
 }
 
 // foldCounts sums up the rows of errand_counts. If it fails, the next fold has more to do.
-func (o *operations) foldCounts(ctx context.Context) {
+func (o *operations) foldCounts(ctx context.Context) error {
+	o.folder.folding.Lock()
+	defer o.folder.folding.Unlock()
 	known, _ := o.bookmarks.countWriters()
-	_ = o.write(ctx, o.schema.call("fold_counts", nil, bigintType.one(known.first), bigintType.array(known.others)))
+	return o.write(ctx, o.schema.call("fold_counts", nil, bigintType.one(known.first), bigintType.array(known.others)))
 }
 
 // Counts are folded when a read finds this many rows beyond two a stream, and by
@@ -129,6 +133,8 @@ const (
 type folder struct {
 	weight atomic.Int64
 	wake   chan struct{}
+	// folding keeps Check's fold from being skipped for one that is under way.
+	folding sync.Mutex
 }
 
 func newFolder() *folder { return &folder{wake: make(chan struct{}, 1)} }
@@ -147,13 +153,15 @@ func (f *folder) request() {
 	}
 }
 
-func (f *folder) run(ctx context.Context, fold func(context.Context)) {
+func (f *folder) run(ctx context.Context, task *upkeep.Task, fold func(context.Context) error) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-f.wake:
-			fold(ctx)
+			if err := fold(ctx); ctx.Err() == nil {
+				task.Tried(err)
+			}
 		}
 	}
 }

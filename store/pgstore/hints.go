@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/internal/hub"
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 const (
@@ -35,6 +36,8 @@ type hints struct {
 	local   hub.Hub
 	outbox  *hub.Outbox
 
+	sending, listening *upkeep.Task
+
 	mu       sync.Mutex
 	watchers int
 	// watched carries a context that lasts while there are watchers.
@@ -42,8 +45,12 @@ type hints struct {
 	unwatched context.CancelFunc
 }
 
-func newHints(pool *ownPool, channel string) *hints {
-	return &hints{pool: pool, channel: channel, sender: rand.Text(), outbox: hub.NewOutbox(), watched: make(chan context.Context, 1)}
+func newHints(pool *ownPool, storeName, channel string) *hints {
+	return &hints{
+		pool: pool, channel: channel, sender: rand.Text(), outbox: hub.NewOutbox(), watched: make(chan context.Context, 1),
+		sending:   upkeep.New(storeName, "telling other processes of new work"),
+		listening: upkeep.New(storeName, "listening for the work of other processes"),
+	}
 }
 
 func (h *hints) notify(hint store.Hint) {
@@ -56,10 +63,10 @@ func (h *hints) send(ctx context.Context) {
 	h.outbox.Run(ctx, func(topics store.Topic) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
 		defer cancel()
-		_ = h.pool.write(ctx, statement{
+		h.sending.Tried(h.pool.write(ctx, statement{
 			sql:  "SELECT pg_notify($1, $2)",
 			args: []arg{textType.one(h.channel), textType.one(h.sender + " " + strconv.Itoa(int(topics)))},
-		})
+		}))
 	})
 }
 
@@ -102,7 +109,12 @@ func (h *hints) listenWhile(ctx, watched context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(watched, cancel)()
-	for !errors.Is(h.listenOnce(ctx), errPooled) {
+	for {
+		err := h.listenOnce(ctx)
+		if errors.Is(err, errPooled) || ctx.Err() != nil {
+			return
+		}
+		h.listening.Tried(err)
 		select {
 		case <-ctx.Done():
 			return
@@ -135,6 +147,7 @@ func (h *hints) relay(ctx context.Context, conn *pgx.Conn) error {
 	if err := conn.PgConn().Exec(subscribing, "LISTEN "+pgx.Identifier{h.channel}.Sanitize()).Close(); err != nil {
 		return err
 	}
+	h.listening.Tried(nil)
 	h.hear(allTopics) // for whatever was said while nobody listened
 	for {
 		quiet, cancel := context.WithTimeout(ctx, quietSpell)

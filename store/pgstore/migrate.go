@@ -5,13 +5,15 @@ import (
 	"context"
 	"embed"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 	"text/template"
 )
 
 // format is the version of the tables and functions that this code creates and uses.
-const format = 1
+// It can still work on format 1, so Open goes on if it may not migrate one.
+const format = 2
 
 const defaultSchema = "errand"
 
@@ -37,8 +39,9 @@ func (s schema) expand(sql string) string {
 	return strings.ReplaceAll(sql, "@", `"`+string(s)+`".errand_`)
 }
 
-// MigrationSQL returns the statement that Open runs to create a store in the
-// given schema, or in "errand" if that is empty. Running it again changes nothing.
+// MigrationSQL returns the statement that Open runs to create a store, or bring it
+// up to date, in the given schema, or in "errand" if that is empty. Running it
+// again changes nothing.
 func MigrationSQL(schemaName string) (string, error) {
 	s, err := parseSchema(schemaName)
 	if err != nil {
@@ -70,7 +73,7 @@ func (s *Store) prepare(ctx context.Context, mustExist bool) error {
 	case !exists && mustExist:
 		return fmt.Errorf("pgstore: there is no store in %s; create it with errand migrate", s.name)
 	case !exists:
-		if err := s.migrate(ctx); err != nil {
+		if err := s.Migrate(ctx); err != nil {
 			return err
 		}
 	}
@@ -89,18 +92,28 @@ func (s *Store) prepare(ctx context.Context, mustExist bool) error {
 		return fmt.Errorf("pgstore: the store in %s is damaged: its table errand_format is empty", s.name)
 	case oldestReader > format:
 		return fmt.Errorf("pgstore: a newer errand changed %s to format %d; this one knows format %d, so upgrade it", s.name, version, format)
+	case version < format && !mustExist:
+		if err := s.Migrate(ctx); err != nil {
+			slog.Warn("errand: the store stays at its old format", "store", s.name, "format", version, "error", err)
+		}
 	}
 	return nil
 }
 
-func (s *Store) migrate(ctx context.Context) error {
+// Migrate brings the store to the current format. Open does so too, but leaves an
+// older format that it can work with if its role does not own the tables, if they
+// are busy, or if it was given [MustExist].
+func (s *Store) Migrate(ctx context.Context) error {
 	script, err := MigrationSQL(string(s.schema))
 	if err != nil {
 		return err
 	}
 	err = s.write(ctx, statement{sql: script})
-	if hasCode(err, codeNoPrivilege) {
-		return fmt.Errorf("%w; this role cannot create a store in %s, so have one that can run errand migrate", err, s.name)
+	switch {
+	case hasCode(err, codeNoPrivilege):
+		return fmt.Errorf("%w; this role cannot create or change a store in %s, so have one that can run errand migrate", err, s.name)
+	case hasCode(err, codeLockTimeout):
+		return fmt.Errorf("%w; an open transaction or a backup holds errand's tables, so run errand migrate once it has ended", err)
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 const defaultConnections = 8
@@ -48,11 +49,13 @@ type options struct {
 func Schema(name string) Option { return func(o *options) { o.schema = name } }
 
 // MustExist makes opening fail where there is no store, rather than create one.
+// It also leaves the format of an existing one as it is.
 func MustExist() Option { return func(o *options) { o.mustExist = true } }
 
 // Open connects to the database at url and creates the store unless it exists.
-// The url is any that pgxpool takes, and may have a schema parameter. The store
-// opens up to 8 connections, or pool_max_conns, and one more to listen on.
+// The url is any that pgxpool takes, and may have a schema parameter. Of
+// several hosts it takes one that can write, unless target_session_attrs says otherwise.
+// The store opens up to 8 connections, or pool_max_conns, and one more to listen on.
 func Open(ctx context.Context, url string, opts ...Option) (*Store, error) {
 	config, err := parseURL(url)
 	if err != nil {
@@ -99,10 +102,10 @@ func open(ctx context.Context, config *pgxpool.Config, opts []Option) (*Store, e
 	}
 
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.hints = newHints(s.pool, s.identity)
+	s.hints = newHints(s.pool, s.name, s.identity)
 	s.background.Go(func() { s.hints.send(ctx) })
 	s.background.Go(func() { s.hints.listen(ctx) })
-	s.background.Go(func() { s.folder.run(ctx, s.foldCounts) })
+	s.background.Go(func() { s.folder.run(ctx, upkeep.New(s.name, "summing up errand_counts"), s.foldCounts) })
 	return s, nil
 }
 

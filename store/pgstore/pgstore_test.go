@@ -199,9 +199,7 @@ func wantWarning(t *testing.T, s store.Store, says string) {
 
 func TestCheck(t *testing.T) {
 	t.Parallel()
-	if warnings, err := open(t, testserver.SharedPostgres(t).StoreURL()).Check(t.Context()); err != nil || len(warnings) > 0 {
-		t.Errorf("Check of a sound store: %q, %v", warnings, err)
-	}
+	wantNoWarning(t, open(t, testserver.SharedPostgres(t).StoreURL()))
 
 	pg := testserver.StartPostgres(t, "fsync=off", "autovacuum=off")
 	s := open(t, pg.URL)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -33,6 +35,7 @@ const (
 	codeReadOnly       = "25006"
 	classAuthorization = "28"
 	codeNoPrivilege    = "42501"
+	codeLockTimeout    = "55P03"
 	classShutdown      = "57P"
 )
 
@@ -54,6 +57,11 @@ func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
 	conn := config.ConnConfig
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "errand")
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	addresses := addressesOf(&conn.Config)
+	saysWhich := strings.Contains(config.ConnString(), "target_session_attrs") || os.Getenv("PGTARGETSESSIONATTRS") != ""
+	if len(addresses) > 1 && conn.ValidateConnect == nil && !saysWhich {
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // pgx would settle for a standby
+	}
 	// A program's hooks could take the store's hints or discard its prepared statements.
 	conn.OnNotification, config.AfterRelease = nil, nil
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // transact does
@@ -70,7 +78,16 @@ func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pgstore: %w", err)
 	}
-	return &ownPool{pool: pool, address: net.JoinHostPort(conn.Host, strconv.Itoa(int(conn.Port))), bookmarks: &bookmarks{}}, nil
+	return &ownPool{pool: pool, address: strings.Join(addresses, ","), bookmarks: &bookmarks{}}, nil
+}
+
+// addressesOf returns the servers that a config names. Its fallbacks repeat each one without TLS.
+func addressesOf(config *pgconn.Config) []string {
+	addresses := []string{net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))}
+	for _, fallback := range config.Fallbacks {
+		addresses = append(addresses, net.JoinHostPort(fallback.Host, strconv.Itoa(int(fallback.Port))))
+	}
+	return slices.Compact(addresses)
 }
 
 func (p *ownPool) close() {

@@ -3,7 +3,7 @@
 -- caller has not seen. Two notes come first: a snapshot, and in that snapshot,
 -- each stream that may have jobs with its head. Only the streams with the lowest
 -- heads are searched; the others keep theirs, which bound the jobs that may be taken.
-CREATE FUNCTION @claim(
+CREATE OR REPLACE FUNCTION @claim(
 	queue_name text, kinds text[], streams bigint[], heads bytea[], first_writer bigint, other_writers bigint[],
 	wanted int, claimed_by uuid, claimed_at bigint
 ) RETURNS SETOF @job

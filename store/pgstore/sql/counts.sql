@@ -1,13 +1,13 @@
 -- The counts written from one transaction on, or by some earlier ones. Naming
 -- them spares a reader the dead rows that an old snapshot keeps.
-CREATE FUNCTION @counts_since(first_writer bigint, other_writers bigint[]) RETURNS SETOF @counts
+CREATE OR REPLACE FUNCTION @counts_since(first_writer bigint, other_writers bigint[]) RETURNS SETOF @counts
 LANGUAGE sql STABLE AS $$
 	SELECT * FROM @counts WHERE writer >= first_writer
 	UNION ALL SELECT * FROM @counts WHERE writer = ANY (other_writers)
 $$;
 
 -- The sum of each stream's rows. A last row, with no stream, describes the read.
-CREATE FUNCTION @read_counts(first_writer bigint, other_writers bigint[], only_enqueued boolean)
+CREATE OR REPLACE FUNCTION @read_counts(first_writer bigint, other_writers bigint[], only_enqueued boolean)
 RETURNS TABLE (stream bigint, n bigint, queue text, kind text, head bytea, spare_rows bigint, oldest_writer bigint, snapshot text)
 LANGUAGE plpgsql STABLE {{template "pinned"}} AS $$
 BEGIN
@@ -23,7 +23,7 @@ END $$;
 
 -- Leaves one row for each stream that has jobs, its head moved up to the first
 -- of them, and one for each server that still has claimed jobs of it.
-CREATE FUNCTION @fold_counts(first_writer bigint, other_writers bigint[]) RETURNS void
+CREATE OR REPLACE FUNCTION @fold_counts(first_writer bigint, other_writers bigint[]) RETURNS void
 LANGUAGE plpgsql {{template "pinned"}} AS $$
 BEGIN
 	IF NOT pg_try_advisory_xact_lock(hashtextextended('@counts', 0)) THEN

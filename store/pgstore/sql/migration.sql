@@ -4,36 +4,57 @@ schema and the prefix of errand's names.
 
 Statements live in functions because those keep their plans and their planner
 settings behind a pooler too, and are called alike through every driver.
+
+tables.sql makes a store of format 1. Each later format has a step below, which
+new stores take too. A migration then replaces the other files' functions.
 */ -}}
--- Creates errand's tables and functions, unless they exist.
+-- Creates errand's tables and functions, or brings them up to date.
 DO $migration$
 DECLARE
 	identity text := 'errand_id_' || replace(gen_random_uuid()::text, '-', '');
+	callers_lock_timeout text := current_setting('lock_timeout');
+	stored int;
 BEGIN
 PERFORM pg_advisory_xact_lock(hashtextextended('@format', 0));
-IF EXISTS (
+IF NOT EXISTS (
 	SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE n.nspname = '{{.Schema}}' AND c.relname = 'errand_format'
 ) THEN
-	RETURN;
-END IF;
 -- IF NOT EXISTS would demand the right to create schemas even where there is one.
 IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{{.Schema}}') THEN
 	CREATE SCHEMA "{{.Schema}}";
 END IF;
 
 CREATE TABLE @format (version int NOT NULL, oldest_reader int NOT NULL, identity text NOT NULL);
-INSERT INTO @format VALUES ({{.Format}}, {{.Format}}, identity);
+INSERT INTO @format VALUES (1, 1, identity);
 -- This name lets any transaction ask the catalog whether it is in this store's
 -- database, where a query of a missing table would abort it.
 EXECUTE format('CREATE UNIQUE INDEX %I ON @format ((true))', identity);
 
 {{template "tables.sql"}}
+END IF;
+
+SELECT version INTO stored FROM @format;
+IF stored >= {{.Format}} THEN
+	RETURN;
+END IF;
+-- While this waits for a table, so does every server.
+SET LOCAL lock_timeout = '2s';
+
+IF stored < 2 THEN
+	-- Once a table is in a publication, updates and deletes need a way to name
+	-- its rows. These two have no primary key.
+	ALTER TABLE @counts REPLICA IDENTITY FULL;
+	ALTER TABLE @format REPLICA IDENTITY FULL;
+END IF;
+
 {{template "streams.sql"}}
 {{template "counts.sql"}}
 {{template "write.sql"}}
 {{template "claim.sql"}}
 {{template "read.sql"}}
+UPDATE @format SET version = {{.Format}};
+PERFORM set_config('lock_timeout', callers_lock_timeout, true);
 END $migration$;
 
 {{- /* The tables swing between empty and huge faster than statistics follow, so plans may only walk indexes. */}}

@@ -1,15 +1,15 @@
-CREATE FUNCTION @jobs_by_id(ids uuid[], with_args boolean) RETURNS SETOF @job
+CREATE OR REPLACE FUNCTION @jobs_by_id(ids uuid[], with_args boolean) RETURNS SETOF @job
 {{template "reader"}}
 	RETURN QUERY SELECT {{template "listed"}} FROM @jobs j WHERE id = ANY (ids);
 END $$;
 
-CREATE FUNCTION @jobs_by_due(low bigint, low_id uuid, high bigint, n int, with_args boolean) RETURNS SETOF @job
+CREATE OR REPLACE FUNCTION @jobs_by_due(low bigint, low_id uuid, high bigint, n int, with_args boolean) RETURNS SETOF @job
 {{template "reader"}}
 	RETURN QUERY SELECT {{template "listed"}} FROM @jobs j
 	WHERE due <> 0 AND (due, id) >= (low, low_id) AND due <= high ORDER BY due, id LIMIT n;
 END $$;
 
-CREATE FUNCTION @jobs_by_stream(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int, with_args boolean)
+CREATE OR REPLACE FUNCTION @jobs_by_stream(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int, with_args boolean)
 RETURNS SETOF @job
 {{template "reader"}}
 	SELECT array_agg(e.stream), array_agg(e.start) INTO streams, lows FROM (
@@ -20,14 +20,14 @@ RETURNS SETOF @job
 	RETURN QUERY SELECT {{template "listed"}} FROM @merge(streams, lows, low, high, backwards, n) e JOIN @jobs j ON j.ctid = e.tid;
 END $$;
 
-CREATE FUNCTION @first_jobs(streams bigint[], lows bytea[], low bytea, high bytea) RETURNS SETOF @job
+CREATE OR REPLACE FUNCTION @first_jobs(streams bigint[], lows bytea[], low bytea, high bytea) RETURNS SETOF @job
 {{template "reader"}}
 	RETURN QUERY SELECT {{template "job" "NULL::bytea"}}
 	FROM unnest(streams, lows) s(stream, start), @stretch(s.stream, greatest(s.start, low), high, false, 1) e JOIN @jobs j ON j.ctid = e.tid;
 END $$;
 
 -- Running jobs are as few as the workers, so they are sorted when asked for.
-CREATE FUNCTION @running_jobs(
+CREATE OR REPLACE FUNCTION @running_jobs(
 	low_owner uuid, high_owner uuid, queues text[], kinds text[], low bytea, high bytea, backwards boolean, n int, with_args boolean,
 	first_writer bigint, other_writers bigint[]
 ) RETURNS SETOF @job
@@ -43,7 +43,7 @@ END $$;
 
 -- Looks at no more than reach jobs with a label. If that gives too few, a note
 -- holds the ID at which it stopped.
-CREATE FUNCTION @jobs_by_label({{template "label query"}}, reach int) RETURNS SETOF @job
+CREATE OR REPLACE FUNCTION @jobs_by_label({{template "label query"}}, reach int) RETURNS SETOF @job
 LANGUAGE plpgsql STABLE {{template "pinned"}} AS $$
 DECLARE
 	got int;
@@ -58,7 +58,7 @@ BEGIN
 END $$;
 
 -- The same from the other side, for streams that hold few jobs.
-CREATE FUNCTION @jobs_by_label_among({{template "label query"}}, streams bigint[], lows bytea[]) RETURNS SETOF @job
+CREATE OR REPLACE FUNCTION @jobs_by_label_among({{template "label query"}}, streams bigint[], lows bytea[]) RETURNS SETOF @job
 {{template "reader"}}
 	RETURN QUERY SELECT {{template "listed"}} FROM (
 		SELECT j.* FROM unnest(streams, lows) s(stream, low), @stretch(s.stream, s.low, '\xffffffffff', false, NULL) e,
@@ -71,17 +71,17 @@ CREATE FUNCTION @jobs_by_label_among({{template "label query"}}, streams bigint[
 	ORDER BY CASE WHEN backwards THEN j.id END DESC, j.id LIMIT n;
 END $$;
 
-CREATE FUNCTION @records_by_key(keys bytea[]) RETURNS SETOF @records
+CREATE OR REPLACE FUNCTION @records_by_key(keys bytea[]) RETURNS SETOF @records
 {{template "reader"}}
 	RETURN QUERY SELECT * FROM @records WHERE key = ANY (keys);
 END $$;
 
-CREATE FUNCTION @records_by_range(low bytea, high bytea, n int) RETURNS SETOF @records
+CREATE OR REPLACE FUNCTION @records_by_range(low bytea, high bytea, n int) RETURNS SETOF @records
 {{template "reader"}}
 	RETURN QUERY SELECT * FROM @records WHERE key >= low AND key < high ORDER BY key LIMIT n;
 END $$;
 
-CREATE FUNCTION @records_by_due(high bigint, n int) RETURNS SETOF @records
+CREATE OR REPLACE FUNCTION @records_by_due(high bigint, n int) RETURNS SETOF @records
 {{template "reader"}}
 	RETURN QUERY SELECT * FROM @records WHERE due > 0 AND due <= high ORDER BY due LIMIT n;
 END $$;

@@ -1,6 +1,6 @@
 -- The first n jobs of a stream between two places. A lane with no state added
 -- stands for its enqueued jobs that have a priority, placed as if they had none.
-CREATE FUNCTION @stretch(stream bigint, low bytea, high bytea, backwards boolean, n int)
+CREATE OR REPLACE FUNCTION @stretch(stream bigint, low bytea, high bytea, backwards boolean, n int)
 RETURNS TABLE (tid tid, version bigint, place bytea)
 LANGUAGE sql STABLE AS $$
 	({{template "by rank"}} AND NOT backwards ORDER BY 3 LIMIT n)
@@ -10,7 +10,7 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- The claimed jobs within the spans that a row of the counts names.
-CREATE FUNCTION @claimed(running bigint, lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, place bytea)
+CREATE OR REPLACE FUNCTION @claimed(running bigint, lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, place bytea)
 LANGUAGE sql STABLE AS $$
 	SELECT j.* FROM unnest(lows, highs) span(low, high), LATERAL (
 		SELECT ctid, claimer, {{template "place"}} FROM @jobs
@@ -22,7 +22,7 @@ $$;
 -- The first n jobs of several streams, given in the order of their first jobs. A
 -- sample bounds the place of the nth, so that few more than n are read however
 -- the streams interleave.
-CREATE FUNCTION @merge(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int)
+CREATE OR REPLACE FUNCTION @merge(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int)
 RETURNS TABLE (tid tid, version bigint, stream bigint)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE

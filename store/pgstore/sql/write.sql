@@ -1,7 +1,7 @@
 -- Jobs arrive as an array for each column. An array of one element holds for every job.
 
 -- Stores new jobs. A taken ID raises unique_violation.
-CREATE FUNCTION @insert_jobs(
+CREATE OR REPLACE FUNCTION @insert_jobs(
 	ids uuid[], lanes bigint[], queues text[], kinds text[], priorities int[], label_lists text[],
 	{{template "changeable"}},
 	{{template "deltas"}}
@@ -24,7 +24,7 @@ BEGIN
 END $$;
 
 -- The same for one job without labels, which is a fifth quicker with no arrays to take apart.
-CREATE FUNCTION @insert_job(
+CREATE OR REPLACE FUNCTION @insert_job(
 	id uuid, lane bigint, queue text, kind text, priority int, state smallint, owner uuid, claims int,
 	changed bigint, due bigint, args bytea, meta bytea, head bytea
 ) RETURNS void
@@ -38,7 +38,7 @@ END $$;
 
 -- Rewrites jobs, and returns those that were stale, absent or locked. The deltas
 -- assume that there are none.
-CREATE FUNCTION @put_jobs(
+CREATE OR REPLACE FUNCTION @put_jobs(
 	ids uuid[], versions bigint[], old_streams bigint[],
 	{{template "changeable"}},
 	{{template "deltas"}}
@@ -78,7 +78,7 @@ END $$;
 -- Applies a change, or none of it and returns false. Guards come sorted, and
 -- rows are locked in that order, so that changes queue rather than deadlock. An
 -- absent row is locked by inserting it.
-CREATE FUNCTION @commit(
+CREATE OR REPLACE FUNCTION @commit(
 	guarded_ids uuid[], guarded_id_versions bigint[], guarded_keys bytea[], guarded_key_versions bigint[],
 	absent_ids uuid[], deleted_ids uuid[], absent_keys bytea[], deleted_keys bytea[], prefixes bytea[], prefix_ends bytea[],
 	keys bytea[], is_new boolean[], record_dues bigint[], record_values bytea[],
@@ -88,6 +88,8 @@ CREATE FUNCTION @commit(
 	{{template "deltas"}}
 ) RETURNS boolean
 LANGUAGE plpgsql SET lock_timeout = '50ms' {{template "pinned"}} AS $$
+DECLARE
+	elapsed interval;
 BEGIN
 	{{template "durably"}}
 	IF guarded_keys <> '{}' THEN
@@ -158,9 +160,17 @@ BEGIN
 		WHERE r.ctid = held.ctid AND NOT u.fresh;
 	END IF;
 	RETURN true;
--- The block is a savepoint, so the transaction goes on. A lock timeout that just
--- misses one wait and hits the next is reported as query_canceled.
-EXCEPTION WHEN serialization_failure OR unique_violation OR lock_not_available OR deadlock_detected OR query_canceled THEN
+-- The block is a savepoint, so the transaction goes on.
+EXCEPTION WHEN serialization_failure OR unique_violation OR lock_not_available OR deadlock_detected THEN
+	RETURN false;
+-- A lock timeout that just misses one wait and hits the next has this code, and so
+-- has a statement timeout. Their texts are translated, so the time tells them apart.
+-- Half of the timeout allows for its timer starting before statement_timestamp.
+WHEN query_canceled THEN
+	elapsed := clock_timestamp() - statement_timestamp();
+	IF elapsed < current_setting('lock_timeout')::interval OR elapsed >= nullif(current_setting('statement_timeout'), '0')::interval / 2 THEN
+		RAISE;
+	END IF;
 	RETURN false;
 END $$;
 
