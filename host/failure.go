@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"runtime/debug"
+	"slices"
 )
 
 // An abortError is a panic or a runtime.Goexit.
@@ -42,8 +44,18 @@ func protect(ctx context.Context, fn func(context.Context) error) error {
 	return <-result
 }
 
+// joined is the type that errors.Join returns. Its parts are separate errors, where
+// those of fmt.Errorf with several %w describe one.
+var joined = reflect.TypeOf(errors.Join(context.Canceled))
+
 // failed reports whether err is more than the echo of ctx having ended.
 func failed(ctx context.Context, err error) bool {
+	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
+		if reflect.TypeOf(inner) == joined {
+			parts := inner.(interface{ Unwrap() []error }).Unwrap()
+			return slices.ContainsFunc(parts, func(part error) bool { return failed(ctx, part) })
+		}
+	}
 	return err != nil && !errors.Is(err, ctx.Err()) && !errors.Is(err, context.Cause(ctx))
 }
 

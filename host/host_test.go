@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -289,4 +290,24 @@ func TestMistakesInWiring(t *testing.T) {
 		wantError(t, r.run(t.Context(), nil, nil), "Run called twice")
 		r.stopCleanly()
 	})
+}
+
+func TestErrorJoinedToTheCancellationIsAFailure(t *testing.T) {
+	flush := errors.New("the flush failed")
+	for want, err := range map[bool]error{
+		true:  fmt.Errorf("stopping: %w", errors.Join(context.Canceled, flush)),
+		false: errors.Join(context.Canceled, fmt.Errorf("%w: %w", flush, context.Canceled)),
+	} {
+		r := newRig(t)
+		ctx, stop := context.WithCancel(t.Context())
+		r.Add("writer", Func(func(ctx context.Context) error {
+			stop()
+			<-ctx.Done()
+			return err
+		}))
+		r.launch(ctx)
+		if got := <-r.result; errors.Is(got, flush) != want {
+			t.Errorf("after %q the host returned %v", err, got)
+		}
+	}
 }

@@ -40,7 +40,7 @@ type Options struct {
 
 	// EnvPrefix, such as "APP_", begins the variables to read. In the rest of a
 	// name, two underscores separate levels: APP_LOGGING__FORMAT. With no
-	// prefix, a field named Path or User takes its value from PATH or USER.
+	// prefix, all are read but the system's own, such as PATH and USER.
 	EnvPrefix string
 
 	// Args holds flags such as --logging.format=json, usually os.Args[1:].

@@ -374,3 +374,17 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+func TestSystemVariablesAreNoSettings(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, name := range []string{"PATH", "USER", "REGION", "APP_USER"} {
+		t.Setenv(name, name)
+	}
+	type settings struct{ Path, User, Region string }
+	for prefix, want := range map[string]settings{"": {Path: "data", Region: "REGION"}, "APP_": {Path: "data", User: "APP_USER"}} {
+		got := settings{Path: "data"}
+		if _, err := Load(&got, Options{EnvPrefix: prefix}); err != nil || got != want {
+			t.Errorf("with the prefix %q: got %+v and %v", prefix, got, err)
+		}
+	}
+}

@@ -8,6 +8,11 @@ import (
 	"strings"
 )
 
+// systemVariables are set by shells, logins and containers, never for one program.
+var systemVariables = strings.Fields(`
+	DISPLAY EDITOR HOME HOSTNAME LANG LANGUAGE LOGNAME MAIL OLDPWD PAGER PATH PWD SHELL SHLVL TERM TMPDIR USER
+	APPDATA COMPUTERNAME HOMEPATH OS PROMPT PUBLIC SESSIONNAME TEMP TMP USERDOMAIN USERNAME USERPROFILE`)
+
 // environmentLayers returns a layer for each variable that is meant as a setting.
 func environmentLayers(prefix string, root reflect.Type) []*node {
 	type variable struct {
@@ -27,6 +32,8 @@ func environmentLayers(prefix string, root reflect.Type) []*node {
 		// at these settings can be wrong.
 		switch t := typeAt(root, path[:1]); {
 		case t == nil && (prefix == "" || len(path) == 1):
+			continue
+		case prefix == "" && slices.Contains(systemVariables, strings.ToUpper(name)):
 			continue
 		case prefix == "" && len(path) == 1 && t.Kind() == reflect.Struct && !isScalar(t):
 			continue
