@@ -56,6 +56,15 @@ func Open(ctx context.Context, url string, opts ...Option) (store.Store, error) 
 	return memstore.New(), nil
 }
 
+// SQLitePath returns the file that url names, if it names a SQLite store.
+func SQLitePath(url string) (path string, ok bool) {
+	which, path, err := parse(url)
+	if err != nil || which != sqlite || path == "" || path == ":memory:" {
+		return "", false
+	}
+	return path, true
+}
+
 func onlyIf[T any](wanted bool, option T) []T {
 	if wanted {
 		return []T{option}

@@ -3,9 +3,17 @@ package sqlitedb
 import (
 	"context"
 	"fmt"
+
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 // Check implements [store.Store].
+func (s *Store) Check(ctx context.Context) ([]string, error) {
+	warnings, err := s.operations.Check(ctx)
+	return append(warnings, upkeep.Warnings(s.db.wal.task)...), err
+}
+
+// Check looks at the database itself.
 func (o operations) Check(ctx context.Context) ([]string, error) {
 	return fetch(ctx, o, func(s *session) (warnings []string, err error) {
 		file, err := s.file()
@@ -28,10 +36,14 @@ func (o operations) Check(ctx context.Context) ([]string, error) {
 			warnings = append(warnings, fmt.Sprintf(
 				"With journal_mode=%s commits are slow and block readers. Run PRAGMA journal_mode=WAL.", mode))
 		}
-		if size := walSize(file); size > 4*walLimit {
+		if size := walSize(file); size > walAlarm {
 			warnings = append(warnings, fmt.Sprintf(
-				"The write-ahead log has grown to %d MiB. End the transaction that some program keeps open on %q.", size>>20, file))
+				"The write-ahead log has grown to %d MiB. End the transaction that some program keeps open on %q, or free some space on its disk.", size>>20, file))
 		}
-		return warnings, nil
+		warning, err := s.driverWarning()
+		if warning != "" {
+			warnings = append(warnings, warning)
+		}
+		return warnings, err
 	})
 }

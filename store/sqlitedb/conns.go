@@ -21,6 +21,9 @@ var (
 	noWaiting = pragma{"busy_timeout", 0}
 	// EXTRA is FULL under WAL, and what durability takes under a rollback journal.
 	syncCommits = pragma{"synchronous", 3}
+	// On macOS a plain fsync leaves writes in the drive's cache. Other systems ignore these.
+	flushCommits     = pragma{"fullfsync", 1}
+	flushCheckpoints = pragma{"checkpoint_fullfsync", 1}
 
 	sortInMemory = pragma{"temp_store", 2}
 	writerCache  = pragma{"cache_size", -8 << 10} // in KiB; modernc's allocator takes twice that

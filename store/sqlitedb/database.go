@@ -1,10 +1,12 @@
 package sqlitedb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 
 	"github.com/errand/errand/store"
@@ -30,8 +32,12 @@ type database struct {
 
 func newDatabase(pool *sql.DB, dedicated bool) *database {
 	reading, writing := []pragma{noWaiting}, []pragma{noWaiting, syncCommits}
+	// A borrowed connection is set and reset at each call, so it is spared what has no effect.
+	if dedicated || runtime.GOOS == "darwin" {
+		writing = append(writing, flushCommits, flushCheckpoints)
+	}
 	if dedicated {
-		reading = append(reading, sortInMemory)
+		reading = append(reading, sortInMemory, flushCheckpoints) // the last connection to close checkpoints
 		writing = append(writing, sortInMemory, writerCache, shrinkWAL, checkpointAt)
 	}
 	d := &database{
@@ -43,6 +49,8 @@ func newDatabase(pool *sql.DB, dedicated bool) *database {
 	d.closeOnce = sync.OnceValue(func() error { return errors.Join(d.readers.close(), d.writer.close()) })
 	return d
 }
+
+func (d *database) name() string { return "sqlite:" + cmp.Or(d.file, ":memory:") }
 
 func (d *database) close() error {
 	d.markClose()
@@ -83,7 +91,7 @@ func (d *database) write(ctx context.Context, fn func(*session) error) error {
 	try := func(c *conn) error {
 		d.wal.trim(c, d.file)
 		err := d.transact(ctx, c, fn)
-		if full(err) && checkpoint(c, "RESTART") {
+		if full(err) && checkpoint(c, "RESTART") == nil {
 			err = d.transact(ctx, c, fn)
 		}
 		c.broken = c.broken || readOnly(err)

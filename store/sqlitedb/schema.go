@@ -5,6 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
+
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 // migrations[n] takes a store from format n to n+1. One that older code cannot
@@ -73,6 +76,7 @@ func (d *database) open(ctx context.Context, o options) error {
 		if d.file, err = s.file(); err != nil {
 			return err
 		}
+		d.wal.task = upkeep.New(d.name(), "emptying the write-ahead log")
 		if format, err = s.format(); err == nil && format == 0 && o.mustExist {
 			return errors.New("the database holds no errand store")
 		}
@@ -89,6 +93,14 @@ func (d *database) open(ctx context.Context, o options) error {
 	}
 	if err == nil {
 		d.identity, err = fetch(ctx, d, (*session).identity)
+	}
+	if err != nil {
+		return err
+	}
+	// errand doctor has a driver of its own, so only the log can tell of this one.
+	warning, err := fetch(ctx, d, (*session).driverWarning)
+	if warning != "" {
+		slog.Warn("errand: "+warning, "store", d.name())
 	}
 	return err
 }

@@ -1,12 +1,16 @@
 package sqlitedb
 
 import (
+	"errors"
 	"os"
 	"time"
+
+	"github.com/errand/errand/store/internal/upkeep"
 )
 
 const (
 	walLimit     = 64 << 20
+	walAlarm     = 4 * walLimit
 	walLookEvery = 100 * time.Millisecond
 	// A reader that outlasts walPatience, such as a backup, is left in peace for walRest.
 	walPatience = 250 * time.Millisecond
@@ -15,32 +19,52 @@ const (
 
 // walGuard bounds the write-ahead log. SQLite starts the log afresh only at a
 // moment when nobody reads from it, and overlapping readers never leave one.
-type walGuard struct{ nextLook time.Time }
+type walGuard struct {
+	nextLook time.Time
+	task     *upkeep.Task
+}
+
+var (
+	errReaders = errors.New("some program keeps a transaction open")
+	errNoLog   = errors.New("the database has no write-ahead log")
+)
 
 // trim empties an overgrown log, holding up writers until its readers finish.
-// A failure costs only space, and Check reports that.
 func (g *walGuard) trim(c *conn, file string) {
 	now := time.Now()
 	if now.Before(g.nextLook) {
 		return
 	}
 	g.nextLook = now.Add(walLookEvery)
-	if walSize(file) > walLimit && !checkpoint(c, "TRUNCATE") {
+	var err error
+	size := walSize(file)
+	if size > walLimit {
+		err = checkpoint(c, "TRUNCATE")
+	}
+	if err != nil {
 		g.nextLook = time.Now().Add(walRest)
+	}
+	// A backup is a long reader too, so readers count only once the log is huge.
+	if size > walAlarm || !errors.Is(err, errReaders) {
+		g.task.Tried(explain(err))
 	}
 }
 
-// checkpoint copies the whole log into the database, and reports whether the
+// checkpoint copies the whole log into the database, so that the
 // next write can start it afresh. After RESTART that write needs no new space.
-func checkpoint(c *conn, mode string) bool {
+func checkpoint(c *conn, mode string) error {
 	for start := time.Now(); time.Since(start) < walPatience; time.Sleep(retryWait) {
 		var blocked, frames, copied int
 		err := c.row("PRAGMA main.wal_checkpoint("+mode+")", nil, &blocked, &frames, &copied)
-		if blocked == 0 && !locked(err) {
-			return err == nil && frames >= 0
+		switch {
+		case blocked != 0 || locked(err):
+		case err == nil && frames < 0:
+			return errNoLog
+		default:
+			return err
 		}
 	}
-	return false
+	return errReaders
 }
 
 func walSize(file string) int64 {

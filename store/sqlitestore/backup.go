@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,13 +15,18 @@ import (
 // to a new file at path. Writers carry on meanwhile. The file appears only
 // once it is complete, and is for its owner only.
 func (s *Store) Backup(ctx context.Context, path string) error {
-	if err := s.backup(ctx, path); err != nil {
+	if err := copyTo(ctx, s.program, path); err != nil {
 		return fmt.Errorf("backing up to %q: %w", path, err)
 	}
 	return nil
 }
 
-func (s *Store) backup(ctx context.Context, path string) error {
+// preparer is a pool or one of its connections.
+type preparer interface {
+	PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
+}
+
+func copyTo(ctx context.Context, db preparer, path string) error {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
@@ -43,9 +49,9 @@ func (s *Store) backup(ctx context.Context, path string) error {
 		return err
 	}
 	defer os.Remove(partial)
-	// The copy is synced as this pool's commits are. Not Exec, for which the
+	// The copy is synced as db's commits are. Not Exec, for which the
 	// store's writes would make way.
-	vacuum, err := s.program.PrepareContext(ctx, "VACUUM INTO ?")
+	vacuum, err := db.PrepareContext(ctx, "VACUUM INTO ?")
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 const (
 	statementWaitMillis = "60000"
-	programSettings     = "_txlock=immediate&_synchronous=FULL&_busy_timeout=" + statementWaitMillis
+	programSettings     = "_txlock=immediate&_synchronous=FULL&_pragma=fullfsync(1)&_pragma=checkpoint_fullfsync(1)&_busy_timeout=" + statementWaitMillis
 )
 
 // programConnector opens the connections of Store.DB. They get their share of
