@@ -2,6 +2,7 @@ package errand
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -36,6 +37,21 @@ func (r Request) Kind() string {
 		return ""
 	}
 	return r.kind.Name
+}
+
+// Queue returns the queue that the request's job goes to.
+func (r Request) Queue() string {
+	if r.kind == nil {
+		return ""
+	}
+	for _, o := range slices.Backward(r.opts) {
+		if o.name == "Queue" {
+			d := draft{Job: new(lifecycle.Job)}
+			o.set(&d)
+			return d.Queue
+		}
+	}
+	return cmp.Or(r.kind.Queue, lifecycle.DefaultQueue)
 }
 
 // Args returns the request's arguments.

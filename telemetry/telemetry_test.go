@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"strings"
 	"testing"
@@ -252,6 +253,49 @@ func TestRefusedEnqueueIsAnError(t *testing.T) {
 	_, err := errand.NewClient(memstore.New(), tracing.EnqueueMiddleware).Enqueue(t.Context(), work.With("", errand.Retries(-1)))
 	if !errors.Is(err, errand.ErrInvalid) || recorder.Ended()[0].Status().Code != codes.Error {
 		t.Errorf("got %v and %v", err, recorder.Ended()[0].Status())
+	}
+}
+
+func TestEnqueueNamesItsQueueAndItsErrorType(t *testing.T) {
+	mail := errand.Define[string]("mail", errand.Queue("outbox"))
+	for want, requests := range map[string][]errand.Request{
+		"default/":        {work.With("")},
+		"outbox/":         {mail.With(""), work.With("", errand.Queue("first")).With(errand.Queue("outbox"))},
+		"/":               {mail.With(""), work.With("")},
+		"default/invalid": {work.With("", errand.Retries(-1))},
+	} {
+		tracing, recorder, _ := newTracing()
+		_, err := errand.NewClient(memstore.New(), tracing.EnqueueMiddleware).EnqueueMany(t.Context(), requests)
+		span := recorder.Ended()[0]
+		if got := attributeOf(span, "messaging.destination.name") + "/" + attributeOf(span, "error.type"); got != want {
+			t.Errorf("got %q with the error %v, want %q", got, err, want)
+		}
+	}
+}
+
+func TestFailedAttemptNamesItsErrorType(t *testing.T) {
+	for want, handle := range map[string]func(context.Context, string) error{
+		"":      func(context.Context, string) error { return errand.Snooze(time.Hour) },
+		"panic": func(context.Context, string) error { panic("boom") },
+		"timeout": func(ctx context.Context, _ string) error {
+			<-ctx.Done()
+			return ctx.Err()
+		},
+		"*fs.PathError": func(context.Context, string) error {
+			return errand.Permanent(fmt.Errorf("reading: %w", &fs.PathError{Err: fs.ErrNotExist}))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tracing, recorder, _ := newTracing()
+			client := errand.NewClient(memstore.New())
+			server := newServer(client, tracing.Middleware)
+			work.Handle(server, handle)
+			enqueue(t, client, work.With("", errand.Timeout(time.Minute)))
+			check(t, server.Drain(t.Context()))
+			if got := attributeOf(recorder.Ended()[0], "error.type"); got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		})
 	}
 }
 

@@ -45,8 +45,11 @@ func (t *Tracing) EnqueueMiddleware(next errand.EnqueueFunc) errand.EnqueueFunc 
 	return func(ctx context.Context, requests []errand.Request) ([]errand.ID, error) {
 		name := "enqueue"
 		attributes := []attribute.KeyValue{system, operationNameKey.String(name), operationTypeKey.String("send")}
-		if kind, ok := onlyKind(requests); ok {
+		if kind, ok := shared(requests, errand.Request.Kind); ok {
 			name, attributes = name+" "+kind, append(attributes, kindKey.String(kind))
+		}
+		if queue, ok := shared(requests, errand.Request.Queue); ok {
+			attributes = append(attributes, queueKey.String(queue))
 		}
 		if len(requests) != 1 {
 			attributes = append(attributes, countKey.Int(len(requests)))
@@ -56,7 +59,7 @@ func (t *Tracing) EnqueueMiddleware(next errand.EnqueueFunc) errand.EnqueueFunc 
 
 		ids, err := next(ctx, withTraceHeaders(ctx, requests))
 		if err != nil {
-			setError(span, err)
+			setError(span, err, enqueueErrorType(err))
 		} else if len(ids) == 1 {
 			span.SetAttributes(idKey.String(ids[0].String()))
 		}
@@ -64,12 +67,13 @@ func (t *Tracing) EnqueueMiddleware(next errand.EnqueueFunc) errand.EnqueueFunc 
 	}
 }
 
-func onlyKind(requests []errand.Request) (kind string, ok bool) {
+// shared returns the value that all requests have, if they have the same.
+func shared(requests []errand.Request, of func(errand.Request) string) (value string, ok bool) {
 	if len(requests) == 0 {
 		return "", false
 	}
-	kind = requests[0].Kind()
-	return kind, !slices.ContainsFunc(requests, func(r errand.Request) bool { return r.Kind() != kind })
+	value = of(requests[0])
+	return value, !slices.ContainsFunc(requests, func(r errand.Request) bool { return of(r) != value })
 }
 
 func withTraceHeaders(ctx context.Context, requests []errand.Request) []errand.Request {
@@ -107,12 +111,13 @@ func (t *Tracing) Middleware(next errand.Handler) errand.Handler {
 		return observe(ctx, a, next, func(o outcome, err error) {
 			defer span.End()
 			if span.SetAttributes(outcomeKey.String(string(o))); o == retrying || o == failed {
-				setError(span, err)
+				setError(span, err, attemptErrorType(err, context.Cause(ctx)))
 			}
 		})
 	}
 }
 
-func setError(span trace.Span, err error) {
+func setError(span trace.Span, err error, errorType attribute.KeyValue) {
+	span.SetAttributes(errorType)
 	span.SetStatus(codes.Error, lifecycle.Clip(err.Error(), 1000))
 }
