@@ -42,6 +42,10 @@ func TestCreatesAStoreAndFindsItAgain(t *testing.T) {
 		"sqlite":   func(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "errand.db") },
 		"postgres": func(t *testing.T) string { return testserver.SharedPostgres(t).StoreURL() },
 		"redis":    func(t *testing.T) string { return testserver.SharedRedis(t).StoreURL() },
+		"redis through Sentinel, over TLS": func(t *testing.T) string {
+			primary := testserver.StartRedisWith(t, "hunter2", testserver.NewCertificate(t))
+			return testserver.StartSentinel(t, primary).StoreURL() + "&password=hunter2&master_name=" + testserver.SentinelMaster
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			url := newURL(t)

@@ -82,6 +82,29 @@ func startFailoverCluster(t *testing.T, certificate *testserver.Certificate, set
 	return failoverCluster{primary: servers[2], replica: servers[3], voters: servers[:2]}
 }
 
+// hasFailedOver returns a test of whether all the other nodes have the replica as a primary.
+func (c failoverCluster) hasFailedOver(t *testing.T) func() bool {
+	survivors := []*redis.Client{connect(t, c.replica.RedisEndpoint), connect(t, c.voters[0].RedisEndpoint), connect(t, c.voters[1].RedisEndpoint)}
+	return func() bool {
+		for _, node := range survivors {
+			if strings.Contains(node.ClusterNodes(t.Context()).Val(), "slave") || !strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok") {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+// prefixAtPrimary returns a new prefix whose slot is the primary's.
+func (c failoverCluster) prefixAtPrimary(t *testing.T) string {
+	node := connect(t, c.primary.RedisEndpoint)
+	for {
+		if prefix := testserver.NewSchema(); node.ClusterKeySlot(t.Context(), prefix).Val() > 1 {
+			return prefix
+		}
+	}
+}
+
 var numberedJob = errand.Define[int]("numbered")
 
 // traffic is a server and a producer that keep jobs flowing through one store.
@@ -193,23 +216,13 @@ func rideOutFailover(t *testing.T, primary *testserver.Redis, recovered func() b
 	}
 }
 
-// atPrimary returns a prefix whose slot is the primary's in a failoverCluster.
-func atPrimary(t *testing.T, c failoverCluster) string {
-	node := connect(t, c.primary.RedisEndpoint)
-	for {
-		if prefix := testserver.NewSchema(); node.ClusterKeySlot(t.Context(), prefix).Val() > 1 {
-			return prefix
-		}
-	}
-}
-
 func TestClusterFailover(t *testing.T) {
 	t.Parallel()
 	withAndWithoutTLS(t, func(t *testing.T, certificate *testserver.Certificate) {
 		c := startFailoverCluster(t, certificate)
 		seeds := c.primary.StoreURL() + "&addr=" + c.voters[0].Addr
 		byURL := func(url string) func() store.Store {
-			return func() store.Store { return open(t, url, redisstore.Prefix(atPrimary(t, c))) }
+			return func() store.Store { return open(t, url, redisstore.Prefix(c.prefixAtPrimary(t))) }
 		}
 		ownClient := func() store.Store {
 			// go-redis stops reloading once as many dials have failed as its pool is large,
@@ -218,22 +231,13 @@ func TestClusterFailover(t *testing.T) {
 				Addrs: []string{c.primary.Addr}, Password: c.primary.Password, TLSConfig: c.primary.TLSConfig(), PoolSize: 2,
 			})
 			t.Cleanup(func() { must(t, client.Close()) })
-			s, err := redisstore.OpenClient(t.Context(), client, redisstore.Prefix(atPrimary(t, c)))
+			s, err := redisstore.OpenClient(t.Context(), client, redisstore.Prefix(c.prefixAtPrimary(t)))
 			must(t, err)
 			t.Cleanup(func() { must(t, s.Close()) })
 			return s
 		}
-		survivors := []*redis.Client{connect(t, c.replica.RedisEndpoint), connect(t, c.voters[0].RedisEndpoint), connect(t, c.voters[1].RedisEndpoint)}
-		recovered := func() bool {
-			for _, node := range survivors {
-				if strings.Contains(node.ClusterNodes(t.Context()).Val(), "slave") || !strings.Contains(node.ClusterInfo(t.Context()).Val(), "cluster_state:ok") {
-					return false
-				}
-			}
-			return true
-		}
-		prefix := redisstore.Prefix(atPrimary(t, c))
-		rideOutFailover(t, c.primary, recovered, map[string]func() store.Store{
+		prefix := redisstore.Prefix(c.prefixAtPrimary(t))
+		rideOutFailover(t, c.primary, c.hasFailedOver(t), map[string]func() store.Store{
 			"the primary's URL": byURL(c.primary.StoreURL() + "&pool_size=2"), "another node's URL": byURL(c.voters[0].URL), "own client": ownClient,
 		})
 		insert(t, open(t, seeds, prefix), newJobs(1)) // although the first node that it names is dead

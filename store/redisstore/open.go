@@ -131,7 +131,7 @@ func (s *Store) checkMode(ctx context.Context) error {
 	}
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
 	// If Redis refuses HELLO for a reason that matters, it refuses the next command too.
-	if err := s.send(ctx, hello, always); err != nil && !isAnswer(err) {
+	if err := s.client.Process(ctx, hello); err != nil && !isAnswer(err) {
 		return explainFirstContact(s.explain(err))
 	}
 	switch hello.Val()["mode"] {

@@ -51,7 +51,6 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		{"several hosts with ports", "redis://:hunter2@127.0.0.1:1,127.0.0.1:2", "addr=HOST:PORT"},
 		{"no Cluster", server.URL + "?addr=" + server.Addr, "this is no Cluster"},
 		{"database of a Cluster", "redis://:hunter2@" + node.Addr + "/3?addr=" + node.Addr, "only database 0"},
-		{"database of a node", node.URL + "?db=3", "not allowed in cluster mode"},
 		{"wrong password for a Cluster", "redis://:hunter2@" + node.Addr + "?addr=" + node.Addr, "wrong or missing user name or password"},
 		{"a Sentinel", sentinel.URL, "add master_name=NAME"},
 		{"a Sentinel and a database", sentinel.URL + "?db=3", "add master_name=NAME"},

@@ -11,10 +11,14 @@ import (
 )
 
 const (
-	// reloadTimeout is how long a Cluster has to say where its slots are.
+	// reloadTimeout is how long a Cluster has to say where its slots are. The
+	// question goes to a random node, so one that is silent is worth more tries.
 	reloadTimeout = 2 * time.Second
+	reloadTries   = 5
 	// probeTimeout is how long an idle connection has to show that it works.
 	probeTimeout = time.Second
+	// reconnectWait is the longest that a failed call waits for a reconnection.
+	reconnectWait = 6 * time.Second
 )
 
 // send runs a command. If the way to Redis fails, it reconnects, and then tries
@@ -31,6 +35,7 @@ func (s *Store) send(ctx context.Context, cmd redis.Cmder, mayRepeat func() bool
 	}
 	select {
 	case <-s.reconnect():
+	case <-time.After(reconnectWait):
 	case <-ctx.Done():
 	}
 	// After a time-out the caller has waited as long as it wants to.
@@ -40,8 +45,15 @@ func (s *Store) send(ctx context.Context, cmd redis.Cmder, mayRepeat func() bool
 	return s.client.Process(ctx, cmd)
 }
 
-// always is the mayRepeat of a command that changes nothing.
-func always() bool { return true }
+// sendRead is send for a command that changes nothing.
+func (s *Store) sendRead(ctx context.Context, cmd *redis.Cmd) error {
+	always := func() bool { return true }
+	if _, isCluster := s.client.(*redis.ClusterClient); isCluster {
+		// go-redis would wait for a silent primary four times over, and never look for its successor.
+		return s.send(ctx, sentOnce{cmd}, always)
+	}
+	return s.send(ctx, cmd, always)
+}
 
 // reconnection is the state of [Store.reconnect].
 type reconnection struct {
@@ -76,10 +88,16 @@ func (s *Store) reloadSlots() {
 	if !isCluster {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
-	defer cancel()
-	// ForEachMaster reloads first and, unlike ReloadState, waits for the result.
-	_ = cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
+	for range reloadTries {
+		ctx, cancel := context.WithTimeout(context.Background(), reloadTimeout)
+		// ForEachMaster reloads first and, unlike ReloadState, waits for the result.
+		_ = cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
+		deadline, _ := ctx.Deadline()
+		cancel()
+		if time.Now().Before(deadline) {
+			return
+		}
+	}
 }
 
 // probeIdleConnections pings them all at once. When one has been closed or has

@@ -75,7 +75,7 @@ func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis
 // read runs the named part of lua/read.lua.
 func (s *Store) read(ctx context.Context, name string, args ...any) (reply, error) {
 	call := append(append(s.newCall(len(args)+1), args...), name)
-	send := func(cmd *redis.Cmd) error { return s.send(ctx, cmd, always) }
+	send := func(cmd *redis.Cmd) error { return s.sendRead(ctx, cmd) }
 	r, err := s.run(ctx, readScript, call, send)
 	if redis.HasErrorPrefix(err, "ERRANDINBOX") {
 		return s.run(ctx, shelveAndReadScript, call, send)

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -109,6 +110,9 @@ func connectToCluster(a *address) (redis.UniversalClient, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
+	// go-redis would dial a machine that is down for 25 s before it asked the next node.
+	config.DialTimeout = cmp.Or(config.DialTimeout, 2*time.Second)
+	config.DialerRetries = cmp.Or(config.DialerRetries, 1)
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	config.Dialer, err = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
 	if err != nil {
