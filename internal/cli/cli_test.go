@@ -35,6 +35,7 @@ func TestReportHidesPasswords(t *testing.T) {
 	for text, want := range map[string]string{
 		`unknown command "postgres://u:p@ss@db/x"`:    `unknown command "postgres://u:xxxxx@db/x"`,
 		`"redis://:pass-cut-sh" is not an ID`:         `"redis://:xxxxx" is not an ID`,
+		`"redis://h?password=pass&db=1" is not an ID`: `"redis://h?password=xxxxx&db=1" is not an ID`,
 		`GET http://127.0.0.1:80: 500`:                `GET http://127.0.0.1:80: 500`,
 		`no store in "postgres://db:5432/x?schema=y"`: `no store in "postgres://db:5432/x?schema=y"`,
 	} {

@@ -68,8 +68,12 @@ func exitCode(err error) int {
 // is quoted back, perhaps cut short before its @.
 var urlPassword = regexp.MustCompile(`(://[^\s:/@"]*:)(?:\S*(@)|[^\s"/]*[^\s"/\d:,;)][^\s"/]*("))`)
 
+// passwordParameter finds a password among a URL's parameters, where Sentinel's URLs have one.
+var passwordParameter = regexp.MustCompile(`([?&]password=)[^\s"&]+`)
+
 func report(w io.Writer, err error) {
 	text := strings.ReplaceAll(lifecycle.Message(err), "\nerrand: ", "\n") // of joined errors
 	text = urlPassword.ReplaceAllString(text, "${1}xxxxx$2$3")
+	text = passwordParameter.ReplaceAllString(text, "${1}xxxxx")
 	fmt.Fprintln(w, "errand:", paragraph(text, "  "))
 }
