@@ -7,8 +7,11 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/svc"
 )
+
+var allocConsole = windows.NewLazySystemDLL("kernel32.dll").NewProc("AllocConsole")
 
 // underManager calls run, as a Windows service if the service manager started
 // the process.
@@ -19,6 +22,10 @@ func underManager(ctx context.Context, log *slog.Logger, run runFunc) error {
 	}
 	if !managed {
 		return run(ctx, func(phase) {})
+	}
+	// A service has no console, without which it cannot send its child processes Ctrl+Break.
+	if done, _, err := allocConsole.Call(); done == 0 {
+		log.Warn("cannot give the service a console", "error", err)
 	}
 	service := &windowsService{ctx: ctx, run: run}
 	// Windows ignores the name of a service that has its process to itself.

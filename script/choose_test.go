@@ -67,7 +67,7 @@ func TestLauncherThatPassesNoArguments(t *testing.T) {
 func TestArgumentsThatNoBatchFileCanTakeAreRefusedAtOnce(t *testing.T) {
 	r := newRig(t)
 	r.deploy(job, files{"run.cmd": ""})
-	for arguments, why := range map[string]string{"\"a\nb\"": "line break", strings.Repeat("a", 9000): "8,000"} {
+	for arguments, why := range map[string]string{"\"a\nb\"": "line break", "%PATH%": "%", `a\"b`: `"`, strings.Repeat("a", 9000): "8,000"} {
 		_, err := r.Run(r.ctx, job, script.RunOptions{Arguments: arguments})
 		r.wantError(err, errand.ErrInvalid, why)
 	}

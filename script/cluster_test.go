@@ -5,7 +5,6 @@ package script_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,33 +17,10 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/host"
 	"github.com/errand/errand/internal/teststore"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
-	"github.com/errand/errand/store/anystore"
 )
-
-// serveUntilSignal is the main function of a server process.
-func serveUntilSignal(url string) {
-	ctx, name := context.Background(), os.Getenv("SERVE_NAME")
-	s, err := anystore.Open(ctx, url)
-	if err != nil {
-		log.Fatal(err)
-	}
-	client := errand.NewClient(s)
-	server := errand.NewServer(client, errand.ServerConfig{Name: name})
-	runner, err := script.NewRunner(client, server, script.Config{Name: name, Dir: os.Getenv("SERVE_DIR")})
-	if err != nil {
-		log.Fatal(err)
-	}
-	h := host.New()
-	h.Add("jobs", server)
-	h.Add("scripts", runner)
-	if err := h.Run(ctx); err != nil {
-		log.Fatal(err)
-	}
-}
 
 // spawn starts a server process, and returns the function that signals it and waits for its end.
 func (r *rig) spawn(url, name string) (end func(os.Signal) *os.ProcessState) {

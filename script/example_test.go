@@ -7,7 +7,9 @@ import (
 	"log"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
+	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host"
@@ -21,7 +23,7 @@ func Example() {
 		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute) // a script waits until a server can run it
 	client := errand.NewClient(memstore.New())
 	server := errand.NewServer(client, errand.ServerConfig{})
 	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
@@ -37,7 +39,11 @@ func Example() {
 
 	scripts := script.NewClient(client) // in this process or any other
 	greet := script.Ref{Name: "greet", Type: script.Triggered}
-	if _, err := scripts.Deploy(ctx, greet, script.FromReader("run.sh", strings.NewReader(`echo "Hello, $1!"`))); err != nil {
+	source := script.FromReader("run.sh", strings.NewReader(`echo "Hello, $1!"`))
+	if runtime.GOOS == "windows" {
+		source = script.FromReader("run.cmd", strings.NewReader(`@echo Hello, %~1!`))
+	}
+	if _, err := scripts.Deploy(ctx, greet, source); err != nil {
 		log.Panic(err)
 	}
 	id, err := scripts.Run(ctx, greet, script.RunOptions{Arguments: `"Ada Lovelace"`})
@@ -70,7 +76,7 @@ func Example_continuous() {
 		log.Panic(err)
 	}
 	defer os.RemoveAll(dir)
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithTimeout(context.Background(), time.Minute) // a script waits until a server can run it
 	client := errand.NewClient(memstore.New())
 	server := errand.NewServer(client, errand.ServerConfig{})
 	runner, err := script.NewRunner(client, server, script.Config{Dir: dir})
@@ -86,8 +92,11 @@ func Example_continuous() {
 
 	scripts := script.NewClient(client)
 	listener := script.Ref{Name: "listener", Type: script.Continuous}
-	const text = `echo listening; until [ -e "$WEBJOBS_SHUTDOWN_FILE" ]; do sleep 0.1; done`
-	if _, err := scripts.Deploy(ctx, listener, script.FromReader("run.sh", strings.NewReader(text))); err != nil {
+	name, text := "run.sh", `echo listening; until [ -e "$WEBJOBS_SHUTDOWN_FILE" ]; do sleep 0.1; done`
+	if runtime.GOOS == "windows" {
+		name, text = "run.cmd", "@echo off\r\necho listening\r\n:wait\r\nif not exist \"%WEBJOBS_SHUTDOWN_FILE%\" goto wait\r\n"
+	}
+	if _, err := scripts.Deploy(ctx, listener, script.FromReader(name, strings.NewReader(text))); err != nil {
 		log.Panic(err)
 	}
 	output, err := scripts.Log(ctx, listener)

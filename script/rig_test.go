@@ -1,5 +1,3 @@
-//go:build unix
-
 package script_test
 
 import (
@@ -7,11 +5,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"log"
 	"log/slog"
 	"maps"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -21,10 +22,12 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/host"
 	"github.com/errand/errand/internal/testserver"
 	"github.com/errand/errand/internal/teststore"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/anystore"
 )
 
 func TestMain(m *testing.M) {
@@ -32,8 +35,53 @@ func TestMain(m *testing.M) {
 		serveUntilSignal(url)
 		return
 	}
+	if part := os.Getenv("PLAY"); part != "" {
+		play(part)
+		return
+	}
 	defer testserver.StopShared()
 	m.Run()
+}
+
+// play is the main function of a job that is this program.
+func play(part string) {
+	switch part {
+	case "arguments":
+		fmt.Printf("%q\n", os.Args[1:])
+	case "cp437":
+		fmt.Print("Zo\x89\r\nZoë\r\n")
+	case "polite":
+		fmt.Println("up")
+		for _, err := os.Stat(os.Getenv("WEBJOBS_SHUTDOWN_FILE")); err != nil; _, err = os.Stat(os.Getenv("WEBJOBS_SHUTDOWN_FILE")) {
+			time.Sleep(50 * time.Millisecond)
+		}
+		fmt.Println("bye")
+	case "stubborn":
+		signal.Ignore()
+		fmt.Println("pid", os.Getpid())
+		time.Sleep(time.Hour)
+	}
+}
+
+// serveUntilSignal is the main function of a server process.
+func serveUntilSignal(url string) {
+	ctx, name := context.Background(), os.Getenv("SERVE_NAME")
+	s, err := anystore.Open(ctx, url)
+	if err != nil {
+		log.Fatal(err)
+	}
+	client := errand.NewClient(s)
+	server := errand.NewServer(client, errand.ServerConfig{Name: name})
+	runner, err := script.NewRunner(client, server, script.Config{Name: name, Dir: os.Getenv("SERVE_DIR")})
+	if err != nil {
+		log.Fatal(err)
+	}
+	h := host.New()
+	h.Add("jobs", server)
+	h.Add("scripts", runner)
+	if err := h.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 }
 
 // patience only turns a hang into a failure; no test measures time by it.

@@ -17,6 +17,7 @@ import (
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		serveCommand(),
+		serviceCommand(),
 		enqueueCommand(),
 		jobsCommand(),
 		schedulesCommand(),
@@ -78,6 +79,7 @@ else errand.db in the current folder. Only serve, migrate and import create one.
 		err = usagef("%s\nSee %s --help.", strings.TrimSpace(err.Error()), cmd.CommandPath())
 	}
 	report(os.Stderr, err)
+	reportUnseen(err)
 	return exitCode(err)
 }
 

@@ -7,14 +7,15 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// createPrivate makes a new file that only this user can read. Windows ignores a
-// mode, and would let the file inherit its folder's access list.
+// createPrivate makes a new file that only this user and administrators can read, who need
+// the token of a service. Windows ignores a mode, and would let the file inherit
+// its folder's access list.
 func createPrivate(path string) (*os.File, error) {
 	user, err := windows.GetCurrentProcessToken().GetTokenUser()
 	if err != nil {
 		return nil, err
 	}
-	onlyUser, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;" + user.User.Sid.String() + ")")
+	onlyUser, err := windows.SecurityDescriptorFromString("D:P(A;;FA;;;BA)(A;;FA;;;" + user.User.Sid.String() + ")")
 	if err != nil {
 		return nil, err
 	}

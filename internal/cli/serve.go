@@ -65,6 +65,9 @@ that only this user can read, and on a terminal prints a link that signs in.`,
 
 func serve(cmd *cobra.Command, _ []string) (err error) {
 	s := &serving{out: newOutput(cmd), host: host.New(), routes: http.NewServeMux(), onTerminal: isTerminal(cmd.OutOrStdout())}
+	if err := leaveSystemFolder(); err != nil {
+		return err
+	}
 	if s.settings, err = loadSettings(cmd); err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ func findProgram(tb TB, name, debianPackage string) string {
 		return path
 	}
 	for _, folder := range []string{"/usr/lib/postgresql/*/bin", "/usr/sbin"} {
-		if paths, _ := filepath.Glob(filepath.Join(folder, name)); len(paths) > 0 {
+		// Wine shows these folders to a Windows build, which cannot start what is in them.
+		if paths, _ := filepath.Glob(filepath.Join(folder, name)); len(paths) > 0 && runtime.GOOS != "windows" {
 			return paths[len(paths)-1]
 		}
 	}

@@ -103,10 +103,10 @@ func (c *call) answer(methods methods) {
 	case c.origins.Check(r) != nil: // a browser remembers a Basic password
 		c.text(http.StatusForbidden, "A page from another site cannot use this API.")
 	case methods == nil:
-		w.WriteHeader(http.StatusNotFound)
+		c.lacks(http.StatusNotFound)
 	case serve == nil:
 		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
-		w.WriteHeader(http.StatusMethodNotAllowed)
+		c.lacks(http.StatusMethodNotAllowed)
 	default:
 		if err := serve(c); err != nil {
 			c.fail(err)

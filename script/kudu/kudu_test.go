@@ -324,6 +324,29 @@ func TestAccess(t *testing.T) {
 	}
 }
 
+func TestRoutesThatAreLackingSaySo(t *testing.T) {
+	s := newSite(t, script.Site{})
+	for _, c := range []struct {
+		status             int
+		method, path, want string
+	}{
+		{501, "POST", "/api/zipdeploy?isAsync=true", "PUT /api/triggeredwebjobs/NAME"},
+		{501, "POST", "/API/Publish?type=zip", "PUT /api/triggeredwebjobs/NAME"},
+		{501, "GET", "/api/deployments/latest", `"/api/deployments/latest"`},
+		{501, "POST", "/api/command", "errand does not have POST"},
+		{501, "GET", "/settings", "errand does not have GET"},
+		{501, "GET", "/api/vfs/site/wwwroot/", "errand does not have GET"},
+		{405, "GET", "/api/zip/site/wwwroot/App_Data/jobs/triggered/a", "errand does not have GET"},
+		{404, "GET", "/api/continuouswebjobs/a/passthrough/x", "errand does not have GET"},
+	} {
+		if body := s.curl(c.status, c.method, c.path).body; !strings.Contains(body, c.want) {
+			t.Errorf("%s: %s", c.path, body)
+		}
+	}
+	s.want(s.anonymous("POST", "/api/zipdeploy").header.Get("WWW-Authenticate"), `Basic realm="errand"`)
+	s.want(fmt.Sprint(s.anonymous("GET", "/settings").status), "418") // it may be the next handler's own
+}
+
 func TestHooks(t *testing.T) {
 	s := newSite(t, script.Site{})
 	type delivery struct{ who, body string }

@@ -89,6 +89,9 @@ func (c *call) route() (found methods, ours bool) {
 			ours = ours || !a.shared
 		}
 	}
+	if !ours && c.isLacking() {
+		return c.lackingMethods(), true
+	}
 	return nil, ours
 }
 

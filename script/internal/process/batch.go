@@ -19,17 +19,13 @@ func BatchLine(words []string) (string, error) {
 	const longest = 8000 // cmd reads 8,191 characters
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if strings.ContainsAny(word, "\r\n") {
-			return "", errors.New("an argument of a .cmd or .bat file cannot have a line break; send it in the job's JSON")
+		// No quoting hides these from cmd in a way that the file's own commands also read.
+		if i > 0 && strings.ContainsAny(word, "\"%\r\n") {
+			return "", errors.New(`an argument of a .cmd or .bat file cannot have %, " or a line break; send it in the job's JSON`)
 		}
 		quoted[i] = word
-		if i == 0 || word == "" || strings.ContainsAny(word, " \t\"%!^&|<>()") {
-			// Doubling a quote, where a backslash would also do, keeps cmd within quotes.
-			parts := strings.Split(word, `"`)
-			for j, part := range parts {
-				parts[j] += part[len(strings.TrimRight(part, `\`)):] // backslashes are doubled before a quote
-			}
-			quoted[i] = `"` + strings.Join(parts, `""`) + `"`
+		if i == 0 || word == "" || strings.ContainsAny(word, " \t!^&|<>()") {
+			quoted[i] = `"` + word + word[len(strings.TrimRight(word, `\`)):] + `"` // backslashes are doubled before a quote
 		}
 	}
 	line := strings.Join(quoted, " ")

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"unicode/utf16"
@@ -70,9 +69,7 @@ func quoteForCmd(cmd *exec.Cmd) error {
 		return err
 	}
 	system, err := windows.GetSystemDirectory()
-	// No quoting hides a % from cmd, but it does not expand what a variable has expanded to.
-	cmd.Path, cmd.Env = filepath.Join(system, "cmd.exe"), append(slices.Clip(cmd.Env), "ERRAND_BATCH_LINE="+line)
-	cmd.SysProcAttr.CmdLine = `cmd /d /v:off /s /c "%ERRAND_BATCH_LINE%"`
+	cmd.Path, cmd.SysProcAttr.CmdLine = filepath.Join(system, "cmd.exe"), `cmd /d /v:off /s /c "`+line+`"`
 	return err
 }
 

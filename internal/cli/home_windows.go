@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"crypto/sha1"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf16"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// leaveSystemFolder moves serve to %ProgramData%\errand if it was started within
+// the Windows folder, as services and scheduled tasks are, so that none of its files land there.
+func leaveSystemFolder() error {
+	system, badSystem := windows.GetWindowsDirectory()
+	current, badCurrent := os.Getwd()
+	if err := errors.Join(badSystem, badCurrent); err != nil {
+		return err
+	}
+	if within, err := filepath.Rel(system, current); err != nil || !slices.Contains([]string{".", "system32", "syswow64"}, strings.ToLower(within)) {
+		return nil
+	}
+	home, err := secureHome()
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{defaultStore, "errand.yaml", "errand.json", "errand.token", "errand-scripts"} {
+		if _, err := os.Stat(name); err == nil {
+			return usagef("serve keeps no files in %s; move %s* from there to %s", current, name, home)
+		}
+	}
+	return os.Chdir(home)
+}
+
+// secureHome returns %ProgramData%\errand, which only the system, administrators,
+// the service and the account that made it can open.
+func secureHome() (string, error) {
+	programData, err := windows.KnownFolderPath(windows.FOLDERID_ProgramData, 0)
+	if err != nil {
+		return "", err
+	}
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	if err != nil {
+		return "", err
+	}
+	const system, administrators = "S-1-5-18", "S-1-5-32-544"
+	trusted := []string{system, administrators, serviceSID(serviceName), user.User.Sid.String()}
+	list := "D:P"
+	for _, account := range trusted {
+		list += "(A;OICI;FA;;;" + account + ")"
+	}
+	descriptor, err := windows.SecurityDescriptorFromString(list)
+	if err != nil {
+		return "", err
+	}
+	home := filepath.Join(programData, serviceName)
+	attributes := &windows.SecurityAttributes{SecurityDescriptor: descriptor}
+	attributes.Length = uint32(unsafe.Sizeof(*attributes))
+	err = windows.CreateDirectory(windows.StringToUTF16Ptr(home), attributes)
+	if errors.Is(err, fs.ErrExist) {
+		err = adoptHome(home, descriptor, trusted)
+	}
+	if err != nil {
+		return "", fmt.Errorf("preparing %s: %w", home, err)
+	}
+	return home, nil
+}
+
+// adoptHome closes a folder that was there. Any user can make one in %ProgramData%, or
+// add to one that is not closed, and a config file or a script of theirs would run as the service.
+func adoptHome(home string, closed *windows.SECURITY_DESCRIPTOR, trusted []string) error {
+	const parts = windows.OWNER_SECURITY_INFORMATION | windows.DACL_SECURITY_INFORMATION
+	err := filepath.WalkDir(home, func(name string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		descriptor, err := windows.GetNamedSecurityInfo(name, windows.SE_FILE_OBJECT, parts)
+		if err != nil {
+			return err
+		}
+		owner, _, err := descriptor.Owner()
+		if err == nil && !slices.Contains(trusted, owner.String()) {
+			return fmt.Errorf("%s belongs to another account; check what is there, and then give it to Administrators with takeown /a /r /f %s", name, home)
+		}
+		if control, _, _ := descriptor.Control(); name == home && control&windows.SE_DACL_PROTECTED != 0 {
+			return errAlreadyClosed
+		}
+		return err
+	})
+	if errors.Is(err, errAlreadyClosed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	list, _, err := closed.DACL()
+	if err != nil {
+		return err
+	}
+	return windows.SetNamedSecurityInfo(home, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION|windows.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
+}
+
+// errAlreadyClosed keeps the access list of a folder whose trusted owner has chosen one.
+var errAlreadyClosed = errors.New("the folder inherits no rights")
+
+// serviceSID returns the ID of the account NT SERVICE\name. Windows derives it from
+// the name, so it is known before the service exists.
+func serviceSID(name string) string {
+	hash := sha1.New()
+	_ = binary.Write(hash, binary.LittleEndian, utf16.Encode([]rune(strings.ToUpper(name)))) // a hash takes any bytes
+	sid := "S-1-5-80"
+	for part := range slices.Chunk(hash.Sum(nil), 4) {
+		sid += fmt.Sprint("-", binary.LittleEndian.Uint32(part))
+	}
+	return sid
+}
