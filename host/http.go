@@ -33,7 +33,7 @@ type HTTPService struct {
 	bounded sync.Once
 
 	mu       sync.Mutex
-	listener net.Listener // open and waiting for Run
+	listener *boundedListener // open and waiting for Run
 	addr     net.Addr
 }
 
@@ -110,6 +110,7 @@ func (s *HTTPService) Run(ctx context.Context) error {
 
 	grace, cancel := Grace(ctx)
 	defer cancel()
+	go listener.closeStalled(grace)
 	err := s.server.Shutdown(grace)
 	if serveErr := <-served; !errors.Is(serveErr, http.ErrServerClosed) {
 		err = errors.Join(err, serveErr)

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"crypto/tls"
 	"log/slog"
 	"maps"
@@ -12,11 +13,11 @@ import (
 )
 
 const (
-	// impatience divides the time that a client is allowed while others wait to
-	// connect: 10 s for a header become 250 ms.
-	impatience = 40
-	// roomCheck is how often a full listener looks for a connection to close.
-	roomCheck = 25 * time.Millisecond
+	// These divide the time that a client is allowed, while others wait to connect
+	// and while the service stops. 10 s for a header become 250 ms, and 1 s.
+	impatienceWhenFull, impatienceAtStop = 40, 10
+	// stallCheck is how often the listener then looks for a connection to close.
+	stallCheck = 25 * time.Millisecond
 )
 
 // A boundedListener keeps a limited number of connections open. When one more
@@ -74,7 +75,7 @@ func (l *boundedListener) takeSlot() bool {
 			return true
 		case <-l.closed:
 			return false
-		case <-time.After(roomCheck):
+		case <-time.After(stallCheck):
 		}
 	}
 }
@@ -84,20 +85,37 @@ func (l *boundedListener) makeRoom() {
 		l.warned = time.Now()
 		l.log.Warn("too many connections; closing idle and stalled ones early", "limit", cap(l.slots))
 	}
-	l.mu.Lock()
-	conns := slices.Collect(maps.Keys(l.conns))
-	l.mu.Unlock()
-
 	var stalest *watchedConn
 	var nearest allowance
-	for _, conn := range conns {
+	for _, conn := range l.open() {
 		if a := conn.awaited(); a.endsBefore(nearest) {
 			stalest, nearest = conn, a
 		}
 	}
-	if stalest != nil && time.Since(nearest.start) >= nearest.end.Sub(nearest.start)/impatience {
+	if stalest != nil && nearest.spent(impatienceWhenFull) {
 		_ = stalest.Close() // the server sees its wait fail
 	}
+}
+
+// closeStalled keeps stalled clients from holding up a stop, until ctx ends.
+func (l *boundedListener) closeStalled(ctx context.Context) {
+	for ctx.Err() == nil {
+		for _, conn := range l.open() {
+			if conn.awaited().spent(impatienceAtStop) {
+				_ = conn.Close()
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(stallCheck):
+		}
+	}
+}
+
+func (l *boundedListener) open() []*watchedConn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.conns))
 }
 
 func (l *boundedListener) remove(conn *watchedConn) {
@@ -114,6 +132,10 @@ type allowance struct{ start, end time.Time }
 
 func (a allowance) endsBefore(b allowance) bool {
 	return !a.end.IsZero() && (b.end.IsZero() || a.end.Before(b.end))
+}
+
+func (a allowance) spent(impatience time.Duration) bool {
+	return !a.end.IsZero() && time.Since(a.start) >= a.end.Sub(a.start)/impatience
 }
 
 // A direction is a connection's reads, or its writes.

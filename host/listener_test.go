@@ -90,3 +90,19 @@ func TestFullServiceClosesStalledConnectionsAndKeepsBusyOnes(t *testing.T) {
 	r.stopCleanly()
 	r.wantLogged(1, "too many connections")
 }
+
+func TestStalledClientDoesNotHoldUpAStop(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.ShutdownTimeout = 9 * time.Second // before its time-out
+	conn, err := net.Dial("tcp", r.serve(&http.Server{Handler: http.NotFoundHandler()}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "POST / HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n")
+	if _, err := bufio.NewReader(conn).ReadString('\n'); err != nil {
+		t.Fatal(err)
+	}
+	r.stopCleanly()
+}

@@ -5,12 +5,14 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/errand/errand/host"
+	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/kudu"
 	"github.com/errand/errand/web"
@@ -20,7 +22,9 @@ func (s *serving) addListener() error {
 	if _, _, err := net.SplitHostPort(s.settings.Listen); err != nil {
 		return usagef("listen: %w; write 127.0.0.1:7087, or :7087 for every interface", err)
 	}
-	s.web = host.HTTP(&http.Server{Addr: s.settings.Listen, Handler: s.routes, MaxHeaderBytes: 64 << 10})
+	// The dashboard and the APIs allow longer pauses to those whom they let in.
+	routes := stall.Limit(s.routes, 10*time.Second, 10*time.Second)
+	s.web = host.HTTP(&http.Server{Addr: s.settings.Listen, Handler: routes, MaxHeaderBytes: 64 << 10})
 	s.host.Add("listener", atStart(s.web.Start))
 	return nil
 }

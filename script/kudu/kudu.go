@@ -28,9 +28,10 @@ import (
 
 const (
 	// stallTimeout is how long a client may pause in sending a body or taking an answer.
-	stallTimeout  = time.Minute
-	callTimeout   = time.Minute
-	uploadTimeout = time.Hour
+	stallTimeout    = time.Minute
+	strangerTimeout = 10 * time.Second // the same, without the token
+	callTimeout     = time.Minute
+	uploadTimeout   = time.Hour
 )
 
 // Config is the API's settings.
@@ -80,6 +81,10 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		a.config.Next.ServeHTTP(w, r)
 		return
 	}
+	pause := strangerTimeout
+	if a.authorized(r) {
+		pause = stallTimeout
+	}
 	stall.Limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		timeout := callTimeout
 		if r.Method == http.MethodPut {
@@ -89,7 +94,7 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer cancel()
 		c.ResponseWriter, c.request = w, r.WithContext(ctx)
 		c.answer(methods)
-	}), stallTimeout, stallTimeout).ServeHTTP(w, r)
+	}), pause, pause).ServeHTTP(w, r)
 }
 
 func (c *call) answer(methods methods) {
