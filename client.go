@@ -49,9 +49,10 @@ func (c *Client) on(e *lifecycle.Engine) *Client {
 // In returns the same client inside a transaction of the caller's, which a
 // store's Tx function wraps. What it enqueues exists only if the transaction commits.
 //
-// On PostgreSQL an enqueue then only inserts, so that it cannot abort the
-// transaction. Keys and parents are looked at after the commit, and a job that
-// turns out to be a duplicate or to lack a parent ends Skipped.
+// On PostgreSQL an enqueue then locks nothing, unless it has [InBatch] or
+// [ReportDuplicate]. Keys and parents are looked at after the commit. A job that
+// lacks a parent then ends Skipped, and the ID of one that turns out to be a
+// duplicate stands for the original in every call.
 func (c *Client) In(tx store.CallerTx) *Client { return c.on(c.engine.In(tx)) }
 
 // ActingAs returns the same client, acting for someone. Jobs' histories, schedules and

@@ -13,7 +13,6 @@ import (
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/worker"
-	"github.com/errand/errand/store"
 )
 
 // ServerConfig is a server's settings. The zero value works.
@@ -31,7 +30,8 @@ type ServerConfig struct {
 	// While servers disagree on one, the last to start wins.
 	Schedules []Schedule
 	// Program tells programs that share a store apart, so that none removes
-	// another's schedules. The default is the import path of package main.
+	// another's schedules or replaces its retention.
+	// The default is the import path of package main.
 	Program string
 	// Name is what the server is called in listings. The default is the host's name.
 	Name string
@@ -50,8 +50,8 @@ type ServerConfig struct {
 	// Lease is how long the server may be silent before others take its jobs. The
 	// default is 10 s. A shorter one takes a pause of the process for a death sooner.
 	Lease time.Duration
-	// Retention is what the server removes from the store. Where servers
-	// disagree, the strictest has its way.
+	// Retention is how much of the past the store keeps. What is left unset
+	// shortens nothing that another server has set.
 	Retention Retention
 }
 
@@ -65,44 +65,21 @@ type QueueConfig struct {
 	Max int
 }
 
-// Retention says how long Succeeded, Cancelled and Skipped jobs stay. Failed
-// jobs stay until they are deleted, and so does whatever a job that may still run
-// needs, and the last 50 runs of each schedule.
-type Retention struct {
-	// Age is the time from a job's end. The default is 24 h.
-	Age time.Duration
-	// Count is the most to keep, of those that ended over a minute ago. The
-	// default is 1,000,000, or 100,000 in Redis and in memory.
-	Count int
-	// LogBytes caps all logs together, apart from each job's last KiB. The logs
-	// of the oldest jobs go first. The default is 1 GiB, or 128 MiB in Redis and
-	// in memory.
-	LogBytes int64
-}
-
 const defaultLease = 10 * time.Second
 
-func (c *ServerConfig) resolve(ctx context.Context, traits store.Traits) (worker.Config, error) {
-	keep := lifecycle.Retention{Age: 24 * time.Hour, Count: 1_000_000, LogBytes: 1 << 30}
-	if traits.InMemory {
-		keep.Count, keep.LogBytes = 100_000, 128<<20
-	}
+func (c *ServerConfig) resolve(ctx context.Context) (worker.Config, error) {
 	w := worker.Config{
 		Name: cmp.Or(c.Name, hostName()), Program: cmp.Or(c.Program, programName()),
 		Workers: cmp.Or(c.Workers, 100), StrictQueues: c.StrictQueues,
 		Lease: cmp.Or(c.Lease, defaultLease), StopGrace: cmp.Or(c.StopGrace, 15*time.Second),
-		Logger: cmp.Or(c.Logger, loggerOf(ctx)),
-		Retention: lifecycle.Retention{
-			Age:      cmp.Or(c.Retention.Age, keep.Age),
-			Count:    cmp.Or(c.Retention.Count, keep.Count),
-			LogBytes: cmp.Or(c.Retention.LogBytes, keep.LogBytes),
-		},
+		Logger:    cmp.Or(c.Logger, loggerOf(ctx)),
+		Retention: lifecycle.Retention(c.Retention),
 	}
 	err := cmp.Or(
-		lifecycle.CheckName("Name", w.Name), checkCount("Workers", w.Workers),
+		lifecycle.CheckName("Name", w.Name), lifecycle.CheckName("Program", w.Program), checkCount("Workers", w.Workers),
 		checkRange("Lease", w.Lease, 100*time.Millisecond, time.Hour), checkPeriod("StopGrace", w.StopGrace),
-		checkPeriod("Retention.Age", w.Retention.Age), checkCount("Retention.Count", w.Retention.Count),
-		checkRange("Retention.LogBytes", w.Retention.LogBytes, 1, math.MaxInt64))
+		checkRange("Retention.Age", w.Retention.Age, 0, century), checkRange("Retention.Count", w.Retention.Count, 0, math.MaxInt32),
+		checkRange("Retention.LogBytes", w.Retention.LogBytes, 0, math.MaxInt64))
 	for _, q := range c.Queues {
 		if slices.ContainsFunc(w.Queues, func(other worker.Queue) bool { return other.Name == q.Name }) {
 			err = cmp.Or(err, invalid("the queue %q is listed twice", q.Name))

@@ -89,6 +89,9 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 			return 0, err
 		}
 	}
+	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {
+		return 0, err
+	}
 	return c.engine.ActWhere(ctx, action, s, c.actor)
 }
 

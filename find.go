@@ -114,6 +114,9 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 	if s.Limit, s.WithArgs = cmp.Or(s.Limit, defaultPage), true; s.Limit > maxPage {
 		return Page{}, invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
 	}
+	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {
+		return Page{}, err
+	}
 	found, cursor, err := c.engine.Find(ctx, s)
 	page := Page{Jobs: make([]*Job, len(found)), Cursor: f.seal(cursor)}
 	for i, j := range found {

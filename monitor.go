@@ -36,7 +36,9 @@ func (c *Client) Counts(ctx context.Context) (Counts, error) {
 	stored, err := c.engine.Store.Counts(ctx)
 	sums := make(map[Count]int, len(stored))
 	for _, s := range stored {
-		sums[Count{Queue: s.Queue, Kind: s.Kind, State: stateOf(s.State)}] += s.N
+		if !lifecycle.IsVoid(s.State) {
+			sums[Count{Queue: s.Queue, Kind: s.Kind, State: stateOf(s.State)}] += s.N
+		}
 	}
 	counts := make(Counts, 0, len(sums))
 	for count, n := range sums {
@@ -108,6 +110,43 @@ type ServerInfo struct {
 	// Succeeded and Failed count its attempts since it started.
 	Succeeded, Failed  int64
 	Started, Heartbeat time.Time
+	// Stuck counts the handlers that have not returned within 5 s of the end of their
+	// context. StuckAttempts has the first 20.
+	Stuck         int
+	StuckAttempts []StuckAttempt
+	// FailingTasks are the parts of its own work that keep failing.
+	FailingTasks []FailingTask
+}
+
+// StuckAttempt is an attempt whose handler ignores its context. It keeps its worker,
+// and holds up the server's stop. The job's log has its stack.
+type StuckAttempt struct {
+	Job   ID
+	Kind  string
+	Cause string    // why the context ended
+	Since time.Time // when it did
+}
+
+// FailingTask is a part of a server's upkeep, such as removing old jobs, that has
+// failed for 15 s or has met damaged data.
+type FailingTask struct {
+	Task, Error string
+	Since       time.Time
+}
+
+func newServerInfo(s *lifecycle.Server, p *lifecycle.Pulse) ServerInfo {
+	info := ServerInfo{
+		ID: ID(s.ID), Name: s.Name, Program: s.Program, PID: s.PID, Kinds: s.Kinds, Queues: s.Queues,
+		Workers: s.Workers, Running: p.Running, Stopping: p.Stopping, Succeeded: p.Succeeded, Failed: p.Failed,
+		Started: s.Started.Std(), Heartbeat: p.At.Std(), Stuck: p.Stuck,
+	}
+	for _, a := range p.StuckFirst {
+		info.StuckAttempts = append(info.StuckAttempts, StuckAttempt{ID(a.Job), a.Kind, a.Cause, a.Since.Std()})
+	}
+	for _, t := range p.Failing {
+		info.FailingTasks = append(info.FailingTasks, FailingTask{t.Task, t.Error, t.Since.Std()})
+	}
+	return info
 }
 
 // Handles reports whether the server runs jobs of a kind on a queue.
@@ -125,12 +164,8 @@ func (c *Client) Servers(ctx context.Context) ([]ServerInfo, error) {
 	servers, pulses, err := c.engine.Servers(ctx)
 	var live []ServerInfo
 	for _, s := range servers {
-		if p := pulses[s.ID]; now.Sub(p.At) < p.Lease {
-			live = append(live, ServerInfo{
-				ID: ID(s.ID), Name: s.Name, Program: s.Program, PID: s.PID, Kinds: s.Kinds, Queues: s.Queues,
-				Workers: s.Workers, Running: p.Running, Stopping: p.Stopping, Succeeded: p.Succeeded, Failed: p.Failed,
-				Started: s.Started.Std(), Heartbeat: p.At.Std(),
-			})
+		if p := pulses[s.ID]; p.Age(now) < p.Lease {
+			live = append(live, newServerInfo(&s, &p))
 		}
 	}
 	return live, err

@@ -300,6 +300,10 @@ func debounce(name, key string, d, longest time.Duration, err error) Option {
 
 // ReportDuplicate has a successful enqueue set *duplicate to whether another job
 // stood in for this one, through [IdempotencyKey], [Unique] or [Debounce].
+//
+// In a PostgreSQL transaction the job then holds its key until the commit. If
+// another transaction keeps holding it, or took it after this one's snapshot, the
+// error matches [ErrConflict].
 func ReportDuplicate(duplicate *bool) Option {
-	return Option{"ReportDuplicate", onJob | onBatch, nil, func(d *draft) { d.duplicate = duplicate }}
+	return Option{"ReportDuplicate", onJob | onBatch, nil, func(d *draft) { d.duplicate, d.AsksIfDuplicate = duplicate, duplicate != nil }}
 }

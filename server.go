@@ -96,7 +96,7 @@ func (s *Server) start(ctx context.Context) error {
 	if e.InTx() {
 		return invalid("a server cannot run on a client that is inside a transaction")
 	}
-	config, err := s.config.resolve(ctx, e.Traits)
+	config, err := s.config.resolve(ctx)
 	if err != nil {
 		return err
 	}

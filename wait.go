@@ -15,28 +15,36 @@ import (
 )
 
 // Wait returns a job once it has ended, whichever process runs it. Unless the
-// job succeeded, it comes with a [*JobError]. Once it has found the job, Wait rides
-// out a store outage until ctx ends.
+// job succeeded, it comes with a [*JobError]. For a duplicate it waits for the
+// original. Once it has found the job, Wait rides out a store outage until ctx ends.
 func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
 	j, err := c.engine.Get(ctx, store.ID(id), true)
 	if err == nil && !j.State.Ended() {
-		if c.engine.InTx() {
-			return nil, lifecycle.Refuse(ErrState, "job %s cannot end while this transaction waits for it; commit first", id)
-		}
-		first := j
-		if j, err = c.waits.wait(ctx, j); err != nil && ctx.Err() != nil {
-			was := string(stateOf(first.State))
-			if what := waitingFor(first); what != "" {
-				was += ", waiting for " + what
-			}
-			err = fmt.Errorf("errand: job %s has not ended; when the wait began it was %s: %w", id, was, err)
-		}
+		j, err = c.awaitEnd(ctx, j)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case j.DuplicateOf != store.ID{}:
+		return c.Wait(ctx, ID(j.DuplicateOf))
 	}
 	job := newJob(j)
 	return job, job.failure()
+}
+
+func (c *Client) awaitEnd(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
+	if c.engine.InTx() {
+		return nil, lifecycle.Refuse(ErrState, "job %s cannot end while this transaction waits for it; commit first", ID(j.ID))
+	}
+	ended, err := c.waits.wait(ctx, j)
+	if err != nil && ctx.Err() != nil {
+		was := string(stateOf(j.State))
+		if what := waitingFor(j); what != "" {
+			was += ", waiting for " + what
+		}
+		err = fmt.Errorf("errand: job %s has not ended; when the wait began it was %s: %w", ID(j.ID), was, err)
+	}
+	return ended, err
 }
 
 const (
@@ -132,7 +140,7 @@ func (w *waits) look(parent context.Context) (answered bool) {
 		return false
 	}
 	ids := slices.Collect(maps.Values(asked))
-	jobs, _, err := w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, Limit: len(ids)}})
+	jobs, _, err := w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, Limit: len(ids)}, WithDuplicates: true})
 	byID := make(map[store.ID]*lifecycle.Job, len(jobs))
 	var ended []store.ID
 	for _, j := range jobs {
@@ -142,7 +150,7 @@ func (w *waits) look(parent context.Context) (answered bool) {
 		}
 	}
 	if len(ended) > 0 {
-		jobs, _, err = w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ended, Limit: len(ended), WithArgs: true}})
+		jobs, _, err = w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ended, Limit: len(ended), WithArgs: true}, WithDuplicates: true})
 		for _, j := range jobs {
 			byID[j.ID] = j
 		}

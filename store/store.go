@@ -109,6 +109,9 @@ type Traits struct {
 	Writers int
 	// InMemory says that jobs take up memory rather than disk.
 	InMemory bool
+	// Local says that the store lies on this machine, so that a read which answers
+	// is current, even while writes fail.
+	Local bool
 }
 
 // CallerTx is a transaction of the program's own, made by a store's Tx function.

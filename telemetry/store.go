@@ -25,8 +25,12 @@ var (
 		"Whether the queue is paused.", []string{"queue"}, nil)
 	serversDesc = prometheus.NewDesc("errand_servers",
 		"Live servers.", nil, nil)
+	stuckDesc = prometheus.NewDesc("errand_stuck_attempts",
+		"Handlers that have not returned within 5 s of the end of their context.", nil, nil)
+	failingDesc = prometheus.NewDesc("errand_failing_tasks",
+		"Parts of servers' upkeep that keep failing.", nil, nil)
 
-	storeDescs = []*prometheus.Desc{upDesc, jobsDesc, depthDesc, waitDesc, unhandledDesc, pausedDesc, serversDesc}
+	storeDescs = []*prometheus.Desc{upDesc, jobsDesc, depthDesc, waitDesc, unhandledDesc, pausedDesc, serversDesc, stuckDesc, failingDesc}
 )
 
 // storePatience is half of Prometheus's usual time-out for a scrape.
@@ -67,6 +71,12 @@ func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
 	}
 	gauge(upDesc, 1)
 	gauge(serversDesc, float64(len(s.servers)))
+	var stuck, failing int
+	for _, server := range s.servers {
+		stuck, failing = stuck+server.Stuck, failing+len(server.FailingTasks)
+	}
+	gauge(stuckDesc, float64(stuck))
+	gauge(failingDesc, float64(failing))
 	for _, q := range s.queues {
 		var wait, paused float64
 		for _, c := range q.Counts {

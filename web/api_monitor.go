@@ -59,6 +59,15 @@ func (h *Handler) addMonitorAPI() {
 			kinds, err := h.client.Kinds(ctx)
 			return answer(kindList{kinds}, err)
 		})
+	register(h, operation{id: "get-retention", route: "GET /retention", tag: tag, summary: "Read the retention in force, and who set it"},
+		func(ctx context.Context, _ *nothing) (*body[jsonview.Retention], error) {
+			inForce, stated, err := h.client.Retention(ctx)
+			return answer(jsonview.NewRetention(inForce, stated), err)
+		})
+	h.addNamedAction(operation{
+		id: "withdraw-retention", route: "DELETE /retention/{name}", tag: tag, summary: "Withdraw a retired program's retention",
+		notes: "Servers then erase what only that program kept. It is refused while a running server of the program states one.",
+	}, (*errand.Client).WithdrawRetention)
 	h.open.HandleFunc("GET /healthz", h.health)
 }
 

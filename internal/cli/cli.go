@@ -24,6 +24,7 @@ func commands() []*cobra.Command {
 		scriptsCommand(),
 		queuesCommand(),
 		serversCommand(),
+		retentionCommand(),
 		cronCommand(),
 		crontabCommand(),
 		migrateCommand(),

@@ -44,6 +44,7 @@ var checks = []struct {
 	{"clock", "this machine's clock agrees with the store's", checkClock},
 	{"config", "the commands, HTTP jobs, triggers and alert, if any, are valid", checkConfig},
 	{"servers", "", checkServers},
+	{"upkeep", "no server has a stuck handler or a task that keeps failing", checkUpkeep},
 	{"queues", "none is paused or far behind", checkQueues},
 	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},
 	{"scripts", "none is refused, unable to run or crashing", checkScripts},
@@ -184,6 +185,24 @@ func checkServers(ctx context.Context, c *call) (findings []finding, err error) 
 		findings = append(findings, found(fine, "%s, and a handler for every job that is due", count(len(servers), "live server")))
 	}
 	return findings, nil
+}
+
+func checkUpkeep(ctx context.Context, c *call) (findings []finding, err error) {
+	now, err := c.now(ctx)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := c.client.Servers(ctx)
+	for _, s := range servers {
+		for _, t := range s.FailingTasks {
+			findings = append(findings, found(problem, "%s (process %d) has failed for %s at %s: %s", s.Name, s.PID, span(now.Sub(t.Since)), t.Task, t.Error))
+		}
+		for _, a := range s.StuckAttempts {
+			findings = append(findings, found(problem, "a handler of %q on %s (process %d) has ignored its context for %s (%s); errand jobs logs %s has its stack",
+				a.Kind, s.Name, s.PID, span(now.Sub(a.Since)), a.Cause, a.Job))
+		}
+	}
+	return findings, err
 }
 
 func checkQueues(ctx context.Context, c *call) (findings []finding, err error) {

@@ -31,6 +31,9 @@ func listServers(ctx context.Context, c *call) error {
 		if s.Stopping {
 			busy += ", stopping"
 		}
+		if s.Stuck > 0 {
+			busy += fmt.Sprintf(", %d stuck", s.Stuck)
+		}
 		list.add(jsonview.NewServer(s), s.Name, strconv.Itoa(s.PID), s.Program, busy, ago(s.Started, now), ago(s.Heartbeat, now),
 			cmp.Or(strings.Join(s.Queues, ", "), "*"), clip(strings.Join(s.Kinds, ", "), 80))
 	}

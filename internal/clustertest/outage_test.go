@@ -33,13 +33,13 @@ func TestOutageLongerThanTheLease(t *testing.T) {
 	t.Parallel()
 	t.Run("write lock", func(t *testing.T) {
 		onStores(t, []teststore.Backend{teststore.SQLite}, func(_ *testing.T, c *cluster) {
-			c.rideOut(c.url, c.lockSQLite)
+			c.rideOut(c.url, 2*shortLease, c.lockSQLite)
 		})
 	})
 	t.Run("partition", func(t *testing.T) {
 		onStores(t, networked, func(_ *testing.T, c *cluster) {
 			proxy, url := c.viaProxy()
-			c.rideOut(url, func() func() {
+			c.rideOut(url, shortLease, func() func() {
 				proxy.Partition()
 				return proxy.Heal
 			})
@@ -48,9 +48,9 @@ func TestOutageLongerThanTheLease(t *testing.T) {
 }
 
 // rideOut puts two servers that reach the store by url through an outage.
-func (c *cluster) rideOut(url string, begin func() (end func())) {
+func (c *cluster) rideOut(url string, lease time.Duration, begin func() (end func())) {
 	config := func(name string) nodeConfig {
-		return nodeConfig{Name: name, URL: url, Lease: shortLease, Queues: []errand.QueueConfig{{Name: name}}}
+		return nodeConfig{Name: name, URL: url, Lease: lease, Queues: []errand.QueueConfig{{Name: name}}}
 	}
 	a, b := c.spawn(config("a")), c.spawn(config("b"))
 	servers := c.serverIDs(2)
@@ -63,14 +63,19 @@ func (c *cluster) rideOut(url string, begin func() (end func())) {
 
 	end := begin()
 	b.do(release)
-	pass(shortLease * 3 / 2)
-	c.wasCancelled(alone, errand.ErrLeaseLost)
+	pass(lease * 3 / 2)
+	// While a file's write lock is held nobody can be judged dead, so the holder of a slot goes on.
+	starts := 1
+	if !c.Store().Traits().Local {
+		c.wasCancelled(alone, errand.ErrLeaseLost)
+		starts++
+	}
 	end()
 
 	back := time.Now()
 	c.ends(brief, errand.Succeeded)
 	c.t.Logf("an outcome was stored %s after the outage", time.Since(back))
-	if again := c.await(started, alone, 2); again.Attempt != 1 {
+	if again := c.await(started, alone, starts); again.Attempt != 1 {
 		c.t.Errorf("the Limit job went on with attempt %d", again.Attempt)
 	}
 	c.ends(c.enqueue(quick.With(none{}, errand.Queue("b"))), errand.Succeeded)
@@ -78,6 +83,7 @@ func (c *cluster) rideOut(url string, begin func() (end func())) {
 	a.do(release)
 	c.ends(long, errand.Succeeded)
 	c.ends(alone, errand.Succeeded)
+	c.happened(started, alone, starts)
 	c.happened(started, long, 1)
 	c.happened(started, brief, 1)
 	c.happened(cancelled, long, 0)
@@ -98,7 +104,7 @@ func TestStoreRestart(t *testing.T) {
 			t.Parallel()
 			server := start(t)
 			c := newCluster(t, server.StoreURL())
-			c.rideOut(c.url, func() func() {
+			c.rideOut(c.url, shortLease, func() func() {
 				server.Stop()
 				return server.Start
 			})

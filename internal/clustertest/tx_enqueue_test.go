@@ -18,6 +18,10 @@ func TestEnqueueInATransaction(t *testing.T) {
 		txCase{"rollback leaves nothing", rollbackLeavesNothing, everywhere},
 		txCase{"commit is picked up", commitIsPickedUp, everywhere},
 		txCase{"duplicates", duplicatesRunOnce, everywhere},
+		txCase{"a batch that is enqueued twice", batchTwice, everywhere},
+		txCase{"duplicates are reported", duplicatesAreReported, everywhere},
+		txCase{"a key in doubt is not reported as free", keyInDoubt, postgresOnly},
+		txCase{"debounced calls leave one job", debouncedCalls, everywhere},
 		txCase{"unknown parent", unknownParent, everywhere},
 		txCase{"limit", limitHolds, everywhere},
 		txCase{"joining a batch", joinBatch, everywhere},
@@ -91,9 +95,7 @@ func duplicatesRunOnce(t *testing.T, d *database) {
 		d.commit(tx)
 
 		for duplicate, of := range map[errand.ID]errand.ID{repeat: original, second: first} {
-			if !d.postgres && duplicate != of || d.postgres && d.ends(duplicate, errand.Skipped).DuplicateOf != of {
-				t.Errorf("%s: job %s does not stand for %s", name, duplicate, of)
-			}
+			d.eventually(name+": a duplicate stands for its original", func() bool { return d.job(duplicate).ID == of })
 		}
 		worker.do(release)
 		d.allSucceed([]errand.ID{original, first, child})
@@ -102,6 +104,98 @@ func duplicatesRunOnce(t *testing.T, d *database) {
 		if d.check(err); len(page.Jobs) != 2 {
 			t.Errorf("%s: %d jobs ran for two keys", name, len(page.Jobs))
 		}
+	}
+}
+
+func batchTwice(t *testing.T, d *database) {
+	const members = 100
+	tx, in := d.order()
+	var batches []errand.ID
+	enqueue := func() {
+		b := errand.NewBatch("twice", errand.IdempotencyKey("twice"))
+		for range members {
+			b.Add(quick.With(none{}))
+		}
+		id, err := in.EnqueueBatch(d.ctx, b)
+		d.check(err)
+		batches = append(batches, id)
+	}
+	enqueue()
+	enqueue()
+	sum := in.enqueue(quick.With(none{}, errand.After(batches[1])))
+	d.commit(tx)
+	d.work()
+	d.ends(sum, errand.Succeeded)
+	page, err := d.Find(d.ctx, errand.Filter{Batch: batches[1], States: []errand.State{errand.Succeeded}, Limit: 2 * members})
+	if d.check(err); len(page.Jobs) != members {
+		t.Errorf("the second ID has %d members that succeeded", len(page.Jobs))
+	}
+
+	tx, in = d.order()
+	enqueue()
+	d.commit(tx)
+	if batches[2] != batches[0] {
+		t.Error("a key that was there to be seen did not give the first batch's ID")
+	}
+}
+
+func duplicatesAreReported(t *testing.T, d *database) {
+	const key = "reported"
+	for i, option := range []errand.Option{errand.IdempotencyKey(key), errand.Unique(key), errand.Debounce(key, time.Hour)} {
+		var reports [3]bool
+		var ids [3]errand.ID
+		tx, in := d.order()
+		for call := range reports {
+			if call == 2 {
+				d.commit(tx)
+				tx, in = d.order()
+			}
+			ids[call] = in.enqueue(quick.With(none{}, option, errand.ReportDuplicate(&reports[call])))
+		}
+		d.commit(tx)
+		if reports != [3]bool{false, true, true} || ids[1] != ids[0] || ids[2] != ids[0] {
+			t.Errorf("key %d: the calls reported %v, with the IDs %v", i, reports, ids)
+		}
+		worker := d.work()
+		if i == 2 {
+			d.reaches(ids[0], errand.Scheduled)
+			d.check(d.RunNow(d.ctx, ids[0]))
+		}
+		d.ends(ids[0], errand.Succeeded)
+		worker.stop()
+	}
+}
+
+func keyInDoubt(t *testing.T, d *database) {
+	var duplicate bool
+	request := quick.With(none{}, errand.IdempotencyKey("in doubt"), errand.ReportDuplicate(&duplicate))
+	first, inFirst := d.order()
+	second, inSecond := d.order()
+	id := inFirst.enqueue(request)
+	if _, err := inSecond.Enqueue(d.ctx, request); !errors.Is(err, errand.ErrConflict) {
+		t.Errorf("beside an open transaction with the same key, Enqueue returned %v", err)
+	}
+	d.check(second.rollback())
+	d.commit(first)
+	d.work()
+	d.ends(id, errand.Succeeded)
+}
+
+func debouncedCalls(t *testing.T, d *database) {
+	d.work()
+	skipped := d.count(errand.Skipped)
+	var ids []errand.ID
+	for range 20 {
+		tx, in := d.order()
+		ids = append(ids, in.enqueue(quick.With(none{}, errand.Debounce("burst", time.Hour), errand.Tags("burst"))))
+		d.commit(tx)
+	}
+	for _, id := range ids {
+		d.eventually("the call has been folded into the first", func() bool { return d.job(id).ID == ids[0] })
+	}
+	page, err := d.Find(d.ctx, errand.Filter{Tag: "burst"})
+	if d.check(err); len(page.Jobs) != 1 || d.count(errand.Skipped) != skipped {
+		t.Errorf("%d jobs are listed, and %d counted as skipped", len(page.Jobs), d.count(errand.Skipped)-skipped)
 	}
 }
 
@@ -162,7 +256,7 @@ func openTransactionStallsNobody(_ *testing.T, d *database) {
 
 	inside = append(inside, in.oneOfEach("open again", parent)...)
 	d.commit(tx)
-	d.allSucceedOrRepeat(inside)
+	d.allSucceed(inside)
 }
 
 func overlappingTransactions(_ *testing.T, d *database) {
@@ -176,16 +270,7 @@ func overlappingTransactions(_ *testing.T, d *database) {
 	}
 	d.commit(second)
 	d.commit(first)
-	d.allSucceedOrRepeat(ids)
-}
-
-func (c *cluster) allSucceedOrRepeat(ids []errand.ID) {
-	c.t.Helper()
-	for _, id := range ids {
-		if job, err := c.Wait(c.ctx, id); job == nil || job.DuplicateOf.IsZero() {
-			c.check(err)
-		}
-	}
+	d.allSucceed(ids)
 }
 
 func TestTransactionOfAnotherStore(t *testing.T) {

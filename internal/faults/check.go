@@ -78,6 +78,8 @@ func check(h *history) *verdict {
 		switch g.class {
 		case limited:
 			v.checkLimit(jobs, limitSlots)
+		case sole:
+			v.checkLimit(jobs, 1)
 		case ordered:
 			v.checkLimit(jobs, 1)
 			v.checkOrder(jobs)
@@ -110,7 +112,7 @@ func (v *verdict) checkRuns(j *job) {
 	if len(j.ids) > 1 {
 		v.breaks(storedOnce, "%s", j)
 	}
-	if j.Class == atMostOnce && len(j.runs) > 1 {
+	if j.Class.startsOnce() && len(j.runs) > 1 {
 		v.breaks(startsOnce, "%s", j)
 	}
 	for i, next := range j.runs {
@@ -155,7 +157,7 @@ func (v *verdict) checkOutcome(j *job) {
 	case o.State != errand.Failed || last.claim > o.Claims:
 	case last.ending == failed && last.attempt == maxAttempts && last.claim == o.Claims:
 		right = true
-	case j.Class == atMostOnce || o.Losses == maxLosses && o.Claims >= maxLosses:
+	case j.Class.startsOnce() || o.Losses == maxLosses && o.Claims >= maxLosses:
 		v.checkLostForGood(j)
 		return
 	}

@@ -21,7 +21,7 @@ type tenure struct {
 func (v *verdict) tenures(jobs []*job) (all []tenure) {
 	for _, j := range jobs {
 		for _, r := range j.runs {
-			if s := v.alone(r); s.length() >= 0 {
+			if s := v.alone(j, r); s.length() >= 0 {
 				all = append(all, tenure{s, j})
 			}
 		}

@@ -31,11 +31,15 @@ func (r *rig) expect(what string, done func() bool) {
 
 // begin enqueues jobs from the harness itself, and waits until each has started.
 func (r *rig) begin(jobs ...plan) {
+	r.offer(jobs...)
+	r.awaitRuns(1)
+}
+
+func (r *rig) offer(jobs ...plan) {
 	p := &producer{nodeConfig: nodeConfig{settings: r.settings}, client: r.client, ledger: r.ledger}
 	if p.Lease = patience; p.enqueue(jobs...) != acknowledged {
 		r.tb.Fatalf("the jobs were not acknowledged")
 	}
-	r.awaitRuns(1)
 }
 
 func (r *rig) awaitRuns(n int) {

@@ -146,10 +146,14 @@ func (h *history) interruption(j *job, r run) faultSort {
 }
 
 // alone returns the part of r in which no other attempt may take its place. That
-// ends with its process, or when it is judged dead while it cannot act.
-func (h *history) alone(r run) span {
+// ends with its process, or when it is judged dead while it cannot act. A sole run
+// keeps its slot for longer than any fault lasts, so only the first ends it.
+func (h *history) alone(j *job, r run) span {
 	s := span{r.from, r.to}
-	dismissed := h.dismissed(r)
+	var dismissed []moment
+	if j.Class != sole {
+		dismissed = h.dismissed(r)
+	}
 	if r.to < forever && len(dismissed) == 0 {
 		return s
 	}

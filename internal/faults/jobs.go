@@ -28,6 +28,7 @@ const (
 	unique
 	idempotent
 	atMostOnce
+	sole // at most once, and alone under a Limit
 	member
 	batch
 	recurring
@@ -37,10 +38,12 @@ const (
 
 func (c class) String() string {
 	return [classes]string{
-		"plain", "delayed", "failing", "limited", "ordered", "rated", "unique", "idempotent", "at most once",
+		"plain", "delayed", "failing", "limited", "ordered", "rated", "unique", "idempotent", "at most once", "sole",
 		"batch member", "batch", "recurring", "of a new kind",
 	}[c]
 }
+
+func (c class) startsOnce() bool { return c == atMostOnce || c == sole }
 
 const (
 	maxAttempts  = 3
@@ -97,6 +100,8 @@ func (p plan) request() errand.Request {
 		option = errand.IdempotencyKey(p.Serial.String())
 	case atMostOnce:
 		option = errand.AtMostOnce()
+	case sole:
+		return kind.With(p, p.Serial.header(), errand.AtMostOnce(), errand.Limit(key, 1))
 	case newKind:
 		kind = kindOf(p.Key)
 	}

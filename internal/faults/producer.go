@@ -117,6 +117,7 @@ func (p *producer) draw(random *rand.Rand) []plan {
 		{25, 1, plan{Class: unique, Key: random.IntN(4), Takes: 4 * brief}},
 		{15, 1, plan{Class: idempotent}},
 		{10, 3, plan{Class: atMostOnce, Takes: 4 * brief}},
+		{2, 2, plan{Class: sole, Key: random.IntN(12), Takes: long}},
 		{15, 10, plan{Class: member, Takes: brief}},
 		{10, 5, plan{Class: newKind, Key: int(p.release.Load())}},
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,6 +25,8 @@ func sabotaged(s store.Store) store.Store {
 		return unguarded{s}
 	case "lease":
 		return impatient{s}
+	case "grace":
+		return forgetful{s}
 	}
 	return s
 }
@@ -115,4 +118,32 @@ func TestCheckerCatchesACrash(t *testing.T) {
 	must(t, n.process.Kill())
 	<-n.exited
 	wantBroken(t, check(r.history()), noCrash)
+}
+
+// forgetful has no memory of the servers that were lost.
+type forgetful struct{ store.Store }
+
+func (s forgetful) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	records, err := s.Store.Records(ctx, keys)
+	for i, r := range records {
+		if strings.HasPrefix(r.Key, lifecycle.ExpiringPrefix+"lost/") {
+			records[i].Due = 0
+		}
+	}
+	return records, err
+}
+
+// A server is frozen in a sole run, and another frees its slot for the next.
+func TestCheckerCatchesASoleRunsSlotBeingFreed(t *testing.T) {
+	r := testRig(t, settings{Store: "redis", Lease: 4 * time.Second})
+	frozen := r.addNode(quietRole)
+	r.begin(plan{Class: sole, Sticks: true})
+	r.offer(plan{Class: sole})
+	var heir *node
+	frozen.freeze(func() {
+		heir = r.addSaboteur("grace")
+		r.expect("the jobs have ended", r.idle)
+	})
+	r.settle([]*node{frozen, heir})
+	wantBroken(t, check(r.history()), limitHolds)
 }

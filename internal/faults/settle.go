@@ -117,7 +117,8 @@ func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	must(r.tb, errors.Join(jobsErr, recordsErr))
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
 		// The pause of a schedule that is no longer declared is remembered for a while.
-		return strings.HasPrefix(record.Key, "kind/") || record.Key == "servers" || record.Key == lifecycle.ExpiringPrefix+"pause/"+scheduleName
+		return strings.HasPrefix(record.Key, "kind/") || strings.HasPrefix(record.Key, "retention/") || record.Key == "servers" ||
+			record.Key == "clock" || record.Key == lifecycle.ExpiringPrefix+"pause/"+scheduleName
 	})
 }
 

@@ -45,7 +45,59 @@ type Server struct {
 	Failed    int64     `json:"failed" doc:"Attempts since it started."`
 	Started   time.Time `json:"started"`
 	Heartbeat time.Time `json:"heartbeat"`
+
+	Stuck         int            `json:"stuck" doc:"Handlers that have not returned within 5 s of the end of their context."`
+	StuckAttempts []StuckAttempt `json:"stuck_attempts,omitempty" doc:"The first 20 of those."`
+	FailingTasks  []FailingTask  `json:"failing_tasks,omitempty" doc:"Parts of its upkeep that keep failing. errand doctor and the server's log have the errors."`
+}
+
+// StuckAttempt is an attempt whose handler ignores its context.
+type StuckAttempt struct {
+	Job   errand.ID `json:"job"`
+	Kind  string    `json:"kind"`
+	Cause string    `json:"cause" doc:"Why its context ended."`
+	Since time.Time `json:"since"`
+}
+
+// FailingTask leaves the error out, since a driver's text may name the database's host and user.
+type FailingTask struct {
+	Task  string    `json:"task"`
+	Since time.Time `json:"since"`
 }
 
 // NewServer keeps every field.
-func NewServer(s errand.ServerInfo) Server { return Server(s) }
+func NewServer(s errand.ServerInfo) Server {
+	return Server{
+		s.ID, s.Name, s.Program, s.PID, s.Kinds, s.Queues, s.Workers, s.Running, s.Stopping, s.Succeeded, s.Failed, s.Started, s.Heartbeat,
+		s.Stuck, List(s.StuckAttempts, func(a errand.StuckAttempt) StuckAttempt { return StuckAttempt(a) }),
+		List(s.FailingTasks, func(t errand.FailingTask) FailingTask { return FailingTask{t.Task, t.Since} }),
+	}
+}
+
+// Retention is how much of the past a store keeps, and who asked for that.
+type Retention struct {
+	InForce RetentionValues   `json:"in_force" doc:"For each field the greatest that is stated, or else the default."`
+	Stated  []StatedRetention `json:"stated"`
+}
+
+// RetentionValues are the bounds on succeeded, cancelled and skipped jobs.
+type RetentionValues struct {
+	AgeSeconds float64 `json:"age_seconds,omitempty"`
+	Count      int     `json:"count,omitempty"`
+	LogBytes   int64   `json:"log_bytes,omitempty"`
+}
+
+// StatedRetention is what one program has set.
+type StatedRetention struct {
+	Program string    `json:"program"`
+	Since   time.Time `json:"since"`
+	RetentionValues
+}
+
+// NewRetention takes what [errand.Client.Retention] returns.
+func NewRetention(inForce errand.Retention, stated []errand.StatedRetention) Retention {
+	values := func(r errand.Retention) RetentionValues { return RetentionValues{r.Age.Seconds(), r.Count, r.LogBytes} }
+	return Retention{values(inForce), List(stated, func(s errand.StatedRetention) StatedRetention {
+		return StatedRetention{s.Program, s.Since, values(s.Retention)}
+	})}
+}

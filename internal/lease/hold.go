@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/errand/errand/internal/wake"
 	"github.com/errand/errand/store"
 )
 
@@ -29,6 +30,8 @@ type claim struct {
 	Token  string
 	Holder string
 	Term   time.Duration
+	// Challenged says that a candidate has found the holder silent and the store writable.
+	Challenged bool `json:",omitzero"`
 }
 
 func key(name string) string { return "lease/" + name }
@@ -47,7 +50,7 @@ func read(ctx context.Context, s store.Store, name string) (r store.Record, c cl
 // the name again. It returns work's error, or nil if ctx ends while it waits.
 func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) error {
 	for {
-		mine := claim{rand.Text(), l.Holder, l.Term}
+		mine := claim{Token: rand.Text(), Holder: l.Holder, Term: l.Term}
 		sent, ok := l.acquire(ctx, mine)
 		if !ok {
 			l.release(ctx, mine)
@@ -59,38 +62,56 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) erro
 	}
 }
 
+// acquire waits until the name is free, or its holder has been silent for a term.
+//
+// On a local store that silence may come of a transaction that holds the write lock.
+// So there a candidate first writes a challenge, and the term counts from that. A holder
+// that reads its claim unchallenged is then as safe as if it had renewed it.
 func (l *Lease) acquire(ctx context.Context, mine claim) (sent time.Time, ok bool) {
-	judge := Judge{Term: l.Term}
+	judge, local := Judge{Term: l.Term}, l.Store.Traits().Local
 	for ctx.Err() == nil {
 		sent = time.Now()
-		if l.write(ctx, mine, func(r store.Record, c claim) bool {
-			term := func(store.Record) time.Duration { return c.Term }
-			return r.Version == 0 || c.Token == mine.Token || len(judge.Look([]store.Record{r}, term)) > 0
-		}) {
+		written := l.write(ctx, func(r store.Record, current claim) *claim {
+			if r.Version == 0 || current.Token == mine.Token {
+				return &mine
+			}
+			silence, next := current.Term, &mine
+			if local && !current.Challenged {
+				current.Challenged = true
+				silence, next = Patience(current.Term), &current
+			}
+			if len(judge.Look([]store.Record{r}, func(store.Record) time.Duration { return silence })) == 0 {
+				return nil
+			}
+			return next
+		})
+		if written == &mine {
 			return sent, true
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(standbyPoll, Renewal(l.Term))):
-		}
+		wake.Sleep(ctx, min(standbyPoll, Renewal(l.Term)))
 	}
 	return sent, false
 }
 
-// write stores a claim if may allows it, and reports whether it did.
-func (l *Lease) write(ctx context.Context, mine claim, may func(store.Record, claim) bool) bool {
+// write stores the claim that decide returns, if any, and returns it if it did.
+func (l *Lease) write(ctx context.Context, decide func(store.Record, claim) *claim) (next *claim) {
 	limited, cancel := context.WithTimeout(ctx, Patience(l.Term))
 	defer cancel()
 	r, current, err := read(limited, l.Store, l.Name)
-	written := err == nil && may(r, current)
-	if written {
-		r.Value, _ = json.Marshal(mine) // it has only strings and a number
+	if err == nil {
+		next = decide(r, current)
+	}
+	if next != nil {
+		r.Value, _ = json.Marshal(next) // it has only plain fields
 		err = l.Store.Commit(limited, store.Change{PutRecords: []store.Record{r}})
 	}
 	if ctx.Err() == nil && !errors.Is(err, store.ErrConflict) {
 		l.Report(err)
 	}
-	return written && err == nil
+	if err != nil {
+		return nil
+	}
+	return next
 }
 
 func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(context.Context) error) (lost bool, err error) {
@@ -111,13 +132,19 @@ func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(c
 			case <-tick:
 			}
 			sent := time.Now()
-			if l.write(renewing, mine, func(_ store.Record, c claim) bool {
-				if c.Token != mine.Token {
+			renew := func() { expiry.Reset(time.Until(sent.Add(Trust(l.Term)))) }
+			written := l.write(renewing, func(_ store.Record, current claim) *claim {
+				if current.Token != mine.Token {
 					cancel(l.Lost)
+					return nil
 				}
-				return c.Token == mine.Token
-			}) {
-				expiry.Reset(time.Until(sent.Add(Trust(l.Term))))
+				if l.Store.Traits().Local && !current.Challenged {
+					renew()
+				}
+				return &mine
+			})
+			if written != nil {
+				renew()
 			}
 		}
 	}()

@@ -21,10 +21,13 @@ func Patience(term time.Duration) time.Duration { return term / 4 }
 // its time to stop.
 func Trust(term time.Duration) time.Duration { return term * 7 / 10 }
 
+// LongestGap returns how long a judge may go without a look. After that the store may
+// have been away for the holders too, and watching starts afresh.
+func LongestGap(term time.Duration) time.Duration { return term / 3 }
+
 // Judge watches leases. It is not safe for concurrent use.
 type Judge struct {
-	// Term is the judge's own. After a third of it without a look, the store
-	// may have been away for the holders too, and watching starts afresh.
+	// Term is the judge's own.
 	Term time.Duration
 
 	lastLook time.Time
@@ -40,7 +43,7 @@ type sighting struct {
 // for the term that each names.
 func (j *Judge) Look(records []store.Record, term func(store.Record) time.Duration) (expired []store.Record) {
 	now := time.Now()
-	if now.Sub(j.lastLook) > j.Term/3 {
+	if now.Sub(j.lastLook) > LongestGap(j.Term) {
 		j.seen = nil
 	}
 	seen := make(map[string]sighting, len(records))

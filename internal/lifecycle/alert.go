@@ -50,7 +50,7 @@ func (tx *txn) alertAbout(j *Job, reason string) alert {
 }
 
 func (tx *txn) alertEnd(j *Job) {
-	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none || slices.Contains(j.Labels, lastAlertLabel) {
+	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none || j.void || slices.Contains(j.Labels, lastAlertLabel) {
 		return
 	}
 	kinds := []string{j.OnEnd}

@@ -10,20 +10,17 @@ import (
 // landed reports whether a write of drafts whose reply was lost has happened,
 // and if so brings ids in line with it.
 func (tx *txn) landed(drafts []*Job, ids []store.ID) (landed bool) {
+	all := make([]store.ID, len(drafts))
+	for i, draft := range drafts {
+		all[i] = draft.ID
+	}
+	tx.loadJobs(all...)
 	for i, draft := range drafts {
 		if j := tx.job(draft.ID); j != nil {
 			landed, ids[i] = true, j.meant()
 		}
 	}
 	return landed
-}
-
-// meant returns the ID of the job that stands for j.
-func (j *Job) meant() store.ID {
-	if j.DuplicateOf != none {
-		return j.DuplicateOf
-	}
-	return j.ID
 }
 
 // repeats reports whether a call is a batch that has been stored before: the
@@ -104,6 +101,7 @@ func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
 		if !j.Joins {
 			continue
 		}
+		j.Batch = tx.batchMeant(j.Batch)
 		batch := tx.job(j.Batch)
 		switch {
 		case batch == nil || batch.Erasing:
@@ -131,6 +129,9 @@ func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
 			}
 		}
 	}
+	if len(suspects) > 0 {
+		tx.loadPending()
+	}
 	for batch := range suspects {
 		if parent := tx.cycle(blocked{job: batch}, heldUp); parent != none {
 			return Refuse(ErrInvalid, "a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", Show(batch.ID), Show(parent))
@@ -139,92 +140,18 @@ func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
 	return nil
 }
 
-// blocked is a job that cannot end yet.
-type blocked struct {
-	job   *Job
-	start bool // it cannot even start, so neither can its members
-}
-
-// cycle returns a job that is about to hold another up and cannot end before it, if any.
-func (tx *txn) cycle(from blocked, heldUp map[store.ID]map[*Job]bool) store.ID {
-	seen := map[store.ID]bool{}
-	for queue := []blocked{from}; len(queue) > 0; queue = queue[1:] {
-		b := queue[0]
-		if start, ok := seen[b.job.ID]; ok && (start || !b.start) {
-			continue
-		}
-		if seen[b.job.ID] = b.start; heldUp[b.job.ID][from.job] {
-			return b.job.ID
-		}
-		// The guard stops two calls from closing a cycle between them.
-		b.job.used = b.job.used || len(seen) <= page
-		for other := range heldUp[b.job.ID] {
-			queue = append(queue, blocked{job: other})
-		}
-		if outer := tx.peek(b.job.Batch); outer != nil {
-			queue = append(queue, blocked{job: outer})
-		}
-		for _, child := range tx.peekChildren(b.job) {
-			if b.start || child.Batch != b.job.ID {
-				queue = append(queue, blocked{child, true})
-			}
-		}
+// batchMeant returns the batch that a member which names one should join. A batch that
+// no server has looked at takes its key now, or its new members could be void with it.
+func (tx *txn) batchMeant(id store.ID) store.ID {
+	batch := tx.job(id)
+	if batch == nil || !batch.IsBatch {
+		return id
 	}
-	// An unresolved member has no edge from its batch yet.
-	for id, waiting := range heldUp {
-		for j := tx.peek(id); j != nil && waiting[from.job]; j = tx.peek(j.Batch) {
-			if seen[j.ID] {
-				return id
-			}
+	if batch.Unresolved && !batch.HasTakenKeys && batch.HasKeys() {
+		if original := tx.takeKeys(batch); original != none {
+			return original
 		}
+		batch.HasTakenKeys, batch.changed = true, true
 	}
-	return none
-}
-
-// cyclic stands in for a parent that turned out to wait for its own child.
-var cyclic = store.ID{1}
-
-// breakLateCycles is for a job that gets its edges after others began to wait for it.
-func (tx *txn) breakLateCycles(j *Job) {
-	if j.HasChildren {
-		tx.breakCycles(j, j.Parents)
-	}
-}
-
-// breakCycles is for parents that no call could check, since a key put them in
-// place or the child was unresolved. A child that would wait for itself is skipped.
-func (tx *txn) breakCycles(child *Job, parents []Parent) {
-	heldUp := map[store.ID]map[*Job]bool{}
-	for _, p := range parents {
-		if parent := tx.peek(p.ID); parent != nil && parent.State != Succeeded {
-			heldUp[p.ID] = map[*Job]bool{child: true}
-		}
-	}
-	for len(heldUp) > 0 {
-		id := tx.cycle(blocked{child, true}, heldUp)
-		i := slices.IndexFunc(parents, func(p Parent) bool { return p.ID == id })
-		if i < 0 {
-			return
-		}
-		parents[i] = Parent{ID: cyclic, When: OnTurn}
-		delete(heldUp, id)
-	}
-}
-
-// peekChildren returns all of j's children, without guarding the commit by them.
-func (tx *txn) peekChildren(j *Job) (children []*Job) {
-	if !j.HasChildren {
-		return nil
-	}
-	var all []store.ID
-	for _, edge := range tx.scanAll(edgePrefix(j.ID)) {
-		all = append(all, idAtEnd(edge.Key))
-	}
-	tx.loadJobs(all...)
-	for _, id := range append(all, tx.newChildren(j)...) {
-		if child := tx.peek(id); child != nil {
-			children = append(children, child)
-		}
-	}
-	return children
+	return batch.meant()
 }

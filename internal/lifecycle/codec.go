@@ -9,6 +9,9 @@ import (
 
 var errDamaged = errors.New("stored data is damaged")
 
+// IsDamage reports whether err comes of stored data that cannot be read.
+func IsDamage(err error) bool { return errors.Is(err, errDamaged) }
+
 // A codec reads or writes a value as tagged fields, so that one function lists
 // a type's fields for both directions. Zero fields take no room. Tags rise, and
 // a later version only appends tags: what a reader does not know is left in buf.

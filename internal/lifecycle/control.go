@@ -27,6 +27,9 @@ func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string)
 	if err := e.CheckImported(ctx); err != nil {
 		return none, err
 	}
+	if id, err = e.original(ctx, id); err != nil {
+		return none, err
+	}
 	o := newOrder(action, by)
 	err = e.update(ctx, func(tx *txn) error {
 		j := tx.job(id)

@@ -39,8 +39,10 @@ type Details struct {
 
 	Delay     time.Duration // becomes NotBefore once the parents are done
 	NotBefore store.Time
+	Delayed   bool // NotBefore comes of a Delay, and is no time that a user named
 
 	Failures      int // attempts spent
+	Restarts      int // interruptions since it last finished a step or snoozed
 	Losses        int
 	Error         string
 	Result        []byte
@@ -49,6 +51,7 @@ type Details struct {
 	Cancelling    string // why, once a cancel has been asked for
 	Erasing       bool   // deleted, and gone as soon as it has ended
 	Unresolved    bool   // stored without a look at its parents, keys or limits
+	HasTakenKeys  bool   // although it is Unresolved
 	CopyOf        store.ID
 
 	history history
@@ -168,6 +171,9 @@ func (d *Details) fields(c *codec) {
 	flag(c, 63, &d.LenientArgs)
 	list(c, 64, &d.ResultSecrets, stringField)
 	list(c, 65, &d.Aliases, stringField)
+	number(c, 66, &d.Restarts)
+	flag(c, 67, &d.Delayed)
+	flag(c, 68, &d.HasTakenKeys)
 }
 
 func (d *Details) encode() []byte {

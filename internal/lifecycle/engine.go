@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -27,11 +28,13 @@ type Engine struct {
 
 	clock    *clock
 	inTx     bool // Store is a view of a caller's transaction
-	blind    bool // and reading in it to enqueue could be stale, or abort it
+	blind    bool // which runs beside other writers; see enqueueBlind
 	enqueues intake[*call]
 	steps    intake[*stepSave]
 	handoff  handoff
 	recent   recentBatches
+
+	jobTimesChecked atomic.Bool // see mendClockStep
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.

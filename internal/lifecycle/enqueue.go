@@ -43,7 +43,7 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 	var err error
 	switch {
 	case e.blind && !joins(drafts):
-		err = e.insertUnresolved(ctx, c.drafts)
+		err = e.enqueueBlind(ctx, c)
 	case len(drafts) > 1 && (c.items > maxWrite || c.bytes > maxWriteBytes):
 		err = e.stage(ctx, c)
 	default:
@@ -240,9 +240,7 @@ func (tx *txn) admitDrafts(drafts []*Job, ids []store.ID, keepDuplicates bool) {
 
 // admit adds a new job and returns its ID, or that of the job that it repeats.
 func (tx *txn) admit(j *Job, keepDuplicate bool) store.ID {
-	if j.DebounceKey != "" {
-		j.NotBefore, j.Delay = tx.now.Add(j.Delay), 0
-	}
+	tx.startDebounce(j)
 	original := tx.takeKeys(j)
 	if original == none || keepDuplicate {
 		tx.add(j)
@@ -272,8 +270,8 @@ func (tx *txn) place(j *Job, original store.ID) {
 func (tx *txn) addUnresolved(j *Job) {
 	tx.add(j)
 	j.Unresolved, j.Due = true, tx.now
-	if len(j.Parents) == 0 && j.Batch == none && j.Delay > 0 {
-		j.NotBefore, j.Delay = max(j.NotBefore, tx.now.Add(j.Delay)), 0
+	if len(j.Parents) == 0 && j.Batch == none {
+		tx.startDelay(j)
 	}
 }
 
@@ -284,27 +282,9 @@ func (tx *txn) resolve(j *Job) {
 	}
 	j.Unresolved = false
 	tx.breakLateCycles(j)
-	tx.place(j, tx.takeKeys(j))
-}
-
-// insertUnresolved enqueues inside a transaction in which errand only inserts.
-func (e *Engine) insertUnresolved(ctx context.Context, drafts []*Job) error {
-	now, err := e.Now(ctx)
-	if err != nil {
-		return err
+	original := none
+	if !j.HasTakenKeys && !tx.inDuplicate(j) {
+		original = tx.takeKeys(j)
 	}
-	for _, run := range runs(drafts, (*Job).size) {
-		jobs := make([]store.Job, 0, len(run))
-		for i, draft := range run {
-			var ok bool
-			if jobs, ok = appendPlain(jobs, run[i:i+1], now); !ok {
-				(&txn{now: now}).addUnresolved(draft)
-				jobs = append(jobs, draft.stored())
-			}
-		}
-		if err := e.Store.Insert(ctx, jobs); err != nil {
-			return err
-		}
-	}
-	return nil
+	tx.place(j, original)
 }

@@ -17,8 +17,10 @@ type Search struct {
 	store.Query
 	Labels  []string // all of them
 	ChildOf store.ID
-	Text    string // in lower case
-	MaxScan int    // jobs to look at before giving a cursor back; 0 is any number
+	// WithDuplicates lets a void job match, if it stands for another.
+	WithDuplicates bool
+	Text           string // in lower case
+	MaxScan        int    // jobs to look at before giving a cursor back; 0 is any number
 }
 
 // scanPage is how many jobs are read at a time to be filtered here.
@@ -113,7 +115,7 @@ func allows[T comparable](set []T, v T) bool { return len(set) == 0 || slices.Co
 
 func (s *Search) matches(j *Job) bool {
 	isChild := func(p Parent) bool { return p.ID == s.ChildOf && p.Declared() }
-	return !j.Erasing && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
+	return !j.Erasing && (!j.void || s.WithDuplicates && j.DuplicateOf != none) && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
 		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) &&
 		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
 		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
@@ -124,19 +126,23 @@ func (s *Search) isIn(errorText string, args []byte) bool {
 	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text)
 }
 
-// Get returns one job.
+// Get returns one job, or the original if that is void.
 func (e *Engine) Get(ctx context.Context, id store.ID, withArgs bool) (*Job, error) {
 	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: []store.ID{id}, WithArgs: withArgs})
 	if err != nil {
 		return nil, err
 	}
-	if len(found) == 1 {
-		if j, tx := Load(found[0]), e.reading(ctx); !j.Erasing {
-			if withArgs {
-				tx.addPublishedSecrets([]*Job{j})
-			}
-			return j, tx.err
-		}
+	if len(found) == 0 {
+		return nil, NoJob(id)
 	}
-	return nil, NoJob(id)
+	j, tx := Load(found[0]), e.reading(ctx)
+	switch {
+	case j.void && j.DuplicateOf != none:
+		return e.Get(ctx, j.DuplicateOf, withArgs)
+	case j.void || j.Erasing:
+		return nil, NoJob(id)
+	case withArgs:
+		tx.addPublishedSecrets([]*Job{j})
+	}
+	return j, tx.err
 }

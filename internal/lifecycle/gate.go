@@ -83,6 +83,11 @@ func (tx *txn) gate(key string) *gate {
 		if g.fields(&c); c.damaged {
 			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged))
 		}
+		for i := range g.starts {
+			if tx.isAhead(g.starts[i].at) {
+				g.starts[i].at = tx.now
+			}
+		}
 		if tx.gates == nil {
 			tx.gates = map[string]*gate{}
 		}
@@ -121,7 +126,7 @@ func (tx *txn) passGates(j *Job, reason string) bool {
 }
 
 func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
-	if bytes.Compare(j.ID[:], g.newest[:]) > 0 {
+	if bytes.Compare(j.ID[:], g.newest[:]) > 0 || tx.isFromTheFuture(g.newest) && !tx.isFromTheFuture(j.ID) {
 		g.n, g.per, g.newest = n, per, j.ID
 	}
 	if g.line.length == 0 && g.room(tx.now) > 0 {

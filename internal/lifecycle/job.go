@@ -34,7 +34,7 @@ var stateNames = map[store.State]string{
 // StateName returns the name of a state, as stored or not.
 func StateName(s store.State) string {
 	if s.Ended() {
-		s &^= keptBit
+		s &^= keptBit | voidBit
 	}
 	return stateNames[s]
 }
@@ -65,8 +65,11 @@ type Job struct {
 
 	// Joins says that a draft's Batch is already stored and does not count it yet.
 	Joins bool
+	// AsksIfDuplicate says that whoever enqueues a draft must learn whether it repeats a job.
+	AsksIfDuplicate bool
 
 	kept bool // see keptBit
+	void bool // see voidBit
 
 	// What a txn has done with it.
 	used, changed, deleted, newArgs bool
@@ -96,8 +99,8 @@ func Load(stored store.Job) *Job {
 func (j *Job) Load(stored store.Job) {
 	*j = Job{Job: stored}
 	if j.State.Ended() {
-		j.kept = j.State&keptBit != 0
-		j.State &^= keptBit
+		j.kept, j.void = j.State&keptBit != 0, IsVoid(j.State)
+		j.State &^= keptBit | voidBit
 	}
 	if j.decode(stored.Meta) != nil {
 		j.Details = Details{Created: stored.Changed}
@@ -111,6 +114,9 @@ func (j *Job) stored() store.Job {
 	s.Meta = j.encode()
 	if j.kept {
 		s.State |= keptBit
+	}
+	if j.void {
+		s.State |= voidBit
 	}
 	if j.Version > 0 && !j.newArgs {
 		s.Args = nil

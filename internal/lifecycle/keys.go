@@ -144,6 +144,13 @@ func (tx *txn) takeExclusiveKey(j *Job) (original store.ID) {
 	return none
 }
 
+// startDebounce has a debounced job's delay count from its call, even if it must wait for an earlier run.
+func (tx *txn) startDebounce(j *Job) {
+	if j.DebounceKey != "" {
+		tx.startDelay(j)
+	}
+}
+
 // debounce folds a call into the job that has not started yet.
 func (tx *txn) debounce(pending, call *Job) {
 	pending.Args, pending.newArgs, pending.changed = call.Args, true, true
@@ -151,7 +158,11 @@ func (tx *txn) debounce(pending, call *Job) {
 		pending.Args = tx.args(call)
 	}
 	pending.Headers, pending.Secrets, pending.LenientArgs = call.Headers, call.Secrets, call.LenientArgs
+	tx.bringDelayForward(call)
 	pending.NotBefore = call.NotBefore
+	if tx.isAhead(pending.Changed) { // its wait is no longer one that a fast clock began
+		pending.Created, pending.Changed = tx.now, tx.now
+	}
 	if pending.DebounceLongest > 0 {
 		pending.NotBefore = min(pending.NotBefore, pending.Created.Add(pending.DebounceLongest))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/errand/errand/store"
@@ -15,6 +16,9 @@ const (
 	DefaultAttempts = 11
 	// maxLosses is the loss of a server at which its job fails.
 	maxLosses = 5
+	// freeRestarts is how often in a row a job may be interrupted at no cost. One
+	// that can never finish between two interruptions must not go round for ever.
+	freeRestarts = 25
 
 	maxErrorText = 4 << 10
 	maxStackText = 8 << 10
@@ -219,7 +223,13 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 		tx.retry(j, o, reason, stack)
 	case j.AtMostOnce && o.Verdict != Unstarted:
 		tx.failJob(j, reason+"; it runs at most once", "")
+	case o.Verdict == Interrupted && j.Restarts >= freeRestarts:
+		tx.retry(j, o, fmt.Sprintf("%s; after %d interruptions with no step finished, each spends an attempt", reason, freeRestarts), "")
+	case o.Verdict == Interrupted:
+		j.Restarts++
+		tx.handBack(j, reason)
 	case o.Verdict == Snoozed:
+		j.Restarts = 0
 		tx.wait(j, o.Wait, Event{State: Scheduled, Reason: reason})
 	case o.Verdict == Lost:
 		tx.lose(j, reason, o.Wait)
@@ -268,9 +278,23 @@ func (tx *txn) lose(j *Job, reason string, lease time.Duration) {
 
 // handBack returns j to its queue, ahead of the jobs that came after it.
 func (tx *txn) handBack(j *Job, reason string) {
-	if tx.ready(j, reason); j.State == Enqueued {
-		j.Changed = j.Created
+	since := j.enqueuedSince()
+	tx.ready(j, reason)
+	if j.State == Enqueued {
+		j.Changed = min(since, j.Changed)
 	}
+}
+
+// enqueuedSince returns when a running job first waited for nothing but a worker.
+func (j *Job) enqueuedSince() store.Time {
+	since := j.Changed
+	for _, e := range slices.Backward(j.history.decode()) {
+		if e.State != Enqueued && e.State != Running {
+			break
+		}
+		since = e.Time
+	}
+	return since
 }
 
 // Rescue takes back jobs from a server that is dead, or that never got them.

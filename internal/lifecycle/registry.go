@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/machine"
 	"github.com/errand/errand/store"
 )
 
@@ -60,10 +61,11 @@ func decodeSound[T any](value []byte) (v T, sound bool) {
 
 // Server describes a server.
 type Server struct {
-	ID        RunID
-	Name      string
-	Program   string
-	PID       int
+	ID      RunID
+	Name    string
+	Program string
+	machine.Process
+	Retention Retention `json:",omitzero"` // as its settings state it
 	Started   store.Time
 	Workers   int
 	Queues    []string `json:",omitzero"` // none is all
@@ -88,6 +90,30 @@ type Pulse struct {
 	Running  int
 	Stopping bool `json:",omitzero"`
 	Tally
+	// FormerIDs are those under which it began the sole runs that it still has.
+	FormerIDs []RunID `json:",omitzero"`
+
+	Stuck      int            `json:",omitzero"`
+	StuckFirst []StuckAttempt `json:",omitzero"` // the first few
+	Failing    []FailingTask  `json:",omitzero"`
+}
+
+// Age returns how far the heartbeat is from now, either way: one from before the
+// clock was put back does not stay fresh until the clock has caught up.
+func (p Pulse) Age(now store.Time) time.Duration { return now.Sub(p.At).Abs() }
+
+// StuckAttempt is an attempt whose handler goes on although its context has ended.
+type StuckAttempt struct {
+	Job   RunID
+	Kind  string
+	Cause string
+	Since store.Time
+}
+
+// FailingTask is a part of a server's work that keeps failing.
+type FailingTask struct {
+	Task, Error string
+	Since       store.Time
 }
 
 // PulseKey returns the key of a server's heartbeat.
@@ -128,11 +154,14 @@ func (e *Engine) Register(ctx context.Context, s *Server, first *Pulse) error {
 	})
 }
 
-// Unregister removes a server, unless its pulse is no longer at version; 0 is
-// any. Its Running jobs are then orphans.
+// Unregister removes a server that was judged dead with its pulse at version, unless
+// that has moved on, or with version 0 one that signs off. See Orphans for its jobs.
 func (e *Engine) Unregister(ctx context.Context, id store.ID, version int64) error {
 	return e.update(ctx, func(tx *txn) error {
 		if pulse := tx.record(PulseKey(id)); version == 0 || pulse.Version == version {
+			if version != 0 {
+				tx.markLost(id)
+			}
 			pulse.delete()
 			tx.record(serverPrefix + hexID(id)).delete()
 			tx.record(serversKey).put(nil, 0)

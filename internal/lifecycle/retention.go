@@ -8,13 +8,6 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// Retention is how much of the past a store holds on to.
-type Retention struct {
-	Age      time.Duration
-	Count    int
-	LogBytes int64
-}
-
 const (
 	// shortestKeep is the age below which no job is removed to make room.
 	shortestKeep = time.Minute
@@ -22,20 +15,30 @@ const (
 	scheduleRuns = 50
 )
 
-var sweptStates = []store.State{Succeeded, Cancelled, Skipped}
+var sweptStates = []store.State{Succeeded, Cancelled, Skipped, Skipped | voidBit}
 
 // Sweep removes the ended jobs and the logs that r no longer covers.
 func (e *Engine) Sweep(ctx context.Context, r Retention) error {
-	now, err := e.Now(ctx)
+	clock, err := e.mendClockStep(ctx)
 	if err != nil {
 		return err
 	}
-	if err := e.sweepUntil(ctx, now.Add(-r.Age), 0); err != nil {
+	now := e.Estimate()
+	// Jobs that ended by a fast clock are at least as old as its step back, and so go first.
+	sweepOlderThan := func(age time.Duration, keep int) error {
+		if clock.SteppedBack != 0 && now.Sub(clock.SteppedBack) >= age {
+			if err := e.sweepBetween(ctx, now.Add(clockSlack), 0, keep); err != nil {
+				return err
+			}
+		}
+		return e.sweepBetween(ctx, 0, max(1, now.Add(-age)), keep)
+	}
+	if err := sweepOlderThan(r.Age, 0); err != nil {
 		return err
 	}
 	excess, err := e.excess(ctx, r.Count)
 	if err == nil && excess > 0 {
-		err = e.sweepUntil(ctx, now.Add(-shortestKeep), r.Count)
+		err = sweepOlderThan(shortestKeep, r.Count)
 	}
 	for more := true; more && err == nil; {
 		more, err = e.trimLogs(ctx, r.LogBytes)
@@ -58,9 +61,9 @@ func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
 	return max(0, n), err
 }
 
-// sweepUntil expires the jobs that ended by a time, oldest first, down to keep jobs.
-func (e *Engine) sweepUntil(ctx context.Context, until store.Time, keep int) error {
-	q := store.Query{States: sweptStates, Until: max(until, 1), Order: store.Oldest, Limit: page}
+// sweepBetween expires the jobs that ended within a span, oldest first, down to keep jobs.
+func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep int) error {
+	q := store.Query{States: sweptStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
 	for {
 		found, cursor, err := e.Store.Jobs(ctx, q)
 		// The count follows the read, so that what another server sweeps meanwhile
@@ -103,7 +106,7 @@ func (tx *txn) expire(jobs []*Job) {
 			j.kept, j.Due, j.changed = true, tx.now.Add(time.Second), true
 		case !j.Erasing && needs.needed(j):
 			// The longer it has been needed, the longer it is likely to be.
-			wait := min(max(tx.now.Sub(j.Changed)/4, time.Second), 24*time.Hour)
+			wait := min(max(tx.now.Sub(j.Changed).Abs()/4, time.Second), 24*time.Hour)
 			j.kept, j.Due, j.changed = true, tx.now.Add(wait), true
 		case !tx.erase(j):
 			j.kept, j.Due, j.changed = true, tx.now, true
@@ -180,6 +183,7 @@ func mayRun(j *Job) bool { return j != nil && (!j.State.Ended() || j.State == Fa
 func (n *needs) needed(j *Job) bool {
 	skipper := n.tx.peek(j.SkippedBy)
 	return skipper != nil && skipper.State != Succeeded ||
+		j.void && n.tx.peek(j.DuplicateOf) != nil ||
 		(j.HasChildren || j.Batch != none) && n.neededByOthers(j) ||
 		j.KeepLast > 0 && n.among(j, series{kindLabel + j.Kind, j.KeepLast}) ||
 		j.Schedule != "" && n.among(j, series{ScheduleLabel + j.Schedule, scheduleRuns}) && n.tx.hasSchedule(j.Schedule)
@@ -225,6 +229,7 @@ func (n *needs) among(j *Job, s series) bool {
 		for q := (store.Query{Label: s.label, Limit: s.n}); q.Limit > 0; q.Limit = s.n - len(newest) {
 			var found []store.Job
 			found, q.Cursor = n.tx.query(q)
+			found = slices.DeleteFunc(found, func(j store.Job) bool { return IsVoid(j.State) })
 			if newest = append(newest, ids(found)...); q.Cursor == "" {
 				break
 			}

@@ -95,6 +95,7 @@ func (tx *txn) hasSchedule(name string) bool {
 }
 
 func (tx *txn) saveSchedule(s *Schedule) {
+	tx.markClock()
 	r := tx.record(schedulePrefix + s.Name)
 	r.put(encodeOver(tx, r.Value, s), s.Next)
 }
@@ -137,7 +138,7 @@ func (tx *txn) setSchedule(d Definition, program, by string) error {
 // SetSchedule stores a schedule that no program declares.
 func (e *Engine) SetSchedule(ctx context.Context, d Definition, by string) error {
 	return e.update(ctx, func(tx *txn) error {
-		tx.loadRecords(ImportingKey, schedulePrefix+d.Name)
+		tx.loadRecords(ImportingKey, clockKey, schedulePrefix+d.Name)
 		tx.failIfImporting()
 		return tx.setSchedule(d, "", by)
 	})

@@ -48,6 +48,7 @@ func (tx *txn) spread(j *Job, at followUp) {
 	switch {
 	case !done && !j.Spreading:
 		tx.newRecord(followUpKey(j.ID))
+		tx.markClock()
 		fallthrough
 	case !done:
 		writeJSON(tx, followUpKey(j.ID), at, tx.now)

@@ -53,6 +53,7 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 			}
 			writeJSON(tx, key, stage{Parts: n + 1}, tx.now.Add(stagingPatience))
 			tx.record(stagePartKey(key, n)).put(value, 0)
+			tx.markClock()
 			tx.staging = true
 			return nil
 		})
@@ -97,11 +98,16 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 		err := e.update(ctx, func(tx *txn) error {
 			if s, _ := readJSON[stage](tx, key); s.Next == n {
 				tx.unpack(key, s, parts[n], ids)
+			} else if hasKeys(parts[n]) {
+				tx.landed(parts[n], ids) // a server was quicker, and has stored the duplicates too
 			}
 			return nil
 		})
 		if err != nil && e.inTx {
 			return err
+		}
+		if err != nil && slices.ContainsFunc(slices.Concat(parts[n:]...), func(j *Job) bool { return j.AsksIfDuplicate && j.HasKeys() }) {
+			return errors.Join(err, store.ErrUnknown) // nobody knows yet which of them are duplicates
 		}
 		if err != nil {
 			break // the jobs are safe, and servers do the rest

@@ -20,17 +20,22 @@ func (tx *txn) advance(j *Job, reason string) {
 		tx.cancel(j, "its batch was cancelled")
 		return
 	}
+	tx.bringDelayForward(j)
 	if !tx.parentsMet(j, reason) {
 		return
 	}
-	if j.Delay > 0 {
-		j.NotBefore, j.Delay = max(j.NotBefore, tx.now.Add(j.Delay)), 0
-	}
+	tx.startDelay(j)
 	if j.NotBefore > tx.now {
 		tx.enter(j, Scheduled, j.NotBefore, reason)
 		return
 	}
 	tx.ready(j, reason)
+}
+
+func (tx *txn) startDelay(j *Job) {
+	if j.Delay > 0 {
+		j.NotBefore, j.Delay, j.Delayed = max(j.NotBefore, tx.now.Add(j.Delay)), 0, true
+	}
 }
 
 // ready is advance for a job whose parents and time are behind it.
@@ -49,6 +54,7 @@ func (tx *txn) end(j *Job, e Event) {
 	}
 	tx.leaveGates(j, false)
 	tx.enterWith(j, 0, e)
+	tx.voidIfDuplicate(j)
 	j.Cancelling = ""
 	switch {
 	case j.Erasing:
@@ -99,6 +105,7 @@ func (tx *txn) revive(j *Job, reason string) error {
 	}
 	tx.countMember(j, -1)
 	j.Failures, j.Losses, j.Error, j.Result, j.Progress, j.SkippedBy = 0, 0, "", nil, Progress{}, none
+	j.Restarts = 0
 	j.State = Retrying // which advance never enters, so that it records the one that comes next
 	tx.tell(j)
 	tx.advance(j, reason)

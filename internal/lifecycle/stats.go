@@ -1,8 +1,11 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/errand/errand/store"
@@ -46,16 +49,29 @@ func (e *Engine) AddTally(ctx context.Context, t Tally) error {
 	})
 }
 
-// Tallies calls each for every minute with attempts, from the hour of since on.
-func (e *Engine) Tallies(ctx context.Context, since store.Time, each func(minute store.Time, t Tally)) error {
+// Tallies calls each for every minute with attempts, from the hour of since on, oldest
+// first. What a fast clock put into the future counts as of when it was put right.
+func (e *Engine) Tallies(ctx context.Context, since store.Time, each func(minute store.Time, t Tally)) (err error) {
 	tx := e.reading(ctx)
+	if tx.now, err = e.Now(ctx); err != nil {
+		return err
+	}
+	clock, _ := decodeSound[clockMark](tx.record(clockKey).Value)
+	byMinute := map[store.Time]Tally{}
 	for _, r := range tx.scan(statsPrefix, statsKey(since-hour), page) {
 		h, _ := decodeJSON[hourOfStats](tx, r)
 		for i, t := range h.Minutes {
-			if t != (Tally{}) {
-				each(h.Start+store.Time(i)*minute, t)
+			at := h.Start + store.Time(i)*minute
+			if tx.isAhead(at) {
+				at = cmp.Or(clock.SteppedBack, tx.now) / minute * minute
+			}
+			if sum := byMinute[at]; t != (Tally{}) {
+				byMinute[at] = Tally{sum.Succeeded + t.Succeeded, sum.Failed + t.Failed}
 			}
 		}
+	}
+	for _, at := range slices.Sorted(maps.Keys(byMinute)) {
+		each(at, byMinute[at])
 	}
 	return tx.err
 }

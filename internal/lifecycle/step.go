@@ -60,8 +60,8 @@ func (tx *txn) saveSteps(saves []*stepSave) {
 			s.err = Refuse(ErrLeaseLost, "step %q was not saved: this attempt is no longer the job's current one", s.name)
 			continue
 		}
-		if !j.HasSteps {
-			j.HasSteps, j.changed = true, true
+		if !j.HasSteps || j.Restarts > 0 {
+			j.HasSteps, j.Restarts, j.changed = true, 0, true
 		}
 		tx.newRecord(keys[i]).put(s.result, 0)
 	}

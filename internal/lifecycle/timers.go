@@ -122,6 +122,7 @@ func (tx *txn) fire(j *Job) {
 		if tx.online() {
 			tx.resolve(j)
 		}
+	case tx.putBack(j):
 	default:
 		if tx.ready(j, ""); j.State == Enqueued {
 			j.Changed = due // however late the look, jobs run in the order of their times

@@ -56,10 +56,10 @@ var fates = map[string]Fate{
 	schedulePrefix: Moves, pausedQueuesKey: Moves, logSizeKey: Moves,
 	"script/def/": Moves, "script/bundle/": Moves, "script/upload/": Moves, "script/log/": Moves, "script/kudu/hooks": Moves,
 
-	kindPrefix: Replaces, alertsKey: Replaces, pausePrefix: Replaces, statsPrefix: Replaces,
+	kindPrefix: Replaces, retentionPrefix: Replaces, alertsKey: Replaces, pausePrefix: Replaces, statsPrefix: Replaces,
 	"script/site": Replaces, "script/revision": Replaces,
 
-	serversKey: Stays, serverPrefix: Stays, PulsePrefix: Stays, "lease/": Stays,
+	serversKey: Stays, serverPrefix: Stays, PulsePrefix: Stays, lostPrefix: Stays, clockKey: Stays, "lease/": Stays,
 	ExpiringPrefix + "script/server/": Stays, "import/": Stays,
 	logFreedKey: Stays, // the size that moves is counted afresh
 }
@@ -221,7 +221,7 @@ func (e *Engine) CheckStill(ctx context.Context) error {
 
 func (tx *txn) checkNoServer() error {
 	for _, r := range tx.scanAll(PulsePrefix) {
-		if p, _ := decodeSound[Pulse](r.Value); tx.now.Sub(p.At) < p.Lease {
+		if p, _ := decodeSound[Pulse](r.Value); p.Age(tx.now) < p.Lease {
 			return Refuse(ErrState, "a server is running on this store; stop all that errand servers lists. One that was killed, or that a backup still lists, counts until its lease of %s is over", p.Lease)
 		}
 	}

@@ -34,6 +34,7 @@ type txn struct {
 	added    []*Job            // in order, for stores that break ties by it
 	records  map[string]*record
 	kinds    map[string]*Kind // as peekKind has decoded them
+	pending  pending
 	prefixes []string
 	control  bool // servers should hear of this change
 	logs     bool // it stores parts of logs

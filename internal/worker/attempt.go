@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
@@ -25,19 +26,43 @@ type Attempt struct {
 	outcome lifecycle.Outcome
 
 	mu         sync.Mutex
+	running    handlerState
 	closed     bool
 	queued     bool // a reporter will look at it
 	stale      bool // the stored job has been rewritten
 	completing bool // a transaction of the handler's may end the job
 	completed  bool // and has been told to
 	log        []lifecycle.LogPart
-	logBytes   int
+	logBytes   int // of the log; the server's budget counts them until the store has them
 	logEnd     int64
 	progress   *lifecycle.Progress
 	result     lifecycle.Result
 	fatal      error // why no later attempt may run
 	steps      map[string]bool
 }
+
+// handlerState is what the search for stuck handlers needs. It is zero before the
+// handler has begun and after it has returned.
+type handlerState struct {
+	ctx        context.Context
+	goroutine  string
+	timeToStop time.Duration
+}
+
+func (a *Attempt) handlerState() handlerState {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.running
+}
+
+// AllowToStop says that the handler may need d to return after its context has ended.
+func (a *Attempt) AllowToStop(d time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running.timeToStop = d
+}
+
+func (a *Attempt) isSoleRun() bool { return a.Decode().IsSoleRun() }
 
 type contextKey struct{}
 
@@ -64,28 +89,58 @@ func (a *Attempt) key() attemptKey { return attemptKey{a.Job.ID, a.Job.Claims} }
 // Engine returns the engine of the attempt's server.
 func (a *Attempt) Engine() *lifecycle.Engine { return a.server.engine }
 
-// Log adds a line to the job's log.
+// Log adds a line to the job's log. It may wait for the store to take earlier lines.
 func (a *Attempt) Log(level slog.Level, text string) {
 	line := lifecycle.LogLine{Time: a.server.engine.Estimate(), Level: level, Text: lifecycle.Clip(text, lifecycle.MaxLogLine)}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	most := lifecycle.MaxLog
+	if !a.awaitLogRoom() {
+		most = a.logBytes // the new part takes the place of an old one
+	}
 	if a.closed {
 		return
 	}
-	if len(a.log) == 0 || len(a.log[len(a.log)-1].Data) >= lifecycle.LogPartSize {
+	before := a.logBytes
+	if len(a.log) == 0 || a.lastPartIsFull() {
 		a.log = append(a.log, lifecycle.LogPart{Offset: a.logEnd})
 	}
 	last := &a.log[len(a.log)-1]
 	last.Data = line.Append(last.Data)
 	a.logBytes += int(last.End() - a.logEnd)
 	a.logEnd = last.End()
-	// Lines that the store would drop from the middle need not wait for it.
-	for a.logBytes > lifecycle.MaxLog {
+	// Lines go from the middle, as they would in the store.
+	for a.logBytes > most && len(a.log) > 1 {
 		i := slices.IndexFunc(a.log, func(p lifecycle.LogPart) bool { return p.Offset >= lifecycle.LogHead })
+		if i < 0 || i == len(a.log)-1 {
+			i = len(a.log) - 2
+		}
 		a.logBytes -= len(a.log[i].Data)
 		a.log = slices.Delete(a.log, i, i+1)
 	}
+	a.server.logs.add(a.logBytes - before)
 	a.queueReport()
+}
+
+// awaitLogRoom reports whether the log may grow. It lets go of a.mu while it waits.
+func (a *Attempt) awaitLogRoom() bool {
+	for len(a.log) > 1 && a.lastPartIsFull() {
+		freed := a.server.logs.overdrawn()
+		if freed == nil {
+			break
+		}
+		a.mu.Unlock()
+		taken := a.server.logs.await(a.ctx, freed)
+		a.mu.Lock()
+		if !taken {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *Attempt) lastPartIsFull() bool {
+	return len(a.log) > 0 && len(a.log[len(a.log)-1].Data) >= lifecycle.LogPartSize
 }
 
 // SetProgress replaces the job's progress.
@@ -139,7 +194,7 @@ func (a *Attempt) confirm(r *lifecycle.Report) {
 	if len(r.Log) == 0 {
 		return
 	}
-	end := r.Log[len(r.Log)-1].End()
+	end, before := r.Log[len(r.Log)-1].End(), a.logBytes
 	for len(a.log) > 0 && a.log[0].Offset < end {
 		first := &a.log[0]
 		n := min(end, first.End()) - first.Offset
@@ -148,13 +203,15 @@ func (a *Attempt) confirm(r *lifecycle.Report) {
 			a.log = slices.Delete(a.log, 0, 1)
 		}
 	}
+	a.server.logs.written(before - a.logBytes)
 }
 
 // close moves the attempt's last news into its outcome.
 func (a *Attempt) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.closed = true; a.queued {
+	a.closed, a.running = true, handlerState{}
+	if a.queued {
 		a.server.reports.drop(a)
 	}
 	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result

@@ -27,7 +27,7 @@ func (s *Server) takeOutcomes(now store.Time, scratch *lifecycle.Job) (plain []*
 	s.mu.Lock()
 	n, bytes := 0, 0
 	for n < min(len(s.finished), s.batchSize()) && bytes < maxExchangeBytes {
-		bytes += len(s.finished[n].outcome.Result.JSON) + len(s.finished[n].Job.Meta)
+		bytes += len(s.finished[n].outcome.Result.JSON) + len(s.finished[n].Job.Meta) + s.finished[n].logBytes
 		n++
 	}
 	taken := s.finished[:n:n]
@@ -58,12 +58,18 @@ func (s *Server) settleOutcomes(done []*Attempt, refused []store.ID, answered bo
 	}
 	for _, a := range done {
 		if answered && !stale[a.Job.ID] {
-			delete(s.attempts, a.key())
+			s.forget(a)
 			continue
 		}
 		a.outcome.Stale = a.outcome.Stale || answered
 		s.finished = append(s.finished, a)
 	}
+}
+
+// forget lets go of an attempt whose outcome is recorded. The caller holds s.mu.
+func (s *Server) forget(a *Attempt) {
+	delete(s.attempts, a.key())
+	s.logs.written(a.logBytes)
 }
 
 // conclude records outcomes on the guarded path, and reports whether the store answered.
@@ -161,7 +167,7 @@ func (s *Server) record(ctx context.Context, attempts []*Attempt, conclude concl
 		if left[&a.outcome] {
 			s.leftOver = append(s.leftOver, leftOver{a, contendedBy(a)})
 		} else {
-			delete(s.attempts, a.key())
+			s.forget(a)
 		}
 	}
 	if s.tellWaiters(); len(left) > 0 {

@@ -19,12 +19,12 @@ type crew struct {
 
 type task struct {
 	attempt *Attempt
-	run     func(*Attempt)
+	run     func(a *Attempt, goroutine string)
 	begun   chan struct{} // closed when it is taken, if set
 }
 
 // start has attempts run. The channel is closed when the last has begun.
-func (c *crew) start(attempts []*Attempt, run func(*Attempt)) <-chan struct{} {
+func (c *crew) start(attempts []*Attempt, run func(*Attempt, string)) <-chan struct{} {
 	begun := make(chan struct{})
 	if len(attempts) == 0 {
 		close(begun)
@@ -56,7 +56,7 @@ func (c *crew) callUp() {
 
 // work runs tasks until it is dismissed, or a handler calls runtime.Goexit.
 func (c *crew) work() {
-	wake := make(chan bool, 1)
+	wake, goroutine := make(chan bool, 1), thisGoroutine()
 	for awake := true; awake; awake = <-wake {
 		c.mu.Lock()
 		c.called = false
@@ -68,7 +68,7 @@ func (c *crew) work() {
 			if t.begun != nil {
 				close(t.begun)
 			}
-			t.run(t.attempt)
+			t.run(t.attempt, goroutine)
 			c.mu.Lock()
 		}
 		if c.done {

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/wake"
 )
 
@@ -27,6 +28,11 @@ func (s *Server) declare(ctx context.Context) error {
 			return err
 		}
 		m.published = catalog
+	}
+	if s.Retention != (lifecycle.Retention{}) {
+		if err := s.engine.StateRetention(ctx, s.Program); err != nil {
+			return err
+		}
 	}
 	return s.engine.Declare(ctx, self, catalog.Schedules)
 }

@@ -12,30 +12,34 @@ import (
 
 	"github.com/errand/errand/internal/lease"
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/machine"
 	"github.com/errand/errand/store"
 )
 
 const heartbeatTask = "sending the heartbeat"
 
 // membership is a server's identity in the store. A server that was judged dead
-// takes a new one, so that nothing it once claimed is its own again.
+// takes a new one, so that nothing it once claimed is its own again, apart from
+// the sole runs that its pulse vouches for.
 type membership struct {
 	id      store.ID
 	started store.Time
-	until   atomic.Pointer[time.Time]
+	term    time.Duration
+	renewed atomic.Pointer[time.Time]
 	// published is the catalog that the store has. Only declare uses it.
 	published *Catalog
 }
 
-func (m *membership) trusted() bool { return time.Now().Before(*m.until.Load()) }
+func (m *membership) trusted() bool { return m.trustedAt(time.Now()) }
 
-func (m *membership) renew(sent time.Time, term time.Duration) {
-	m.until.Store(new(sent.Add(lease.Trust(term))))
+func (m *membership) trustedAt(t time.Time) bool {
+	return t.Sub(*m.renewed.Load()) < lease.Trust(m.term)
 }
 
 func (s *Server) describe(m *membership, c *Catalog) *lifecycle.Server {
 	d := &lifecycle.Server{
-		ID: lifecycle.RunID(m.id), Name: s.Name, Program: s.Program, PID: os.Getpid(),
+		ID: lifecycle.RunID(m.id), Name: s.Name, Program: s.Program, Retention: s.Retention,
+		Process: machine.Process{Space: machine.Space(), PID: os.Getpid()},
 		Started: m.started, Workers: s.Workers, Kinds: slices.Sorted(maps.Keys(c.Handlers)),
 	}
 	for _, q := range s.Queues {
@@ -49,12 +53,36 @@ func (s *Server) describe(m *membership, c *Catalog) *lifecycle.Server {
 }
 
 func (s *Server) pulse(m *membership) *lifecycle.Pulse {
+	p := &lifecycle.Pulse{ID: lifecycle.RunID(m.id), At: s.engine.Estimate(), Lease: s.Lease, Tally: s.tally()}
+	p.Failing = s.health.lasting(p.At)
+	if stuck := s.stuck.Load(); stuck != nil {
+		p.Stuck, p.StuckFirst = len(*stuck), (*stuck)[:min(len(*stuck), mostNamed)]
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return &lifecycle.Pulse{
-		ID: lifecycle.RunID(m.id), At: s.engine.Estimate(), Lease: s.Lease,
-		Running: s.running, Stopping: s.stopping, Tally: s.tally(),
+	p.Running, p.Stopping = s.running, s.stopping
+	for _, id := range s.formerIDs(m) {
+		p.FormerIDs = append(p.FormerIDs, lifecycle.RunID(id))
 	}
+	return p
+}
+
+// formerIDs returns the IDs, other than m's, under which the server claimed the sole
+// runs that it has. The caller holds s.mu.
+func (s *Server) formerIDs(m *membership) (ids []store.ID) {
+	for _, a := range s.attempts {
+		if a.Job.Owner != m.id && !slices.Contains(ids, a.Job.Owner) && a.isSoleRun() {
+			ids = append(ids, a.Job.Owner)
+		}
+	}
+	return ids
+}
+
+// termOf returns the lease that a pulse names, or this server's if it is damaged.
+func (s *Server) termOf(pulse store.Record) time.Duration {
+	p := lifecycle.Pulse{Lease: s.Lease}
+	_ = json.Unmarshal(pulse.Value, &p)
+	return p.Lease
 }
 
 func (s *Server) tally() lifecycle.Tally {
@@ -63,14 +91,14 @@ func (s *Server) tally() lifecycle.Tally {
 
 // join registers the server under a new ID.
 func (s *Server) join(ctx context.Context) (err error) {
-	m := &membership{id: lifecycle.NewID()}
+	m := &membership{id: lifecycle.NewID(), term: s.Lease}
 	if m.started, err = s.engine.Now(ctx); err != nil {
 		return err
 	}
 	if old := s.member.Load(); old != nil {
 		m.started = old.started // its code is no newer than it was
 	}
-	m.renew(time.Now(), s.Lease)
+	m.renewed.Store(new(time.Now()))
 	if err := s.engine.Register(ctx, s.describe(m, s.catalog.Load()), s.pulse(m)); err != nil {
 		return err
 	}
@@ -97,22 +125,13 @@ func (s *Server) Leave(ctx context.Context) {
 }
 
 func (s *Server) heartbeatLoop(ctx context.Context) {
-	// Work that must be alone stops before another server may start it again,
-	// which never happens to a job that runs at most once.
-	expiry := time.AfterFunc(time.Until(*s.member.Load().until.Load()), func() {
-		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool {
-			j := a.Decode()
-			return j.HoldsSlot && !j.AtMostOnce
-		})
-	})
-	defer expiry.Stop()
 	ticker := time.NewTicker(lease.Renewal(s.Lease))
 	defer ticker.Stop()
-	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}}
+	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}, trust: s.newTrust(ctx)}
+	defer b.trust.stop()
 	for {
 		wasTrusted := s.member.Load().trusted()
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
-			expiry.Reset(time.Until(*s.member.Load().until.Load()))
 			s.wakeInspect.Send()
 			s.forgetFailedClaims()
 			if !wasTrusted {
@@ -141,6 +160,7 @@ func (s *Server) forgetFailedClaims() {
 type beater struct {
 	*Server
 	judge lease.Judge
+	trust *trust
 	peers []string
 	lost  *membership // the last one found dead
 }
@@ -148,7 +168,7 @@ type beater struct {
 // beat renews the server's lease and, only if that succeeds, judges the others'.
 func (b *beater) beat(ctx context.Context) error {
 	m, sent := b.member.Load(), time.Now()
-	pulses, err := b.engine.ScanAll(ctx, lifecycle.PulsePrefix)
+	pulses, err := b.trust.readPulses(ctx)
 	if err != nil {
 		return err
 	}
@@ -162,8 +182,12 @@ func (b *beater) beat(ctx context.Context) error {
 			b.lost = m
 			b.Logger.Warn("errand: this server was judged dead; it drops its jobs and joins again")
 		}
-		b.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.Owner == m.id })
-		return b.join(ctx)
+		b.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.Owner == m.id && !a.isSoleRun() })
+		if err := b.join(ctx); err != nil {
+			return err
+		}
+		b.trust.renew(b.member.Load(), sent)
+		return nil
 	}
 	if pulses[own].Value, err = json.Marshal(b.pulse(m)); err != nil {
 		return err
@@ -171,18 +195,14 @@ func (b *beater) beat(ctx context.Context) error {
 	if err := b.store.Commit(ctx, store.Change{PutRecords: pulses[own : own+1]}); err != nil {
 		return err
 	}
-	m.renew(sent, b.Lease)
+	b.trust.renew(m, sent)
 
 	if !slices.Equal(peers, b.peers) {
 		b.peers = peers
 		b.wakeRescue.Send()
 		b.wakeDeclare.Send()
 	}
-	dead := b.judge.Look(slices.Delete(pulses, own, own+1), func(r store.Record) time.Duration {
-		p := lifecycle.Pulse{Lease: b.Lease}
-		_ = json.Unmarshal(r.Value, &p) // a damaged pulse is judged by our own term
-		return p.Lease
-	})
+	dead := b.judge.Look(slices.Delete(pulses, own, own+1), b.termOf)
 	if len(dead) > 0 {
 		b.dead.Store(&dead)
 		b.wakeRescue.Send()

@@ -13,7 +13,7 @@ import (
 // AwaitIdle returns once the running server has nothing to do for the moment.
 // It sweeps too, as a server that only ever drains may not live to its first sweep.
 func (s *Server) AwaitIdle(ctx context.Context) error {
-	if err := s.engine.Sweep(ctx, s.Retention); err != nil {
+	if err := s.sweep(ctx); err != nil {
 		return err
 	}
 	for {
@@ -43,7 +43,7 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 	if overdue, err := s.peerIsOverdue(ctx); overdue || err != nil {
 		return false, err
 	}
-	if err := s.rescue(ctx); err != nil && !errors.Is(err, store.ErrConflict) {
+	if _, err := s.rescue(ctx); err != nil && !errors.Is(err, store.ErrConflict) {
 		return false, err
 	}
 	// A timer may sleep with its lock held, and under testing/synctest a wait for
@@ -89,7 +89,7 @@ func (s *Server) peerIsOverdue(ctx context.Context) (bool, error) {
 	_, pulses, err := s.engine.Servers(ctx)
 	delete(pulses, lifecycle.RunID(s.member.Load().id))
 	for _, p := range pulses {
-		if s.engine.Estimate().Sub(p.At) > p.Lease/3 {
+		if p.Age(s.engine.Estimate()) > p.Lease/3 {
 			return true, err
 		}
 	}

@@ -27,11 +27,15 @@ func (s *Server) inspectLoop(ctx context.Context) {
 func (s *Server) inspect(ctx context.Context, suspects map[attemptKey]bool) (map[attemptKey]bool, error) {
 	m := s.member.Load()
 	s.mu.Lock()
-	before := maps.Clone(s.attempts)
+	before, owners := maps.Clone(s.attempts), append(s.formerIDs(m), m.id)
 	s.mu.Unlock()
-	owned, err := s.runningJobs(ctx, m.id)
-	if err != nil {
-		return suspects, err
+	var owned []store.Job
+	for _, owner := range owners {
+		jobs, err := s.runningJobs(ctx, owner)
+		if err != nil {
+			return suspects, err
+		}
+		owned = append(owned, jobs...)
 	}
 
 	unknown := map[attemptKey]bool{}

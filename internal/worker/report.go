@@ -16,6 +16,8 @@ const (
 	// startDelay is the same for the start of a job under a rate, which must not
 	// be recorded before its handler has begun.
 	startDelay = 10 * time.Millisecond
+	// maxReportBytes is the size of logs at which a write takes no more reports.
+	maxReportBytes = 2 << 20
 )
 
 // A reporter collects the running attempts that have news.
@@ -67,35 +69,50 @@ func (r *reporter) takeAfterDelay(ctx context.Context) (taken []*Attempt) {
 
 func (s *Server) reportLoop(ctx context.Context, r *reporter) {
 	for r.wake.Wait(ctx) {
-		var reports []*lifecycle.Report
-		of := map[*lifecycle.Report]*Attempt{}
-		for _, a := range r.takeAfterDelay(ctx) {
-			a.mu.Lock()
-			if !a.closed {
-				report := a.report()
-				a.queued, a.stale = false, true
-				reports, of[&report] = append(reports, &report), a
-			}
-			a.mu.Unlock()
-		}
-		if len(reports) == 0 {
-			continue
-		}
-		ok := s.call(ctx, "storing logs and progress", s.storePatience(), func(ctx context.Context) (err error) {
-			reports, err = s.engine.Checkpoint(ctx, reports)
-			return err
-		})
-		for _, left := range reports {
-			r.add(of[left])
-			delete(of, left)
-		}
-		for report, a := range of {
-			a.mu.Lock()
-			a.confirm(report)
-			a.mu.Unlock()
-		}
-		if !ok {
-			wake.Sleep(ctx, pollEvery)
+		for waiting := r.takeAfterDelay(ctx); len(waiting) > 0 && ctx.Err() == nil; {
+			waiting = s.reportSome(ctx, r, waiting)
 		}
 	}
+}
+
+// reportSome stores the news of as many attempts as make one write, and returns the rest.
+func (s *Server) reportSome(ctx context.Context, r *reporter, attempts []*Attempt) (rest []*Attempt) {
+	var reports []*lifecycle.Report
+	of := map[*lifecycle.Report]*Attempt{}
+	bytes := 0
+	for ; len(attempts) > 0 && bytes < maxReportBytes; attempts = attempts[1:] {
+		a := attempts[0]
+		a.mu.Lock()
+		if !a.closed {
+			report := a.report()
+			a.queued, a.stale = false, true
+			reports, of[&report], bytes = append(reports, &report), a, bytes+a.logBytes
+		}
+		a.mu.Unlock()
+	}
+	if len(reports) == 0 {
+		return attempts
+	}
+	if bytes >= maxReportBytes {
+		// A flood of logs would keep spoiling the commits of outcomes, so those go first.
+		s.concluding.Lock()
+		defer s.concluding.Unlock()
+	}
+	ok := s.call(ctx, "storing logs and progress", s.storePatience(), func(ctx context.Context) (err error) {
+		reports, err = s.engine.Checkpoint(ctx, reports)
+		return err
+	})
+	for _, left := range reports {
+		r.add(of[left])
+		delete(of, left)
+	}
+	for report, a := range of {
+		a.mu.Lock()
+		a.confirm(report)
+		a.mu.Unlock()
+	}
+	if !ok {
+		wake.Sleep(ctx, pollEvery)
+	}
+	return attempts
 }

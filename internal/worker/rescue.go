@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
@@ -15,7 +14,14 @@ import (
 func (s *Server) rescueLoop(ctx context.Context) {
 	for {
 		wait := 3 * s.Lease
-		if !s.call(ctx, "rescuing jobs", s.storePatience(), s.rescue) {
+		answered := s.call(ctx, "rescuing jobs", s.storePatience(), func(ctx context.Context) error {
+			someLeft, err := s.rescue(ctx)
+			if someLeft {
+				wait = s.Lease / 2
+			}
+			return err
+		})
+		if !answered {
 			wait = pollEvery
 		}
 		select {
@@ -27,31 +33,23 @@ func (s *Server) rescueLoop(ctx context.Context) {
 	}
 }
 
-func (s *Server) rescue(ctx context.Context) error {
+// rescue reports whether it has left sole runs with a lost server.
+func (s *Server) rescue(ctx context.Context) (someLeft bool, err error) {
 	if dead := s.dead.Swap(nil); dead != nil {
 		for _, pulse := range *dead {
 			if err := s.engine.Unregister(ctx, lifecycle.ServerOf(pulse.Key), pulse.Version); err != nil {
-				return err
+				return false, err
 			}
 		}
 	}
-	// Jobs are read first: a server registers before it claims.
 	running, err := s.runningJobs(ctx, store.ID{})
 	if err != nil || len(running) == 0 {
-		return err
+		return false, err
 	}
-	pulses, err := s.engine.ScanAll(ctx, lifecycle.PulsePrefix)
-	if err != nil {
-		return err
-	}
-	alive := map[store.ID]bool{}
-	for _, pulse := range pulses {
-		alive[lifecycle.ServerOf(pulse.Key)] = true
-	}
-	orphans := slices.DeleteFunc(running, func(j store.Job) bool { return alive[j.Owner] })
+	orphans, someLeft, err := s.engine.Orphans(ctx, running)
 	if len(orphans) == 0 {
-		return nil
+		return someLeft, err
 	}
 	s.Logger.Warn("errand: taking back the jobs of a lost server", "jobs", len(orphans))
-	return s.engine.Rescue(ctx, orphans, lifecycle.Lost, "its server was lost", s.Lease)
+	return someLeft, s.engine.Rescue(ctx, orphans, lifecycle.Lost, "its server was lost", s.Lease)
 }

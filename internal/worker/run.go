@@ -22,7 +22,7 @@ func (d *VerdictError) Error() string { return d.Err.Error() }
 func (d *VerdictError) Unwrap() error { return d.Err }
 
 // run calls a's handler and hands in the outcome, however the handler ends.
-func (s *Server) run(a *Attempt) {
+func (s *Server) run(a *Attempt, goroutine string) {
 	ctx, j := a.ctx, a.Decode()
 	defer lifecycle.Recycle(j)
 	if j.Damaged {
@@ -37,6 +37,9 @@ func (s *Server) run(a *Attempt) {
 		ctx, stop = context.WithTimeoutCause(ctx, j.Timeout, ErrTimeout)
 		defer stop()
 	}
+	a.mu.Lock()
+	a.running = handlerState{ctx: ctx, goroutine: goroutine}
+	a.mu.Unlock()
 	if j.HoldsToken {
 		s.starts.add(a)
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -29,11 +30,13 @@ var (
 const (
 	// pollEvery bounds how late a server notices what it got no hint of.
 	pollEvery = 200 * time.Millisecond
-	// lastWrites is how long a stopping server tries to record its last outcomes.
+	// lastWrites is how long a stopping server waits for the store to take one more outcome.
 	lastWrites = 5 * time.Second
+	// remindStopEvery is how often a stopping server says whom it waits for.
+	remindStopEvery = 10 * time.Second
 )
 
-// Config is a server's settings, with every default filled in.
+// Config is a server's settings, with every default filled in but those of Retention.
 type Config struct {
 	Name, Program string
 	Workers       int
@@ -102,6 +105,8 @@ type Server struct {
 	jobTimer, recordTimer timer
 	reports, starts       *reporter
 	dead                  atomic.Pointer[[]store.Record] // pulses that have stood still
+	stuck                 atomic.Pointer[[]lifecycle.StuckAttempt]
+	logs                  logBudget
 	health                Health
 	crew                  crew
 }
@@ -172,6 +177,7 @@ func (s *Server) Run(ctx context.Context) error {
 	start(ctx, func(ctx context.Context) { s.timerLoop(ctx, &s.recordTimer) })
 	start(serving, s.heartbeatLoop)
 	start(serving, s.inspectLoop)
+	start(serving, s.stuckLoop)
 	start(serving, s.retryLoop)
 	start(serving, func(ctx context.Context) { s.reportLoop(ctx, s.reports) })
 	start(serving, func(ctx context.Context) { s.reportLoop(ctx, s.starts) })
@@ -199,14 +205,23 @@ func (s *Server) drain() (unrecorded int) {
 	s.mu.Unlock()
 
 	idle := func() bool { return s.running == 0 }
+	s.logWaiting(slog.LevelInfo, "errand: the server is stopping, and lets its handlers finish")
 	if !s.await(time.After(s.StopGrace), idle) {
+		s.logWaiting(slog.LevelWarn, "errand: the server is stopping, and cancels the handlers that are left")
 		s.cancelAll(ErrShutdown, func(*Attempt) bool { return true })
-		s.await(nil, idle)
+		for !s.await(time.After(remindStopEvery), idle) {
+			s.logWaiting(slog.LevelWarn, "errand: the server cannot stop until these handlers return")
+		}
 	}
-	s.await(time.After(lastWrites), func() bool { return len(s.attempts) == 0 && s.reserved == 0 })
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.attempts)
+	left, fewest := 0, math.MaxInt
+	fewer := func() bool {
+		left, unrecorded = len(s.attempts)+s.reserved, len(s.attempts)
+		return left < fewest
+	}
+	for fewest > 0 && s.await(time.After(lastWrites), fewer) {
+		fewest = left
+	}
+	return unrecorded
 }
 
 // await waits until done, which runs under s.mu, or the limit.

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -21,7 +22,7 @@ const (
 func (s *Server) sweepLoop(ctx context.Context) {
 	var servers int64
 	// With a ticker, a sweep that takes long under load is followed by the next at once.
-	ticker := time.NewTicker(min(sweepEvery, max(s.Retention.Age, pollEvery)))
+	ticker := time.NewTicker(min(sweepEvery, max(cmp.Or(s.Retention.Age, sweepEvery), pollEvery)))
 	defer ticker.Stop()
 	for wake.Signal(nil).WaitUntil(ctx, ticker.C) {
 		s.call(ctx, "looking for other servers", s.storePatience(), func(ctx context.Context) error {
@@ -33,10 +34,16 @@ func (s *Server) sweepLoop(ctx context.Context) {
 			return err
 		})
 		s.call(ctx, "storing statistics", s.storePatience(), s.flushTally)
-		s.call(ctx, "removing old jobs", sweepLimit, func(ctx context.Context) error {
-			return s.engine.Sweep(ctx, s.Retention)
-		})
+		s.call(ctx, "removing old jobs", sweepLimit, s.sweep)
 	}
+}
+
+func (s *Server) sweep(ctx context.Context) error {
+	inForce, _, err := s.engine.Retention(ctx)
+	if err != nil {
+		return err
+	}
+	return s.engine.Sweep(ctx, inForce)
 }
 
 func (s *Server) flushTally(ctx context.Context) error {

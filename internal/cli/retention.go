@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/jsonview"
+)
+
+func retentionCommand() *cobra.Command {
+	withdraw := &cobra.Command{
+		Use:   "withdraw PROGRAM",
+		Short: "Forget a retired program's retention; what only it kept is then erased",
+		Args:  takes(1, 1),
+		RunE: onStore(func(ctx context.Context, c *call) error {
+			if err := c.client.WithdrawRetention(ctx, c.args[0]); err != nil {
+				return err
+			}
+			c.printf("withdrew the retention of %s", c.args[0])
+			return nil
+		}),
+	}
+	return group("retention", "See how long ended jobs stay, and who set that",
+		withJSON(&cobra.Command{Use: "show", Short: "Show the retention in force, and what each program has set", Args: takes(0, 0), RunE: onStore(showRetention)}),
+		withdraw)
+}
+
+func showRetention(ctx context.Context, c *call) error {
+	inForce, stated, err := c.client.Retention(ctx)
+	if err != nil {
+		return err
+	}
+	if c.json {
+		c.printJSON(jsonview.NewRetention(inForce, stated))
+		return nil
+	}
+	list := c.list("PROGRAM", "AGE", "JOBS", "BYTES OF LOGS", "SET")
+	for _, s := range append(stated, errand.StatedRetention{Program: "(in force)", Retention: inForce}) {
+		list.add(s, s.Program, ifSet(s.Age, span(s.Age)), ifSet(s.Count, strconv.Itoa(s.Count)), ifSet(s.LogBytes, strconv.FormatInt(s.LogBytes, 10)), localTime(s.Since))
+	}
+	list.end("")
+	return nil
+}
+
+func ifSet[T comparable](value T, text string) string {
+	if value == *new(T) {
+		return ""
+	}
+	return text
+}

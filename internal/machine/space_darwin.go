@@ -1,0 +1,8 @@
+package machine
+
+import "syscall"
+
+func space() string {
+	boot, _ := syscall.Sysctl("kern.bootsessionuuid") // without it, no process is known to be gone
+	return boot
+}
