@@ -29,7 +29,8 @@ type Filter struct {
 	Text string
 
 	// Limit is the most jobs to return, 50 by default and 10,000 at most. For
-	// CancelWhere and its like it is the most to act on, and by default all.
+	// CancelWhere and its like it is the most to act on, and by default all. A page
+	// also ends once its arguments and results reach 16 MiB.
 	Limit int
 	// Cursor goes on from an earlier Page with the same filter.
 	Cursor string

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,4 +129,26 @@ func TestAnIDIsText(t *testing.T) {
 	s.same("its JSON", string(back), text)
 	_, err = errand.ParseID("42")
 	s.refuses(err, errand.ErrInvalid, "not a job's ID")
+}
+
+func TestPagesOfLargeJobsAreBoundedByBytes(t *testing.T) {
+	tellStory(t, func(s *story) {
+		const large, small = 30, 100
+		s.addAll(slices.Repeat([]errand.Request{chore.With(strings.Repeat("x", 1<<20-2), errand.Tags("all"))}, large))
+		s.addAll(slices.Repeat([]errand.Request{chore.With("x", errand.Tags("all"))}, small))
+		for _, f := range []errand.Filter{{}, {Tag: "all", Text: "x"}} {
+			seen := map[errand.ID]bool{}
+			for f.Limit = 1000; len(seen) == 0 || f.Cursor != ""; {
+				page, err := s.Find(s.ctx, f)
+				s.check(err)
+				bytes := 0
+				for _, job := range page.Jobs {
+					seen[job.ID], bytes = true, bytes+len(job.Args)
+				}
+				s.same("a page is within 24 MiB", bytes <= 24<<20, true)
+				f.Cursor = page.Cursor
+			}
+			s.same("jobs", len(seen), large+small)
+		}
+	})
 }

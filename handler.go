@@ -101,14 +101,7 @@ func Parents(ctx context.Context) ([]*Job, error) {
 			ids = append(ids, p.ID)
 		}
 	}
-	if len(ids) == 0 {
-		return nil, nil
-	}
-	found, _, err := a.Engine().Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, WithArgs: true, Limit: len(ids)}})
-	byID := make(map[store.ID]*lifecycle.Job, len(found))
-	for _, j := range found {
-		byID[j.ID] = j
-	}
+	byID, err := a.Engine().GetAll(ctx, ids, true)
 	var parents []*Job
 	for _, id := range ids {
 		if j := byID[id]; j != nil {

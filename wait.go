@@ -139,21 +139,18 @@ func (w *waits) look(parent context.Context) (answered bool) {
 	if len(asked) == 0 {
 		return false
 	}
-	ids := slices.Collect(maps.Values(asked))
-	jobs, _, err := w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ids, Limit: len(ids)}, WithDuplicates: true})
-	byID := make(map[store.ID]*lifecycle.Job, len(jobs))
+	byID, err := w.engine.GetAll(ctx, slices.Collect(maps.Values(asked)), false)
 	var ended []store.ID
-	for _, j := range jobs {
-		if byID[j.ID] = j; j.State.Ended() {
-			ended = append(ended, j.ID)
-			delete(byID, j.ID)
+	for id, j := range byID {
+		if j.State.Ended() {
+			ended = append(ended, id)
+			delete(byID, id)
 		}
 	}
 	if len(ended) > 0 {
-		jobs, _, err = w.engine.Find(ctx, lifecycle.Search{Query: store.Query{IDs: ended, Limit: len(ended), WithArgs: true}, WithDuplicates: true})
-		for _, j := range jobs {
-			byID[j.ID] = j
-		}
+		var whole map[store.ID]*lifecycle.Job
+		whole, err = w.engine.GetAll(ctx, ended, true)
+		maps.Copy(byID, whole)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -129,4 +129,13 @@ type Query struct {
 	WithArgs bool  // without it, Args is nil
 	Cursor   string
 	Limit    int // at least 1
+	// MaxBytes, if set, goes with any query but Heads. Once the jobs that the store has
+	// read are larger than that, it keeps no more of them and returns ErrTooLarge.
+	MaxBytes int
 }
+
+// Size returns the bytes of the job's Args and Meta.
+func (j *Job) Size() int { return len(j.Args) + len(j.Meta) }
+
+// Exceeded reports whether jobs of the given size are more than q allows.
+func (q *Query) Exceeded(bytes int) bool { return q.MaxBytes > 0 && bytes > q.MaxBytes }

@@ -23,6 +23,9 @@ var (
 	ErrFull = errors.New("the store is full")
 )
 
+// ErrTooLarge is wrapped by the error of a query whose jobs exceed its MaxBytes.
+var ErrTooLarge = errors.New("store: the jobs are too large for one read")
+
 // Store keeps jobs and records. Its methods are safe for concurrent use, and a
 // write that returns nil is durable and seen by every later read.
 //

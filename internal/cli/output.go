@@ -96,7 +96,10 @@ type listing struct {
 	n       int
 }
 
-const maxCell = 200 // the longest name
+const (
+	maxCell    = 200 // the longest name
+	rowsAtOnce = 1000
+)
 
 func (o *output) list(columns ...string) *listing {
 	return &listing{output: o, table: tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0), columns: columns}
@@ -114,6 +117,10 @@ func (l *listing) add(item any, cells ...string) {
 		fallthrough
 	default:
 		l.addRow(cells)
+	}
+	// A table is held until its columns' widths are known, so a long one goes out in parts.
+	if l.n%rowsAtOnce == 0 && !l.json {
+		l.err = cmp.Or(l.err, l.table.Flush())
 	}
 }
 

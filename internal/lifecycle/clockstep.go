@@ -87,7 +87,7 @@ func (e *Engine) mendClockStep(ctx context.Context) (m clockMark, err error) {
 func (e *Engine) bringJobsForward(ctx context.Context, now store.Time) error {
 	q := store.Query{States: []store.State{Awaiting, Scheduled, Enqueued, Retrying}, Since: now.Add(clockSlack), Order: store.Oldest, Limit: page}
 	for {
-		found, cursor, err := e.Store.Jobs(ctx, q)
+		found, cursor, err := ReadPage(ctx, e.Store, q)
 		if err == nil {
 			_, err = inRuns(ctx, e, found, storedSize, func(tx *txn, found []store.Job) {
 				for _, j := range tx.jobsOf(ids(found)) {

@@ -17,20 +17,25 @@ type Search struct {
 	store.Query
 	Labels  []string // all of them
 	ChildOf store.ID
-	// WithDuplicates lets a void job match, if it stands for another.
-	WithDuplicates bool
-	Text           string // in lower case
-	MaxScan        int    // jobs to look at before giving a cursor back; 0 is any number
+	Text    string // in lower case
+	MaxScan int    // jobs to look at before giving a cursor back; 0 is any number
 }
 
-// scanPage is how many jobs are read at a time to be filtered here.
-const scanPage = 250
+const (
+	// scanPage is how many jobs are read at a time to be filtered here.
+	scanPage = 250
+	// firstRead is how many are read before anything is known of their size.
+	firstRead = 64
+	// maxPageBytes is the size at which a page ends early.
+	maxPageBytes = 16 << 20
+)
 
-// Find returns up to s.Limit jobs, and the cursor of the next ones if there may be any.
+// Find returns up to s.Limit jobs, or fewer if they are large, and the cursor of the
+// next ones if there may be any.
 func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string, err error) {
 	cursor = s.Cursor
 	tx := e.reading(ctx)
-	for scanned := 0; ; {
+	for scanned, bytes, fit := 0, 0, firstRead; ; {
 		room := s.Limit - len(jobs)
 		n := min(room, page)
 		if s.Text != "" {
@@ -38,11 +43,18 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 		} else if scanned > 0 {
 			n = max(n, scanPage)
 		}
-		found, next, err := e.candidates(ctx, &s, cursor, n)
+		var found []store.Job
+		var next string
+		n, err = shrinking(min(n, fit), func(n, maxBytes int) (err error) {
+			s.MaxBytes = maxBytes
+			found, next, err = e.candidates(ctx, &s, cursor, n)
+			return err
+		})
+		fit = max(1, maxReadBytes/2/(sizeOf(found)/max(len(found), 1)+1))
 		matches := s.filter(tx, found)
 		// A page with too many matches is read again, up to the last that fits,
 		// so that the cursor stands right after it.
-		for err == nil && len(matches) > room {
+		for s.MaxBytes = 0; err == nil && len(matches) > room; {
 			n = 1 + slices.IndexFunc(found, func(j store.Job) bool { return j.ID == matches[room-1].ID })
 			found, next, err = e.candidates(ctx, &s, cursor, n)
 			matches = s.filter(tx, found)
@@ -50,11 +62,46 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 		if err := cmp.Or(err, tx.err); err != nil {
 			return nil, "", err
 		}
+		for _, j := range matches {
+			bytes += j.Size()
+		}
 		jobs, cursor, scanned = append(jobs, matches...), next, scanned+n
-		if cursor == "" || len(jobs) == s.Limit || s.MaxScan > 0 && scanned >= s.MaxScan {
+		if cursor == "" || len(jobs) == s.Limit || bytes >= maxPageBytes || s.MaxScan > 0 && scanned >= s.MaxScan {
 			return jobs, cursor, nil
 		}
 	}
+}
+
+func sizeOf(jobs []store.Job) (bytes int) {
+	for i := range jobs {
+		bytes += jobs[i].Size()
+	}
+	return bytes
+}
+
+// GetAll returns those of some jobs that exist, by ID, however large they are. A void
+// job is among them if it stands for another.
+func (e *Engine) GetAll(ctx context.Context, ids []store.ID, withArgs bool) (map[store.ID]*Job, error) {
+	var jobs []*Job
+	for some := range slices.Chunk(slices.Compact(slices.SortedFunc(slices.Values(ids), compareIDs)), MaxParents) {
+		found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: withArgs})
+		if err != nil {
+			return nil, err
+		}
+		for _, stored := range found {
+			if j := Load(stored); !j.Erasing && (!j.void || j.DuplicateOf != none) {
+				jobs = append(jobs, j)
+			}
+		}
+	}
+	tx, byID := e.reading(ctx), make(map[store.ID]*Job, len(jobs))
+	if withArgs {
+		tx.addPublishedSecrets(jobs)
+	}
+	for _, j := range jobs {
+		byID[j.ID] = j
+	}
+	return byID, tx.err
 }
 
 // candidates returns the next n jobs that may match.
@@ -88,7 +135,7 @@ func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int
 	if len(some) == 0 {
 		return nil, "", nil
 	}
-	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: q.WithArgs})
+	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: q.WithArgs, MaxBytes: q.MaxBytes})
 	slices.SortFunc(found, func(a, b store.Job) int { return compareIDs(a.ID, b.ID) })
 	return found, cursor, err
 }
@@ -115,7 +162,7 @@ func allows[T comparable](set []T, v T) bool { return len(set) == 0 || slices.Co
 
 func (s *Search) matches(j *Job) bool {
 	isChild := func(p Parent) bool { return p.ID == s.ChildOf && p.Declared() }
-	return !j.Erasing && (!j.void || s.WithDuplicates && j.DuplicateOf != none) && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
+	return !j.Erasing && !j.void && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
 		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) &&
 		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
 		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
@@ -128,21 +175,15 @@ func (s *Search) isIn(errorText string, args []byte) bool {
 
 // Get returns one job, or the original if that is void.
 func (e *Engine) Get(ctx context.Context, id store.ID, withArgs bool) (*Job, error) {
-	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: []store.ID{id}, WithArgs: withArgs})
-	if err != nil {
+	found, err := e.GetAll(ctx, []store.ID{id}, withArgs)
+	switch j := found[id]; {
+	case err != nil:
 		return nil, err
-	}
-	if len(found) == 0 {
+	case j == nil:
 		return nil, NoJob(id)
-	}
-	j, tx := Load(found[0]), e.reading(ctx)
-	switch {
-	case j.void && j.DuplicateOf != none:
+	case j.void:
 		return e.Get(ctx, j.DuplicateOf, withArgs)
-	case j.void || j.Erasing:
-		return nil, NoJob(id)
-	case withArgs:
-		tx.addPublishedSecrets([]*Job{j})
+	default:
+		return j, nil
 	}
-	return j, tx.err
 }

@@ -65,7 +65,7 @@ func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
 func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep int) error {
 	q := store.Query{States: sweptStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
 	for {
-		found, cursor, err := e.Store.Jobs(ctx, q)
+		found, cursor, err := ReadPage(ctx, e.Store, q)
 		// The count follows the read, so that what another server sweeps meanwhile
 		// is either out of the count or spoils the commit.
 		if err == nil && keep > 0 && len(found) > 0 {

@@ -126,7 +126,7 @@ func (tx *txn) query(q store.Query) ([]store.Job, string) {
 	if !tx.online() {
 		return nil, ""
 	}
-	jobs, cursor, err := tx.e.Store.Jobs(tx.ctx, q)
+	jobs, cursor, err := ReadPage(tx.ctx, tx.e.Store, q)
 	tx.fail(err)
 	return jobs, cursor
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -27,13 +28,13 @@ func nextPage(size, bytes int) int {
 // walkJobs passes every job to each, in the order in which ties are claimed.
 func walkJobs(ctx context.Context, s store.Store, withArgs bool, each func([]store.Job) error) error {
 	for q := (store.Query{Order: store.Oldest, WithArgs: withArgs, Limit: smallestPage}); ; {
-		page, cursor, err := s.Jobs(ctx, q)
+		page, cursor, err := lifecycle.ReadPage(ctx, s, q)
 		if err != nil {
 			return err
 		}
 		bytes := 0
 		for i := range page {
-			bytes += len(page[i].Args) + len(page[i].Meta)
+			bytes += page[i].Size()
 		}
 		if err := each(page); err != nil || cursor == "" {
 			return err

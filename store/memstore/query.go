@@ -22,6 +22,18 @@ func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, curs
 		return nil, "", err
 	}
 	defer s.mu.Unlock()
+	jobs, cursor, err = s.list(q)
+	bytes := 0
+	for i := range jobs {
+		bytes += jobs[i].Size()
+	}
+	if q.Exceeded(bytes) {
+		return nil, "", store.ErrTooLarge
+	}
+	return jobs, cursor, err
+}
+
+func (s *Store) list(q store.Query) (jobs []store.Job, cursor string, err error) {
 	if len(q.IDs) > 0 {
 		return s.jobs.withIDs(q), "", nil
 	}

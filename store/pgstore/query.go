@@ -46,11 +46,29 @@ type listing struct {
 	store.Query
 	low, high position
 	jobRows
+	bytes int // of the jobs read
+}
+
+// add keeps no more rows once they are too large. The rest must still be received.
+func (l *listing) add(r row) {
+	l.bytes += len(r[11]) + len(r[12])
+	if !l.Exceeded(l.bytes) {
+		l.jobRows.add(r)
+	}
 }
 
 // Jobs implements [store.Store].
 func (o *operations) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
 	l := &listing{Query: q}
+	jobs, cursor, err := o.list(ctx, l)
+	if err == nil && l.Exceeded(l.bytes) {
+		return nil, "", store.ErrTooLarge
+	}
+	return jobs, cursor, err
+}
+
+func (o *operations) list(ctx context.Context, l *listing) ([]store.Job, string, error) {
+	q := l.Query
 	if len(q.IDs) > 0 {
 		if err := o.read(ctx, o.schema.call("jobs_by_id", l.add, idType.array(q.IDs), boolType.one(q.WithArgs))); err != nil {
 			return nil, "", err
@@ -200,7 +218,7 @@ func (o *operations) listByLabel(ctx context.Context, l *listing) error {
 	if err != nil || candidates > labelReach {
 		return err
 	}
-	l.jobRows = jobRows{}
+	l.jobRows, l.bytes = jobRows{}, 0
 	return o.read(ctx, o.schema.call("jobs_by_label_among", l.add, append(args, streamArgs(counts)...)...))
 }
 

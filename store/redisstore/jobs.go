@@ -13,6 +13,9 @@ import (
 // maxWork is the most jobs that one page looks at.
 const maxWork = 2000
 
+// largeJob is the size of a job at which a search stops reading ever more at a time.
+const largeJob = 16 << 10
+
 // Jobs implements [store.Store].
 func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, cursor string, err error) {
 	if len(q.IDs) > 0 {
@@ -48,7 +51,7 @@ func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, curs
 		entries = entries[:q.Limit]
 		cursor = encodeCursor(entries[q.Limit-1])
 	}
-	loaded, err := s.load(ctx, entries, q.WithArgs)
+	loaded, err := s.load(ctx, entries, &q)
 	if err != nil {
 		return nil, "", err
 	}
@@ -74,7 +77,7 @@ func (s *Store) jobsByID(ctx context.Context, q store.Query) ([]store.Job, error
 	for i, id := range q.IDs {
 		entries[i].id = id
 	}
-	jobs, err := s.load(ctx, entries, q.WithArgs)
+	jobs, err := s.load(ctx, entries, &q)
 	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Version == 0 }), err
 }
 
@@ -91,7 +94,7 @@ func (s *Store) heads(ctx context.Context) ([]store.Job, error) {
 	for _, page := range pages {
 		entries = append(entries, page...)
 	}
-	jobs, err := s.load(ctx, entries, false)
+	jobs, err := s.load(ctx, entries, &store.Query{})
 	// One that was claimed meanwhile stands for the next in its lane.
 	for i := range jobs {
 		jobs[i].Changed = entries[i].score
@@ -103,13 +106,13 @@ func (s *Store) heads(ctx context.Context) ([]store.Job, error) {
 func (s *Store) jobsByLabel(ctx context.Context, q store.Query, after *entry) (jobs []store.Job, cursor string, err error) {
 	w := walkOf(q)
 	next := func(after *entry, n int) ([]entry, error) { return s.labelled(ctx, q.Label, w.down, after, n) }
-	narrowed := false
-	for n, work := q.Limit+1, 0; work < maxWork; n = min(2*n, chunk) {
+	narrowed, bytes := false, 0
+	for n, work := q.Limit+1, 0; work < maxWork; {
 		entries, err := next(after, n)
 		if err != nil {
 			return nil, "", err
 		}
-		loaded, err := s.load(ctx, entries, q.WithArgs)
+		loaded, err := s.load(ctx, entries, &q)
 		if err != nil {
 			return nil, "", err
 		}
@@ -119,7 +122,10 @@ func (s *Store) jobsByLabel(ctx context.Context, q store.Query, after *entry) (j
 				if len(jobs) == q.Limit {
 					return jobs, encodeCursor(*after), nil
 				}
-				jobs = append(jobs, job)
+				jobs, bytes = append(jobs, job), bytes+job.Size()
+			}
+			if q.Exceeded(bytes) {
+				return nil, "", store.ErrTooLarge
 			}
 			after = &entries[i]
 		}
@@ -127,6 +133,9 @@ func (s *Store) jobsByLabel(ctx context.Context, q store.Query, after *entry) (j
 			return jobs, "", nil
 		}
 		work += n
+		if !slices.ContainsFunc(loaded, func(job store.Job) bool { return job.Size() > largeJob }) {
+			n = min(2*n, chunk)
+		}
 
 		// The label is large and its matches are sparse: the shelves may hold fewer.
 		if !narrowed && work >= chunk/2 {

@@ -11,8 +11,8 @@ import (
 
 // load returns the jobs of entries, in step with them. One that is absent has
 // Version 0. One that is damaged is first replaced by a stand-in.
-func (s *Store) load(ctx context.Context, entries []entry, withArgs bool) ([]store.Job, error) {
-	jobs, suspects, err := s.decode(ctx, entries, withArgs)
+func (s *Store) load(ctx context.Context, entries []entry, q *store.Query) ([]store.Job, error) {
+	jobs, suspects, err := s.decode(ctx, entries, q)
 	if err != nil || len(suspects) == 0 {
 		return jobs, err
 	}
@@ -28,7 +28,7 @@ func (s *Store) load(ctx context.Context, entries []entry, withArgs bool) ([]sto
 		if err := s.mend(ctx, d, shelves); err != nil {
 			return nil, err
 		}
-		mended, _, err := s.decode(ctx, []entry{d.entry}, withArgs)
+		mended, _, err := s.decode(ctx, []entry{d.entry}, q)
 		if err != nil {
 			return nil, err
 		}
@@ -45,14 +45,14 @@ type suspect struct {
 	encoded string
 }
 
-func (s *Store) decode(ctx context.Context, entries []entry, withArgs bool) (jobs []store.Job, suspects []suspect, err error) {
+func (s *Store) decode(ctx context.Context, entries []entry, q *store.Query) (jobs []store.Job, suspects []suspect, err error) {
 	name := "jobs"
-	if withArgs {
+	if q.WithArgs {
 		name = "jobs with args"
 	}
 	jobs = make([]store.Job, len(entries))
 	var d decoder
-	for at := 0; at < len(entries); {
+	for at, bytes := 0, 0; at < len(entries); {
 		ids := make([]any, min(chunk, len(entries)-at))
 		for i := range ids {
 			ids[i] = entries[at+i].id[:]
@@ -62,7 +62,7 @@ func (s *Store) decode(ctx context.Context, entries []entry, withArgs bool) (job
 			return nil, nil, err
 		}
 		encoded, args := r.column(0), r.column(1)
-		if withArgs {
+		if q.WithArgs {
 			encoded = encoded[:len(args)]
 		}
 		for i := range encoded {
@@ -74,13 +74,16 @@ func (s *Store) decode(ctx context.Context, entries []entry, withArgs bool) (job
 				if encoded.has(i) || e.index != nil {
 					suspects = append(suspects, suspect{e, at, encoded.has(i), encoded.text(i)})
 				}
-			case withArgs:
+			case q.WithArgs:
 				// Without arguments it cannot run. Once it has ended, its Meta says why.
 				if job.Args = args.bytes(i); job.Args == nil && !job.State.Ended() {
 					job.Meta = nil
 				}
 			}
-			at++
+			at, bytes = at+1, bytes+job.Size()
+		}
+		if q.Exceeded(bytes) {
+			return nil, nil, store.ErrTooLarge
 		}
 	}
 	return jobs, suspects, nil

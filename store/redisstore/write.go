@@ -136,7 +136,7 @@ func (s *Store) decodeClaims(ctx context.Context, r reply) ([]store.Job, error) 
 		return jobs, nil
 	}
 
-	loaded, err := s.load(ctx, lacking, true)
+	loaded, err := s.load(ctx, lacking, &store.Query{WithArgs: true})
 	if err != nil {
 		return nil, err
 	}

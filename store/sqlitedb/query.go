@@ -57,6 +57,7 @@ type listing struct {
 	store.Query
 	after, next []byte // positions, or empty at either end
 	jobs        []store.Job
+	bytes       int     // of jobs
 	lastSeq     integer // the row of the last of jobs
 }
 
@@ -87,6 +88,10 @@ func (l *listing) receiver() func(*sql.Rows) error {
 			return err
 		}
 		l.jobs, l.lastSeq = append(l.jobs, r.job(lane, l.WithArgs)), r.seq
+		l.bytes += l.jobs[len(l.jobs)-1].Size()
+		if l.Exceeded(l.bytes) {
+			return store.ErrTooLarge
+		}
 		return nil
 	}
 }

@@ -1,6 +1,8 @@
 package storetest
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -152,5 +154,27 @@ func testLabelPagesHoldStill(r *rig) {
 		})
 		r.sameIDs("pages of a label", seen, jobs)
 		slices.Reverse(jobs)
+	}
+}
+
+func testMaxBytes(r *rig) {
+	const size = 100 << 10
+	jobs := make([]store.Job, 10)
+	for i := range jobs {
+		jobs[i] = r.newJob(lanes[0], waiting)
+		jobs[i].Labels, jobs[i].Args, jobs[i].Due = []string{"large"}, bytes.Repeat([]byte("x"), size), epoch
+	}
+	var ids []store.ID
+	for _, j := range r.insert(jobs...) {
+		ids = append(ids, j.ID)
+	}
+	for _, q := range []store.Query{{}, {Label: "large"}, {Order: store.Soonest}, {IDs: ids}} {
+		q.Limit, q.WithArgs = len(jobs), true
+		for maxBytes, want := range map[int]error{5 * size: store.ErrTooLarge, 11 * size: nil} {
+			q.MaxBytes = maxBytes
+			if found, _, err := r.store.Jobs(r.ctx, q); !errors.Is(err, want) || err == nil && len(found) != len(jobs) {
+				r.Fatalf("%+v gave %d jobs and the error %v, want %v", q, len(found), err, want)
+			}
+		}
 	}
 }

@@ -42,6 +42,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"Records/Due", testRecordsDue},
 		{"Jobs/Filters", testFilters},
 		{"Jobs/Heads", testHeads},
+		{"Jobs/MaxBytes", testMaxBytes},
 		{"Jobs/Ties", testTies},
 		{"Jobs/Sparse", testSparseMatches},
 		{"Jobs/PagingUnderChange", testPagingUnderChange},
