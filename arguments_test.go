@@ -112,6 +112,19 @@ func TestAStepWhoseResultCannotBeStoredFailsItsJobAtOnce(t *testing.T) {
 	})
 }
 
+func TestAResultThatCannotBeStoredExactlyFailsItsJobAtOnce(t *testing.T) {
+	tellStory(t, func(s *story) {
+		kind := errand.Define[int]("hash", errand.Backoff(0, 0))
+		storyHandles(s, kind, func(ctx context.Context, _ int) error {
+			s.note("ran")
+			return errand.SetResult(ctx, "\xff\x01")
+		})
+		id := s.enqueue(kind.With(0))
+		s.works("ran")
+		s.says(s.is(id, errand.Failed).Error, "use []byte")
+	})
+}
+
 type card struct {
 	Number string `errand:"secret"`
 }

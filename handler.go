@@ -67,21 +67,22 @@ func SetProgress(ctx context.Context, done, total int64, note string) {
 }
 
 // SetResult sets the value that is stored, as JSON, with the attempt's outcome.
-// It refuses one that cannot be encoded or is over 1 MiB. Fields tagged
-// `errand:"secret"` are hidden by [Job.MaskedResult].
+// Fields tagged `errand:"secret"` are hidden by [Job.MaskedResult]. It refuses one
+// that JSON cannot hold exactly or that is over 1 MiB, with an error that is
+// [Permanent], since a retry would only repeat the handler's work.
 func SetResult[T any](ctx context.Context, v T) error {
 	if payload.Opaque[T]() {
-		return invalid("the result would be lost: %T has no exported field", v)
+		return Permanent(invalid("the result would be lost: %T has no exported field", v))
 	}
-	result, err := encode("the result", v, payload.Encode)
+	result, err := encode("the result", v)
 	if a := worker.From(ctx); a != nil && err == nil {
 		a.SetResult(lifecycle.Result{JSON: result, Secrets: payload.SecretsIn(&v)})
 	}
-	return err
+	return Permanent(err)
 }
 
-func encode[T any](what string, v T, as func(T) ([]byte, error)) ([]byte, error) {
-	encoded, err := as(v)
+func encode[T any](what string, v T) ([]byte, error) {
+	encoded, err := payload.EncodeExactly(v)
 	if err != nil {
 		return nil, invalid("%s cannot be encoded: %w", what, err)
 	}
@@ -137,7 +138,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if stored == nil {
 		fresh, err := fn(ctx)
 		if err == nil {
-			stored, err = encode(fmt.Sprintf("step %q", name), fresh, payload.EncodeExactly)
+			stored, err = encode(fmt.Sprintf("step %q", name), fresh)
 			if err != nil {
 				return fresh, a.AbandonStep(err)
 			}

@@ -65,7 +65,7 @@ func TestNothingIsLeftOnceAMixedLoadIsSwept(t *testing.T) {
 		for _, r := range records {
 			keys = append(keys, r.Key)
 		}
-		s.same("records", keys, []string{"kind/busy", "kind/chore", "servers"})
+		s.same("records", keys, []string{"clock", "kind/busy", "kind/chore", "servers"})
 		s.checkInsideOfStore(len(keys))
 	})
 }

@@ -152,7 +152,7 @@ func TestScenarioNULAndInvalidUTF8AmongAHundredJobs(t *testing.T) {
 			}
 			errand.Logger(ctx).Info(dirty)
 			errand.SetProgress(ctx, 1, 1, dirty)
-			return errand.Permanent(errors.Join(errand.SetResult(ctx, dirty), errors.New(dirty)))
+			return errand.Permanent(errors.Join(errand.SetResult(ctx, readable), errors.New(dirty)))
 		})
 		requests := make([]errand.Request, 100)
 		for i := range requests {

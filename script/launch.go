@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/worker"
 	"github.com/errand/errand/script/internal/process"
 )
 
@@ -138,6 +139,9 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 		},
 	}
 	spec.SignalAfter, spec.KillAfter = l.settings.stopTimes(l.ref.Type, l.release != nil && l.release.WatchesFile)
+	if attempt := worker.From(ctx); attempt != nil {
+		attempt.AllowToStop(spec.KillAfter)
+	}
 	exit, err := r.workspace.keeper.Run(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("it could not be started: %w", err)

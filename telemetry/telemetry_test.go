@@ -153,7 +153,7 @@ func TestStoreIsReadAtEachScrape(t *testing.T) {
 		check(t, client.PauseQueue(t.Context(), "mail"))
 
 		want := map[string]float64{
-			"store_up": 1, "servers": 0,
+			"store_up": 1, "servers": 0, "stuck_attempts": 0, "failing_tasks": 0,
 			"jobs work mail enqueued": 2, "jobs work default scheduled": 1,
 			"queue_depth mail": 2, "queue_depth default": 0,
 			"queue_oldest_wait_seconds mail": 90, "queue_oldest_wait_seconds default": 0,

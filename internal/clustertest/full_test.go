@@ -26,7 +26,7 @@ import (
 type padded struct{ Padding string }
 
 func paddedJob(bytes int, options ...errand.Option) errand.Request {
-	return errand.Define[padded]("quick").With(padded{strings.Repeat("x", bytes)}, options...)
+	return errand.Define[padded]("quick").With(padded{strings.Repeat("x", bytes)}, options...).With(errand.Lenient())
 }
 
 // fillWith enqueues until the store refuses, which it must do by naming the cause.

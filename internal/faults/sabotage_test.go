@@ -137,8 +137,10 @@ func (s forgetful) Records(ctx context.Context, keys []string) ([]store.Record, 
 func TestCheckerCatchesASoleRunsSlotBeingFreed(t *testing.T) {
 	r := testRig(t, settings{Store: "redis", Lease: 4 * time.Second})
 	frozen := r.addNode(quietRole)
-	r.begin(plan{Class: sole, Sticks: true})
-	r.offer(plan{Class: sole})
+	r.offer(plan{Class: sole, Sticks: true}, plan{Class: sole})
+	r.expect("the first has started", func() bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(r.history().jobs)), func(j *job) bool { return len(j.runs) > 0 })
+	})
 	var heir *node
 	frozen.freeze(func() {
 		heir = r.addSaboteur("grace")

@@ -204,7 +204,7 @@ func (m *model) checkNothingIsLeft() {
 	m.now = m.now.Add(2 * idempotencyLife)
 	m.drain()
 	for _, r := range m.records("") {
-		if !strings.HasPrefix(r.Key, "job/") {
+		if !strings.HasPrefix(r.Key, "job/") && r.Key != clockKey {
 			m.t.Fatalf("the record %q is left when all jobs have ended", r.Key)
 		}
 	}
@@ -220,6 +220,8 @@ func (m *model) checkNothingIsLeft() {
 	}
 	m.sweep() // which folds the size of logs
 	for _, r := range m.records("") {
-		m.t.Fatalf("the record %q is left when all jobs are gone", r.Key)
+		if r.Key != clockKey {
+			m.t.Fatalf("the record %q is left when all jobs are gone", r.Key)
+		}
 	}
 }

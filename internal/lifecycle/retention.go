@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -19,11 +20,16 @@ var sweptStates = []store.State{Succeeded, Cancelled, Skipped, Skipped | voidBit
 
 // Sweep removes the ended jobs and the logs that r no longer covers.
 func (e *Engine) Sweep(ctx context.Context, r Retention) error {
+	// A full store may take no mark of its clock, and needs the sweep all the more.
 	clock, err := e.mendClockStep(ctx)
+	return errors.Join(err, e.sweep(ctx, r, clock))
+}
+
+func (e *Engine) sweep(ctx context.Context, r Retention, clock clockMark) error {
+	now, err := e.Now(ctx)
 	if err != nil {
 		return err
 	}
-	now := e.Estimate()
 	// Jobs that ended by a fast clock are at least as old as its step back, and so go first.
 	sweepOlderThan := func(age time.Duration, keep int) error {
 		if clock.SteppedBack != 0 && now.Sub(clock.SteppedBack) >= age {

@@ -124,11 +124,10 @@ func (s *Server) Leave(ctx context.Context) {
 	}
 }
 
-func (s *Server) heartbeatLoop(ctx context.Context) {
+func (s *Server) heartbeatLoop(ctx context.Context, t *trust) {
 	ticker := time.NewTicker(lease.Renewal(s.Lease))
 	defer ticker.Stop()
-	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}, trust: s.newTrust(ctx)}
-	defer b.trust.stop()
+	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}, trust: t}
 	for {
 		wasTrusted := s.member.Load().trusted()
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
@@ -168,7 +167,7 @@ type beater struct {
 // beat renews the server's lease and, only if that succeeds, judges the others'.
 func (b *beater) beat(ctx context.Context) error {
 	m, sent := b.member.Load(), time.Now()
-	pulses, err := b.trust.readPulses(ctx)
+	pulses, err := b.engine.ScanAll(ctx, lifecycle.PulsePrefix)
 	if err != nil {
 		return err
 	}

@@ -175,7 +175,12 @@ func (s *Server) Run(ctx context.Context) error {
 	start(ctx, s.sweepLoop)
 	start(ctx, func(ctx context.Context) { s.timerLoop(ctx, &s.jobTimer) })
 	start(ctx, func(ctx context.Context) { s.timerLoop(ctx, &s.recordTimer) })
-	start(serving, s.heartbeatLoop)
+	trust := s.newTrust()
+	defer trust.stop()
+	start(serving, func(ctx context.Context) { s.heartbeatLoop(ctx, trust) })
+	if s.engine.Traits.Local {
+		start(serving, trust.standstillLoop)
+	}
 	start(serving, s.inspectLoop)
 	start(serving, s.stuckLoop)
 	start(serving, s.retryLoop)
