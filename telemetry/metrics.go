@@ -31,7 +31,7 @@ type series struct {
 }
 
 // NewMetrics returns the metrics of a client's store, to be registered. With a
-// nil client it reports only attempts.
+// nil client it reports only attempts, and a kind only from its first one.
 func NewMetrics(client *errand.Client) *Metrics {
 	return &Metrics{
 		client: client,
@@ -62,17 +62,22 @@ func (m *Metrics) Middleware(next errand.Handler) errand.Handler {
 	}
 }
 
-// seriesOf starts every outcome at 0, since a rate misses the rise of a series that begins at 1.
 func (m *Metrics) seriesOf(l lane) *series {
 	if s, ok := m.lanes.Load(l); ok {
 		return s.(*series)
 	}
-	s := &series{map[outcome]prometheus.Counter{}, m.durations.WithLabelValues(l.queue, l.kind), m.running.WithLabelValues(l.queue, l.kind)}
-	for _, o := range outcomes {
-		s.attempts[o] = m.attempts.WithLabelValues(l.queue, l.kind, string(o))
-	}
+	s := &series{m.countersOf(l), m.durations.WithLabelValues(l.queue, l.kind), m.running.WithLabelValues(l.queue, l.kind)}
 	m.lanes.Store(l, s)
 	return s
+}
+
+// countersOf starts every outcome at 0, since a rate misses the rise of a series that begins at 1.
+func (m *Metrics) countersOf(l lane) map[outcome]prometheus.Counter {
+	counters := map[outcome]prometheus.Counter{}
+	for _, o := range outcomes {
+		counters[o] = m.attempts.WithLabelValues(l.queue, l.kind, string(o))
+	}
+	return counters
 }
 
 // Describe implements [prometheus.Collector].
@@ -90,10 +95,12 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector]. While the store is down it reports
 // errand_store_up as 0, and the attempts as ever.
 func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
+	if m.client != nil {
+		for _, l := range collectStore(m.client, metrics) {
+			m.countersOf(l)
+		}
+	}
 	m.attempts.Collect(metrics)
 	m.durations.Collect(metrics)
 	m.running.Collect(metrics)
-	if m.client != nil {
-		collectStore(m.client, metrics)
-	}
 }

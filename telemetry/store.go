@@ -1,12 +1,16 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/operator"
 )
 
@@ -39,6 +43,7 @@ const storePatience = 5 * time.Second
 type snapshot struct {
 	queues  []errand.QueueInfo
 	servers []errand.ServerInfo
+	kinds   []lifecycle.Kind
 	now     time.Time
 }
 
@@ -51,12 +56,39 @@ func readStore(client *errand.Client) (s snapshot, err error) {
 	if s.servers, err = client.Servers(ctx); err != nil {
 		return s, err
 	}
+	if s.kinds, err = lifecycle.New(client.Store()).Kinds(ctx); err != nil {
+		return s, err
+	}
 	now, err := client.Store().Now(ctx)
 	s.now = now.Std()
 	return s, err
 }
 
-func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
+// expectedLanes returns those in which this process can expect attempts: each kind
+// that it handles, in the kind's own queue and in any that has jobs of it.
+func (s snapshot) expectedLanes() (lanes []lane) {
+	handled := map[string]bool{}
+	for _, server := range s.servers {
+		// Another machine may have the same ID, which only adds series that stay at 0.
+		if server.PID == os.Getpid() {
+			for _, kind := range server.Kinds {
+				handled[kind] = true
+			}
+		}
+	}
+	for _, k := range s.kinds {
+		lanes = append(lanes, lane{cmp.Or(k.Queue, lifecycle.DefaultQueue), k.Name})
+	}
+	for _, q := range s.queues {
+		for _, c := range q.Counts {
+			lanes = append(lanes, lane{c.Queue, c.Kind})
+		}
+	}
+	return slices.DeleteFunc(lanes, func(l lane) bool { return !handled[l.kind] })
+}
+
+// collectStore sends the store's gauges, and returns the lanes that this process can expect.
+func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) []lane {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 		if err != nil {
@@ -67,7 +99,7 @@ func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
 	s, err := readStore(client)
 	if err != nil {
 		gauge(upDesc, 0)
-		return
+		return nil
 	}
 	gauge(upDesc, 1)
 	gauge(serversDesc, float64(len(s.servers)))
@@ -93,4 +125,5 @@ func collectStore(client *errand.Client, metrics chan<- prometheus.Metric) {
 		gauge(unhandledDesc, float64(operator.Unhandled(q.Counts, s.servers, errand.Enqueued).Total()), q.Name)
 		gauge(pausedDesc, paused, q.Name)
 	}
+	return s.expectedLanes()
 }

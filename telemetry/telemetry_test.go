@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -171,6 +172,30 @@ func TestStoreIsReadAtEachScrape(t *testing.T) {
 		if diff := cmp.Diff(map[string]float64{"store_up": 0}, scrape(t, metrics, "errand_")); diff != "" {
 			t.Error(diff)
 		}
+	})
+}
+
+func TestFailuresCountFromZeroBeforeTheFirstAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := errand.NewClient(memstore.New())
+		metrics := telemetry.NewMetrics(client)
+		server := newServer(client, metrics.Middleware)
+		work.Handle(server, func(context.Context, string) error { return errand.Permanent(errors.New("no")) })
+		enqueue(t, client, work.With("", errand.Queue("mail"), errand.Delay(time.Hour)))
+		enqueue(t, client, errand.Define[string]("unhandled").With(""))
+		want := func(failures float64) {
+			t.Helper()
+			got := scrape(t, metrics, "errand_attempts_total ")
+			maps.DeleteFunc(got, func(series string, _ float64) bool { return !strings.Contains(series, " failed ") })
+			if diff := cmp.Diff(map[string]float64{"work failed default": failures, "work failed mail": 0}, got); diff != "" {
+				t.Error(diff)
+			}
+		}
+		check(t, server.Start(t.Context()))
+		want(0)
+		enqueue(t, client, work.With(""))
+		check(t, server.Drain(t.Context()))
+		want(1)
 	})
 }
 
