@@ -15,12 +15,8 @@ func backupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Copy a SQLite store while it is in use",
 		Long: `Copy a SQLite store, as it is at one moment, to a new file that only you can read.
-Servers and producers carry on meanwhile. The copy is itself a store.
-
-To restore it, stop every process, remove the store's file with its -wal and
--shm files, and put the copy in its place, with the same owner. A -wal file that
-stays would undo the restore or damage the copy.`,
-		SuggestFor:        []string{"restore"},
+Servers and producers carry on meanwhile. The copy is itself a store, and
+errand restore puts it back.`,
 		Example:           `  errand backup "errand-$(date +%F).db"`,
 		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,

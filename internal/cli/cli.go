@@ -29,6 +29,7 @@ func commands() []*cobra.Command {
 		crontabCommand(),
 		migrateCommand(),
 		backupCommand(),
+		restoreCommand(),
 		exportCommand(),
 		importCommand(),
 		doctorCommand(),
