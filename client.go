@@ -17,7 +17,7 @@ type Client struct {
 	middleware []EnqueueMiddleware
 	enqueue    EnqueueFunc
 	waits      *waits
-	actor      string
+	actor      lifecycle.Actor
 }
 
 // EnqueueFunc stores requests, all or none, and returns an ID for each.
@@ -59,7 +59,7 @@ func (c *Client) In(tx store.CallerTx) *Client { return c.on(c.engine.In(tx)) }
 // queues record that name with the changes that it makes.
 func (c *Client) ActingAs(name string) *Client {
 	copied := *c
-	copied.actor = name
+	copied.actor.Name = name
 	return &copied
 }
 

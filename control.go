@@ -1,12 +1,28 @@
 package errand
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/store"
 )
+
+// IfUnchanged returns the same client, for an action on the job, queue or schedule
+// that had this Version when it was read. If it has changed since, the action is
+// refused with an error that matches [ErrState] and says what happened. So a decision
+// is not carried out on news that is out of date, or carried out twice.
+//
+// A job's version changes with each entry of its history, but a cancel still holds for
+// one that has not ended in between. A queue's changes when it is paused or resumed,
+// and a schedule's also when it is set or triggered. An empty version matches none.
+func (c *Client) IfUnchanged(version string) *Client {
+	copied := *c
+	copied.actor.Saw = cmp.Or(version, "none")
+	return &copied
+}
 
 // Cancel ends an unfinished job, or a batch with all its members. A running job
 // has its context cancelled, on whichever server it runs, and is Cancelled once
@@ -32,6 +48,28 @@ func (c *Client) Requeue(ctx context.Context, id ID) (ID, error) {
 // RunNow ends the wait of a Scheduled or Retrying job.
 func (c *Client) RunNow(ctx context.Context, id ID) error {
 	_, err := c.engine.Act(ctx, lifecycle.RunNow, store.ID(id), c.actor)
+	return err
+}
+
+// Reschedule has a Scheduled, Throttled, Enqueued or Retrying job go on at another
+// time. One in the past means now.
+func (c *Client) Reschedule(ctx context.Context, id ID, at time.Time) error {
+	if at.IsZero() {
+		return invalid("the job's new time is the zero time")
+	}
+	stored, err := storeTime(at)
+	if err != nil {
+		return invalid("%w", err)
+	}
+	return c.engine.Reschedule(ctx, store.ID(id), stored, c.actor)
+}
+
+// GiveUp lets a batch go on without a member that has failed, was cancelled or still
+// waits. The member is Skipped for good, so the batch can succeed and what waits for
+// that can run. For a batch that has ended, it gives up on all the failed and cancelled
+// members, also those that have been deleted.
+func (c *Client) GiveUp(ctx context.Context, id ID) error {
+	_, err := c.engine.Act(ctx, lifecycle.GiveUp, store.ID(id), c.actor)
 	return err
 }
 
@@ -75,6 +113,9 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 	}
 	if len(s.IDs)+len(s.States)+len(s.Kinds)+len(s.Queues)+len(s.Labels)+len(s.Text) == 0 && s.Since+s.Until == 0 && f.ChildOf.IsZero() {
 		return 0, invalid("the filter is empty and would select every job; name their states to mean that")
+	}
+	if c.actor.Saw != "" {
+		return 0, invalid("a version is that of one job; for many, set the filter's AsOf")
 	}
 	if len(f.States) > 0 {
 		states = slices.DeleteFunc(states, func(state State) bool { return !slices.Contains(f.States, state) })

@@ -24,9 +24,14 @@ type Filter struct {
 	Batch         ID        // the direct members of this batch
 	ChildOf       ID        // the jobs that have this one as a parent
 	Since, Until  time.Time // on the job's last change, inclusive
-	// Text must be in the arguments or the error, in any case. It has no index,
-	// so the search reads every job that the other fields select.
+	// Text must be in the arguments or the error, in any case, or be the last 8 or
+	// more characters of the ID. It has no index, so the search reads every job that
+	// the other fields select.
 	Text string
+	// AsOf is when a person was shown the jobs, or their number. It leaves out those
+	// made since, and those that have ended since and were in none of the States then.
+	// CancelWhere and its like also leave out those that have had the same action since.
+	AsOf time.Time
 
 	// Limit is the most jobs to return, 50 by default and 10,000 at most. For
 	// CancelWhere and its like it is the most to act on, and by default all. A page
@@ -61,7 +66,7 @@ func (f *Filter) search() (s lifecycle.Search, err error) {
 		}
 		return min(max(store.TimeOf(t), 1), store.EndOfTime)
 	}
-	s.Since, s.Until = bound(f.Since), bound(f.Until)
+	s.Since, s.Until, s.AsOf = bound(f.Since), bound(f.Until), bound(f.AsOf)
 	for _, state := range f.States {
 		stored := lifecycle.StoredStates(string(state))
 		if stored == nil {

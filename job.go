@@ -51,9 +51,13 @@ type Job struct {
 	Args     json.RawMessage
 
 	State State
+	// Version is for [Client.IfUnchanged].
+	Version string
+	// Cancelling says, for people, who cancelled a running job or a batch that has not ended yet.
+	Cancelling string
 	// WaitingFor says, for people, what an unfinished job that is not running waits for.
 	WaitingFor string
-	// Attempts counts those that failed, and one that is running or succeeded.
+	// Attempts counts those that failed or were cancelled, and one that is running or succeeded.
 	Attempts, MaxAttempts int
 	Progress              Progress
 	Result                json.RawMessage // nil unless the last attempt set one
@@ -123,7 +127,7 @@ func newJob(j *lifecycle.Job) *Job {
 	job := &Job{
 		ID: ID(j.ID), Kind: j.Kind, Queue: j.Queue, Priority: int(j.Priority),
 		Tags: tagsOf(j), Headers: headersOf(j), Args: slices.Clone(j.Args),
-		State: stateOf(j.State), WaitingFor: waitingFor(j),
+		State: stateOf(j.State), Version: j.ShownVersion(), Cancelling: j.Cancelling, WaitingFor: waitingFor(j),
 		Attempts: j.Failures, MaxAttempts: j.MaxAttempts(),
 		Progress: Progress(j.Progress), Result: slices.Clone(j.Result), Error: j.Error,
 		Created: j.Created.Std(), Changed: j.Changed.Std(),

@@ -60,6 +60,7 @@ type QueueInfo struct {
 	Paused   bool
 	PausedAt time.Time
 	PausedBy string // see [Client.ActingAs]
+	Version  string // see [Client.IfUnchanged]
 }
 
 // Queues returns the queues that have jobs or are paused, by name.
@@ -92,6 +93,7 @@ func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
 		pause, isPaused := paused[name]
 		queues = append(queues, QueueInfo{
 			Name: name, Counts: byName[name], Oldest: oldest[name].Std(), Paused: isPaused, PausedAt: pause.Since.Std(), PausedBy: pause.By,
+			Version: pause.Version(),
 		})
 	}
 	return queues, nil

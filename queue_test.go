@@ -91,6 +91,9 @@ func TestAPausedQueueStartsNothing(t *testing.T) {
 		s.same("what a listing says it waits for", listed.Jobs[0].WaitingFor, job.WaitingFor)
 		queues, err := s.Queues(s.ctx)
 		s.check(err)
+		for i := range queues {
+			queues[i].Version = "" // its text means nothing
+		}
 		s.same("queues", queues, []errand.QueueInfo{
 			{Name: "default", Counts: errand.Counts{{Queue: "default", Kind: "chore", State: errand.Succeeded, N: 2}}},
 			{

@@ -50,6 +50,7 @@ type ScheduleInfo struct {
 	// need attention, and raise the alerts of [Client.AddAlert].
 	SkippedInARow int
 	ChangedBy     string // see [Client.ActingAs]
+	Version       string // see [Client.IfUnchanged]
 }
 
 // SkippedTick is a tick that made no job.
@@ -151,7 +152,7 @@ func newScheduleInfo(s *lifecycle.ScheduleWithRun) ScheduleInfo {
 			Missed: Missed(s.CatchUp), Overlap: Overlap(s.Overlap), Request: requestOf(s),
 		},
 		Programs: s.Programs, Paused: s.Paused, LastTick: s.LastTick.Std(), LastRun: ID(s.LastRun),
-		SkippedInARow: s.SkipsInARow, ChangedBy: s.ChangedBy,
+		SkippedInARow: s.SkipsInARow, ChangedBy: s.ChangedBy, Version: s.Version(),
 	}
 	if s.CatchUp <= 1 {
 		info.Missed--
@@ -215,7 +216,7 @@ func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
 
 // DeleteSchedule removes a schedule. Its runs stay.
 func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
-	return c.engine.DeleteSchedule(ctx, name)
+	return c.engine.DeleteSchedule(ctx, name, c.actor)
 }
 
 // PauseSchedule stops a schedule's ticks until it is resumed, across restarts and deploys.

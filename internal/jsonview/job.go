@@ -13,6 +13,8 @@ type Job struct {
 	Kind        string            `json:"kind"`
 	Queue       string            `json:"queue"`
 	State       errand.State      `json:"state" enum:"awaiting,scheduled,throttled,enqueued,running,retrying,succeeded,failed,cancelled,skipped"`
+	Version     string            `json:"version" doc:"Send it with an action, which is then refused if the job has changed."`
+	Cancelling  string            `json:"cancelling,omitempty" doc:"Who cancelled a running job or a batch that has not ended yet."`
 	WaitingFor  string            `json:"waiting_for,omitempty"`
 	Priority    int               `json:"priority"`
 	Tags        []string          `json:"tags,omitempty"`
@@ -64,7 +66,7 @@ type Event struct {
 // NewJob leaves out the history, as listings do.
 func NewJob(j *errand.Job) Job {
 	return Job{
-		ID: j.ID, Kind: j.Kind, Queue: j.Queue, State: j.State, WaitingFor: j.WaitingFor,
+		ID: j.ID, Kind: j.Kind, Queue: j.Queue, State: j.State, Version: j.Version, Cancelling: j.Cancelling, WaitingFor: j.WaitingFor,
 		Args: j.MaskedArgs(), Result: j.MaskedResult(), Error: j.Error, Attempts: j.Attempts, MaxAttempts: j.MaxAttempts,
 		Priority: j.Priority, Tags: j.Tags, Headers: j.Headers, Progress: Progress(j.Progress),
 		Created: j.Created, Changed: j.Changed, RunAt: j.RunAt, Parents: j.Parents, Batch: j.Batch,

@@ -14,11 +14,12 @@ type Queue struct {
 	Paused   bool                 `json:"paused"`
 	PausedAt time.Time            `json:"paused_at,omitzero"`
 	PausedBy string               `json:"paused_by,omitempty"`
+	Version  string               `json:"version" doc:"Send it with an action, which is then refused if the queue was paused or resumed."`
 }
 
 // NewQueue counts the queue's jobs by state.
 func NewQueue(q errand.QueueInfo) Queue {
-	return Queue{q.Name, ByState(q.Counts), q.Oldest, q.Paused, q.PausedAt, q.PausedBy}
+	return Queue{q.Name, ByState(q.Counts), q.Oldest, q.Paused, q.PausedAt, q.PausedBy, q.Version}
 }
 
 // ByState has every state, also those with no jobs.

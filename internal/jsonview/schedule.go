@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cron"
 )
 
 // Schedule is a stored schedule and its state.
@@ -27,6 +28,8 @@ type Schedule struct {
 	Skipped       []SkippedTick   `json:"skipped,omitempty" doc:"The last 20 ticks that made no job."`
 	SkippedInARow int             `json:"skipped_in_a_row"`
 	ChangedBy     string          `json:"changed_by,omitempty"`
+	Version       string          `json:"version" doc:"Send it with a change, which is then refused if the schedule was set, paused, resumed or triggered."`
+	Warning       string          `json:"warning,omitempty" doc:"Present if its cron text names no date that exists."`
 }
 
 // SkippedTick is a tick that made no job.
@@ -35,12 +38,26 @@ type SkippedTick struct {
 	Reason string    `json:"reason"`
 }
 
-// NewSchedule names the default zone.
+// NewSchedule names the zone in which the ticks are computed, wherever that comes from.
 func NewSchedule(s errand.ScheduleInfo) Schedule {
+	zone, warning := cmp.Or(s.Zone, "UTC"), ""
+	if spec, err := cron.Parse(s.Spec); err == nil {
+		if own := spec.Location(); own != nil {
+			zone = own.String()
+		}
+		if len(s.Next) == 0 && neverTicks(spec) {
+			warning = "its cron text names no date that exists, so it runs only when triggered"
+		}
+	}
 	return Schedule{
-		Name: s.Name, Spec: s.Spec, Zone: cmp.Or(s.Zone, "UTC"), Kind: s.Request.Kind(), Args: s.MaskedArgs(),
+		Name: s.Name, Spec: s.Spec, Zone: zone, Version: s.Version, Warning: warning, Kind: s.Request.Kind(), Args: s.MaskedArgs(),
 		Start: s.Start, End: s.End, Missed: int(s.Missed), Overlap: s.Overlap.String(), Paused: s.Paused, Programs: s.Programs,
 		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
 		Skipped: List(s.Skipped, func(t errand.SkippedTick) SkippedTick { return SkippedTick(t) }),
 	}
+}
+
+func neverTicks(spec *cron.Schedule) bool {
+	_, ticks := spec.Next(time.Now().UTC())
+	return !ticks
 }

@@ -2,6 +2,8 @@ package lifecycle
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/errand/errand/store"
 )
@@ -24,6 +26,7 @@ type memberOrder uint8
 const (
 	cancelMembers memberOrder = iota + 1
 	requeueMembers
+	giveUpMembers
 )
 
 func (tx *txn) openBatch(batch *Job, reason string) {
@@ -52,6 +55,14 @@ func (tx *txn) countMember(j *Job, n int) {
 		m.Skipped += n
 	}
 	tx.touchBatch(batch)
+}
+
+// rejoinBatch counts an ended member as unfinished, and reopens its batch if that has ended.
+func (tx *txn) rejoinBatch(j *Job, reason string) {
+	if batch := tx.job(j.Batch); batch != nil && batch.State.Ended() {
+		tx.fail(tx.revive(batch, reason))
+	}
+	tx.countMember(j, -1)
 }
 
 // countSpreading tells j's batch that j.Spreading has flipped.
@@ -120,6 +131,34 @@ func (tx *txn) members(batch *Job, cursor string, limit int) ([]*Job, string) {
 	return tx.jobsOf(ids(found)), cursor
 }
 
+// unsuccessfulMembers yields a batch's failed and cancelled members that are not
+// deleted. It is unguarded, but a member that ends or comes back rewrites its batch.
+func (tx *txn) unsuccessfulMembers(batch *Job) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		q := store.Query{Label: BatchLabel(batch.ID), States: slices.Concat(StoredStates("failed"), StoredStates("cancelled")), Limit: page}
+		for more := true; more; more = q.Cursor != "" {
+			var found []store.Job
+			found, q.Cursor = tx.query(q)
+			for _, stored := range found {
+				if j := Load(stored); !j.Erasing && !yield(j) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// lostMembers reports whether an ended batch has failed or cancelled members, and
+// all of them have been deleted or have expired.
+func (tx *txn) lostMembers(batch *Job) bool {
+	for j := range tx.unsuccessfulMembers(batch) {
+		if !j.IsBatch || !tx.lostMembers(j) {
+			return false
+		}
+	}
+	return batch.Members.Failed+batch.Members.Cancelled > 0
+}
+
 func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
 	if batch.Members.order == 0 {
 		return true
@@ -131,10 +170,14 @@ func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
 	members, at.Members = tx.members(batch, at.Members, page-tx.spent)
 	tx.spent += len(members) + scanCost
 	for _, j := range members {
-		if batch.Members.order == cancelMembers {
+		// A member with something in its way stays as it is.
+		switch order, unsuccessful := batch.Members.order, j.State == Failed || j.State == Cancelled; {
+		case order == cancelMembers:
 			tx.cancel(j, "its batch was cancelled")
-		} else if j.State == Failed || j.State == Cancelled || j.IsBatch && !j.State.Ended() {
-			_ = tx.requeue(j, "its batch was requeued") // one with something in its way stays as it is
+		case order == giveUpMembers && unsuccessful:
+			_ = tx.giveUp(j, "given up, with the other failures of its batch")
+		case order == requeueMembers && (unsuccessful || j.IsBatch && !j.State.Ended()):
+			_ = tx.requeue(j, "its batch was requeued")
 		}
 	}
 	if at.Members != "" {

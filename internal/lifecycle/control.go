@@ -1,10 +1,9 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
-	"math"
 	"slices"
+	"time"
 
 	"github.com/errand/errand/store"
 )
@@ -18,11 +17,25 @@ const (
 	Requeue
 	RunNow
 	Delete
+	GiveUp
+	reschedule
 )
 
 // Act applies an action to one job. It returns the job's ID, or that of the copy
-// that requeueing a success makes. by says who asked, if known.
-func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string) (result store.ID, err error) {
+// that requeueing a success makes.
+func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by Actor) (store.ID, error) {
+	return e.actOn(ctx, id, newOrder(action, by))
+}
+
+// Reschedule has a waiting job go on at another time.
+func (e *Engine) Reschedule(ctx context.Context, id store.ID, at store.Time, by Actor) error {
+	o := newOrder(reschedule, by)
+	o.at = at
+	_, err := e.actOn(ctx, id, o)
+	return err
+}
+
+func (e *Engine) actOn(ctx context.Context, id store.ID, o *order) (result store.ID, err error) {
 	// An import brings a job before the records that tie it to others.
 	if err := e.CheckImported(ctx); err != nil {
 		return none, err
@@ -30,7 +43,6 @@ func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string)
 	if id, err = e.original(ctx, id); err != nil {
 		return none, err
 	}
-	o := newOrder(action, by)
 	err = e.update(ctx, func(tx *txn) error {
 		j := tx.job(id)
 		if result = o.landed(tx, id); result != none {
@@ -39,10 +51,13 @@ func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string)
 		if j == nil || j.Erasing {
 			return NoJob(id)
 		}
+		if err := o.by.checkJob(j, o.action); err != nil {
+			return err
+		}
 		result, err = o.apply(tx, j)
 		return err
 	})
-	if err == nil && action == Delete {
+	if err == nil && o.action == Delete {
 		err = e.finishErasing(ctx, id)
 	}
 	return result, err
@@ -52,7 +67,8 @@ func (e *Engine) Act(ctx context.Context, action Action, id store.ID, by string)
 // out again when the store's reply is lost.
 type order struct {
 	action Action
-	by     string
+	by     Actor
+	at     store.Time // for reschedule
 	tried  map[store.ID]*tries
 }
 
@@ -61,8 +77,8 @@ type tries struct {
 	times  []store.Time
 }
 
-func newOrder(action Action, by string) *order {
-	return &order{action, by, map[store.ID]*tries{}}
+func newOrder(action Action, by Actor) *order {
+	return &order{action: action, by: by, tried: map[store.ID]*tries{}}
 }
 
 func (o *order) apply(tx *txn, j *Job) (store.ID, error) {
@@ -70,7 +86,7 @@ func (o *order) apply(tx *txn, j *Job) (store.ID, error) {
 	if t == nil {
 		t = &tries{copyID: NewID()}
 	}
-	result, err := tx.act(o.action, j, o.by, t.copyID)
+	result, err := o.carryOut(tx, j, t.copyID)
 	if err == nil {
 		t.times, o.tried[j.ID] = append(t.times, tx.now), t
 	}
@@ -99,105 +115,66 @@ func NoJob(id store.ID) error {
 	return Refuse(ErrNotFound, "there is no job %s; it may have been deleted or have expired", Show(id))
 }
 
-// ActWhere applies an action to the jobs that match s and allow it, at most
-// s.Limit of them unless that is 0, and counts them.
-func (e *Engine) ActWhere(ctx context.Context, action Action, s Search, by string) (n int, err error) {
-	if err := e.CheckImported(ctx); err != nil {
-		return 0, err
-	}
-	most := cmp.Or(s.Limit, math.MaxInt)
-	began, err := e.Now(ctx)
-	if err != nil {
-		return 0, err
-	}
-	n, err = e.actOnce(ctx, action, s, by, most, func(*Job) bool { return false })
-	if action != Cancel && action != Delete || s.Cursor != "" {
-		return n, err
-	}
-	// A job that a server moved on during the walk may have slipped past it.
-	for more := 1; more > 0 && err == nil; n += more {
-		more, err = e.actOnce(ctx, action, s, by, most-n, func(j *Job) bool {
-			return j.Created > began || action == Cancel && j.Cancelling != ""
-		})
-	}
-	return n, err
-}
+const runNowDeed = "run now"
 
-// actOnce walks the jobs that match s once, and passes over those to skip.
-func (e *Engine) actOnce(ctx context.Context, action Action, s Search, by string, most int, skip func(*Job) bool) (n int, err error) {
-	for s.MaxScan = 0; n < most; {
-		var found []*Job
-		s.Limit = min(most-n, page)
-		if found, s.Cursor, err = e.Find(ctx, s); err != nil {
-			return n, err
-		}
-		found = slices.DeleteFunc(found, skip)
-		for len(found) > 0 && err == nil {
-			o, acted := newOrder(action, by), make(map[store.ID]bool, len(found))
-			found, err = inRuns(ctx, e, found, (*Job).size, func(tx *txn, found []*Job) {
-				o.applyToAll(tx, found, s.States, acted)
-			})
-			for _, j := range found {
-				delete(acted, j.ID)
-			}
-			n += len(acted)
-		}
-		if err != nil || s.Cursor == "" {
-			break
-		}
-	}
-	return n, err
-}
-
-// applyToAll passes over jobs that have left the states asked for since they were found.
-func (o *order) applyToAll(tx *txn, found []*Job, states []store.State, acted map[store.ID]bool) {
-	all := make([]store.ID, len(found))
-	for i, j := range found {
-		all[i] = j.ID
-	}
-	tx.jobsOf(all)
-	for _, id := range all {
-		done := o.landed(tx, id) != none
-		if j := tx.job(id); !done && j != nil && !j.Erasing && slices.Contains(states, j.State) {
-			_, err := o.apply(tx, j)
-			done = err == nil
-		}
-		if acted[id] = true; !done {
-			delete(acted, id)
-		}
-	}
-}
-
-func (tx *txn) act(action Action, j *Job, by string, copyID store.ID) (store.ID, error) {
-	if by != "" {
-		by = " by " + Clip(by, MaxName)
-	}
-	switch action {
+func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
+	switch o.action {
 	case Cancel:
 		if j.State.Ended() && j.State != Cancelled {
 			return j.ID, Refuse(ErrState, "job %s has already ended as %s", Show(j.ID), StateName(j.State))
 		}
-		tx.cancel(j, "cancelled"+by)
+		tx.cancel(j, o.by.did("cancelled"))
 	case Requeue:
-		if j.State == Succeeded && !j.IsBatch {
-			return tx.copyJob(j, copyID, "requeued"+by)
+		switch {
+		case j.State == Succeeded && !j.IsBatch:
+			return tx.copyJob(j, copyID, o.by)
+		case j.IsBatch && j.State.Ended() && tx.lostMembers(j):
+			return j.ID, Refuse(ErrState, "batch %s has nothing to requeue, since its failed and cancelled members are gone; "+
+				"give up on them to let it go on", Show(j.ID))
+		case j.IsBatch && !j.State.Ended():
+			tx.remark(j, o.by.did("requeued"))
 		}
-		return j.ID, tx.requeue(j, "requeued"+by)
+		return j.ID, tx.requeue(j, o.by.did("requeued"))
 	case RunNow:
 		if j.State != Scheduled && j.State != Retrying {
 			return j.ID, Refuse(ErrState, "job %s is %s; only a scheduled or retrying job waits for a time", Show(j.ID), StateName(j.State))
 		}
 		j.NotBefore = 0
-		tx.ready(j, "run now"+by)
+		tx.ready(j, o.by.did(runNowDeed))
 	case Delete:
 		j.Erasing, j.changed = true, true
 		tx.forgetKeys(j)
-		if tx.cancel(j, "deleted"+by); j.State.Ended() {
+		if tx.cancel(j, o.by.did("deleted")); j.State.Ended() {
 			j.kept, j.Due = true, tx.now
 			tx.expire([]*Job{j})
 		}
+	case GiveUp:
+		return j.ID, tx.giveUp(j, o.by.did("given up"))
+	case reschedule:
+		return j.ID, tx.reschedule(j, max(o.at, tx.now), o.by)
 	}
 	return j.ID, nil
+}
+
+// remark records an action that leaves j in its state.
+func (tx *txn) remark(j *Job, reason string) {
+	j.history.add(Event{Time: tx.now, State: j.State, Reason: reason})
+	j.changed = true
+}
+
+func (tx *txn) reschedule(j *Job, at store.Time, by Actor) error {
+	state := Scheduled
+	switch j.State {
+	case Retrying:
+		state = Retrying
+	case Scheduled, Throttled, Enqueued:
+		j.NotBefore = at
+	default:
+		return Refuse(ErrState, "job %s is %s; only a scheduled, throttled, enqueued or retrying job can be given a time", Show(j.ID), StateName(j.State))
+	}
+	tx.leaveGates(j, j.StrictOrder && j.Claims > 0) // a strict job keeps its slot between attempts
+	tx.enter(j, state, at, by.did("moved to "+at.Std().Format(time.RFC3339)))
+	return nil
 }
 
 func (tx *txn) requeue(j *Job, reason string) error {
@@ -209,6 +186,8 @@ func (tx *txn) requeue(j *Job, reason string) error {
 		err = tx.revive(j, reason)
 	case j.IsBatch && !j.State.Ended():
 		err = tx.mayRevive(j)
+	case j.State == Skipped && j.SkippedBy == none && j.DuplicateOf == none && !j.IsBatch:
+		return Refuse(ErrState, "job %s was given up; enqueue it again", Show(j.ID))
 	case j.State == Skipped:
 		return Refuse(ErrState, "job %s was skipped; requeue the parent that skipped it", Show(j.ID))
 	case j.IsBatch:
@@ -224,7 +203,7 @@ func (tx *txn) requeue(j *Job, reason string) error {
 
 // copyJob enqueues a job like j. Its parents come along, since its handler may
 // read their results, but its batch and its schedule are done with it.
-func (tx *txn) copyJob(j *Job, id store.ID, reason string) (store.ID, error) {
+func (tx *txn) copyJob(j *Job, id store.ID, by Actor) (store.ID, error) {
 	if holder := tx.keyHolder(j); holder != none && holder != j.ID {
 		return j.ID, Refuse(ErrState, "job %s holds the key of job %s", Show(holder), Show(j.ID))
 	}
@@ -239,7 +218,8 @@ func (tx *txn) copyJob(j *Job, id store.ID, reason string) (store.ID, error) {
 	tx.retakeKeys(c)
 	tx.add(c)
 	tx.linkParents(c)
-	tx.advance(c, reason)
+	tx.advance(c, by.did("requeued"))
+	tx.remark(j, by.did("copied to "+Show(id)))
 	return id, nil
 }
 

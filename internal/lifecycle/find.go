@@ -17,8 +17,9 @@ type Search struct {
 	store.Query
 	Labels  []string // all of them
 	ChildOf store.ID
-	Text    string // in lower case
-	MaxScan int    // jobs to look at before giving a cursor back; 0 is any number
+	Text    string     // in lower case
+	AsOf    store.Time // see heldAsOf
+	MaxScan int        // jobs to look at before giving a cursor back; 0 is any number
 }
 
 const (
@@ -154,7 +155,7 @@ func (s *Search) filter(tx *txn, found []store.Job) (matches []*Job) {
 	}
 	// Secrets are left out, or a search could guess them letter by letter.
 	return slices.DeleteFunc(matches, func(j *Job) bool {
-		return s.Text != "" && len(j.Secrets) > 0 && !s.isIn(j.Error, payload.Mask(j.Args, j.Secrets))
+		return s.Text != "" && len(j.Secrets) > 0 && !s.isIn(j.ID, j.Error, payload.Mask(j.Args, j.Secrets))
 	})
 }
 
@@ -163,14 +164,19 @@ func allows[T comparable](set []T, v T) bool { return len(set) == 0 || slices.Co
 func (s *Search) matches(j *Job) bool {
 	isChild := func(p Parent) bool { return p.ID == s.ChildOf && p.Declared() }
 	return !j.Erasing && !j.void && allows(s.Queues, j.Queue) && allows(s.Kinds, j.Kind) &&
-		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) &&
+		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) && s.heldAsOf(j) &&
 		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
 		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
-		(s.Text == "" || s.isIn(j.Error, j.Args))
+		(s.Text == "" || s.isIn(j.ID, j.Error, j.Args))
 }
 
-func (s *Search) isIn(errorText string, args []byte) bool {
-	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text)
+func (s *Search) isIn(id store.ID, errorText string, args []byte) bool {
+	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text) || endsID(s.Text, id)
+}
+
+// endsID reports whether text is an ID, or at least the eight last characters that lists show of it.
+func endsID(text string, id store.ID) bool {
+	return len(text) >= 8 && strings.HasSuffix(Show(id), text)
 }
 
 // Get returns one job, or the original if that is void.

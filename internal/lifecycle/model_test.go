@@ -247,11 +247,11 @@ func (m *model) sweep() {
 }
 
 func (m *model) act() {
-	m.actOn(m.some("job", anyJob), []Action{Cancel, Cancel, Requeue, RunNow, Delete}[m.pick("action", 5)])
+	m.actOn(m.some("job", anyJob), []Action{Cancel, Cancel, Requeue, RunNow, Delete, GiveUp, reschedule}[m.pick("action", 7)])
 }
 
 func (m *model) requeue() {
-	m.actOn(m.some("job", func(j *Job) bool { return j.State == Failed || j.State == Cancelled }), Requeue)
+	m.actOn(m.some("job", func(j *Job) bool { return j.State == Failed || j.State == Cancelled }), []Action{Requeue, Requeue, GiveUp}[m.pick("mend", 3)])
 }
 
 func (m *model) actOn(j *Job, action Action) {
@@ -262,10 +262,13 @@ func (m *model) actOn(j *Job, action Action) {
 	if action == Requeue {
 		m.requeues++
 	}
+	if action == GiveUp {
+		m.requeues += len(m.order) // it reopens each batch around each member
+	}
 	before, requeues := len(m.live(copyOf(j))), m.requeues
 	var result store.ID
 	err := m.process(func(ctx context.Context, e *Engine) (err error) {
-		result, err = e.Act(ctx, action, j.ID, "")
+		result, err = e.Act(ctx, action, j.ID, Actor{})
 		return err
 	})
 	if action != Requeue || requeues != m.requeues {
@@ -294,7 +297,7 @@ func (m *model) actWhere() {
 		action, states = Delete, []store.State{Failed, Retrying}
 	}
 	_ = m.process(func(ctx context.Context, e *Engine) error {
-		_, err := e.ActWhere(ctx, action, Search{Query: store.Query{States: states, Limit: 5}}, "")
+		_, err := e.ActWhere(ctx, action, Search{Query: store.Query{States: states, Limit: 5}}, Actor{})
 		return err
 	})
 }

@@ -216,8 +216,15 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 		tx.retry(j, o, "the handler called Complete and returned nil, but its transaction did not commit", "")
 	case o.Verdict == Success:
 		j.Error, j.Result, j.ResultSecrets = "", o.Result.JSON, o.Result.Secrets
-		tx.end(j, Event{State: Succeeded})
+		success := Event{State: Succeeded}
+		if j.Cancelling != "" {
+			success.Reason = "it was " + j.Cancelling + ", but its handler finished"
+		}
+		tx.end(j, success)
 	case j.Cancelling != "":
+		if o.Verdict != Unstarted {
+			j.Failures++
+		}
 		tx.end(j, Event{State: Cancelled, Reason: j.Cancelling})
 	case o.Verdict == Failure || o.Verdict == Fatal:
 		tx.retry(j, o, reason, stack)

@@ -18,7 +18,7 @@ type Pause struct {
 }
 
 // PauseQueue stops or resumes claims from a queue.
-func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by string) error {
+func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by Actor) error {
 	if err := CheckName("the queue's name", queue); err != nil {
 		return err
 	}
@@ -27,14 +27,19 @@ func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by s
 		r := tx.record(pausedQueuesKey)
 		// A damaged record stops all claims, until this replaces it.
 		damaged := r.exists && json.Unmarshal(r.Value, &all) != nil
-		if _, was := all[queue]; was == paused && !damaged {
+		pause, was := all[queue]
+		// A version that is stale only from this call's own write is no reason to refuse.
+		if err := by.checkQueue(queue, pause); err != nil && (was != paused || !tx.unsure) {
+			return err
+		}
+		if was == paused && !damaged {
 			return nil
 		}
 		if all == nil {
 			all = map[string]Pause{}
 		}
 		if delete(all, queue); paused {
-			all[queue] = Pause{tx.now, Clip(by, MaxName)}
+			all[queue] = Pause{tx.now, Clip(by.Name, MaxName)}
 		}
 		if writeJSON(tx, pausedQueuesKey, all, 0); len(all) == 0 {
 			r.delete()

@@ -74,6 +74,7 @@ type Schedule struct {
 	Paused   bool       `json:",omitzero"`
 	// ChangedBy names who last set, paused or resumed it, if known.
 	ChangedBy string `json:",omitzero"`
+	Change    Change `json:",omitzero"`
 
 	LastTick    store.Time    `json:",omitzero"`
 	LastRun     RunID         `json:",omitzero"`
@@ -101,7 +102,7 @@ func (tx *txn) saveSchedule(s *Schedule) {
 }
 
 // setSchedule stores a definition. program is empty unless a server declares it.
-func (tx *txn) setSchedule(d Definition, program, by string) error {
+func (tx *txn) setSchedule(d Definition, program string, by Actor) error {
 	ticks, err := ParseTiming(d.Timing)
 	if err != nil {
 		return err
@@ -112,6 +113,13 @@ func (tx *txn) setSchedule(d Definition, program, by string) error {
 		const lost = "its record was damaged and has been replaced; a pause, and any ticks since the damage, are lost"
 		s.recordSkip(tx.now, lost)
 		slog.WarnContext(tx.ctx, "errand: a schedule starts afresh: "+lost, "schedule", d.Name)
+	}
+	if !exists && by.Saw != "" {
+		return noSchedule(d.Name)
+	}
+	// After a lost reply, this call's own write may have changed the version.
+	if err := by.checkSchedule(&s); err != nil && (!tx.unsure || !s.equal(&d)) {
+		return err
 	}
 	var programs []string
 	if program != "" {
@@ -130,13 +138,14 @@ func (tx *txn) setSchedule(d Definition, program, by string) error {
 	if (!exists || s.Timing != d.Timing) && !s.Paused {
 		s.Next = ticks.first(tx.now)
 	}
-	s.Definition, s.Programs, s.ChangedBy = d, programs, by
+	s.Definition, s.Programs, s.ChangedBy = d, programs, by.Name
+	s.recordChange(tx.now, by.did("set"))
 	tx.saveSchedule(&s)
 	return nil
 }
 
 // SetSchedule stores a schedule that no program declares.
-func (e *Engine) SetSchedule(ctx context.Context, d Definition, by string) error {
+func (e *Engine) SetSchedule(ctx context.Context, d Definition, by Actor) error {
 	return e.update(ctx, func(tx *txn) error {
 		tx.loadRecords(ImportingKey, clockKey, schedulePrefix+d.Name)
 		tx.failIfImporting()
@@ -166,12 +175,20 @@ func (tx *txn) schedule(name string) (Schedule, error) {
 }
 
 // PauseSchedule stops or resumes a schedule's ticks. Those of the pause are not missed ticks.
-func (e *Engine) PauseSchedule(ctx context.Context, name string, paused bool, by string) error {
+func (e *Engine) PauseSchedule(ctx context.Context, name string, paused bool, by Actor) error {
+	deed := "resumed"
+	if paused {
+		deed = "paused"
+	}
 	return e.changeSchedule(ctx, name, func(tx *txn, s *Schedule) error {
-		if s.Paused == paused {
-			return nil
+		if s.Paused == paused && tx.unsure {
+			return nil // this call's own write has changed the version
 		}
-		s.Paused, s.Next, s.ChangedBy = paused, 0, by
+		if err := by.checkSchedule(s); err != nil || s.Paused == paused {
+			return err
+		}
+		s.Paused, s.Next, s.ChangedBy = paused, 0, by.Name
+		s.recordChange(tx.now, by.did(deed))
 		if !paused {
 			ticks, err := ParseTiming(s.Timing)
 			if err != nil {
@@ -185,11 +202,16 @@ func (e *Engine) PauseSchedule(ctx context.Context, name string, paused bool, by
 }
 
 // DeleteSchedule removes a schedule and leaves its runs.
-func (e *Engine) DeleteSchedule(ctx context.Context, name string) error {
+func (e *Engine) DeleteSchedule(ctx context.Context, name string, by Actor) error {
 	return e.update(ctx, func(tx *txn) error {
 		r := tx.record(schedulePrefix + name)
 		if !r.exists && !tx.unsure {
 			return noSchedule(name)
+		}
+		if s, sound := decodeSound[Schedule](r.Value); sound {
+			if err := by.checkSchedule(&s); err != nil {
+				return err
+			}
 		}
 		r.delete()
 		return nil
@@ -255,7 +277,7 @@ func (e *Engine) Declare(ctx context.Context, self *Server, declared []Definitio
 						tx.withdraw(it.name, self.Program)
 					}
 				} else if !slices.ContainsFunc(servers, func(s Server) bool { return s.startedAfter(self) && s.declares(it.name) }) {
-					tx.fail(tx.setSchedule(*it.own, self.Program, ""))
+					tx.fail(tx.setSchedule(*it.own, self.Program, Actor{}))
 				}
 			}
 			return nil

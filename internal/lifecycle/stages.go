@@ -100,10 +100,7 @@ func (tx *txn) revive(j *Job, reason string) error {
 		return err
 	}
 	tx.retakeKeys(j)
-	if batch := tx.job(j.Batch); batch != nil && batch.State.Ended() {
-		tx.fail(tx.revive(batch, "a member was requeued"))
-	}
-	tx.countMember(j, -1)
+	tx.rejoinBatch(j, "a member was requeued")
 	j.Failures, j.Losses, j.Error, j.Result, j.Progress, j.SkippedBy = 0, 0, "", nil, Progress{}, none
 	j.Restarts = 0
 	j.State = Retrying // which advance never enters, so that it records the one that comes next

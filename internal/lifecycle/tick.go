@@ -143,14 +143,14 @@ func (tx *txn) startRun(s *Schedule, id store.ID, tick store.Time, reason string
 
 // Trigger runs a schedule now, paused or not, and leaves its next tick alone.
 // The run waits for an unfinished one, or is that which already waits.
-func (e *Engine) Trigger(ctx context.Context, name, by string) (run store.ID, err error) {
-	id, reason := NewID(), "triggered"
-	if by != "" {
-		reason += " by " + Clip(by, MaxName)
-	}
+func (e *Engine) Trigger(ctx context.Context, name string, by Actor) (run store.ID, err error) {
+	id, reason := NewID(), by.did("triggered")
 	err = e.changeSchedule(ctx, name, func(tx *txn, s *Schedule) error {
 		if tx.unsure && tx.job(id) != nil {
 			return nil
+		}
+		if err := by.checkSchedule(s); err != nil {
+			return err
 		}
 		unfinished := tx.unfinishedRuns(s)
 		if !tx.makeWay(s, unfinished) && len(unfinished) > 1 {
@@ -158,6 +158,7 @@ func (e *Engine) Trigger(ctx context.Context, name, by string) (run store.ID, er
 			return nil
 		}
 		run = tx.startRun(s, id, tx.now, reason)
+		s.recordChange(tx.now, reason)
 		tx.saveSchedule(s)
 		return nil
 	})

@@ -61,10 +61,10 @@ func (r *foreignRig) addLaterMember(key string, due store.Time) {
 
 func TestRewritesKeepALaterVersionsMembers(t *testing.T) {
 	r, ctx := newForeignRig(t), t.Context()
-	r.check(r.SetSchedule(ctx, r.daily, ""))
+	r.check(r.SetSchedule(ctx, r.daily, Actor{}))
 	r.addLaterMember("schedule/daily", 1)
 	_, err := r.FireRecords(ctx)
-	r.check(errors.Join(err, r.PauseSchedule(ctx, "daily", true, "ada"), r.PauseSchedule(ctx, "daily", false, "")))
+	r.check(errors.Join(err, r.PauseSchedule(ctx, "daily", true, Actor{Name: "ada"}), r.PauseSchedule(ctx, "daily", false, Actor{})))
 	r.check(r.Declare(ctx, r.server, []Definition{r.daily}))
 	if s, err := r.Schedule(ctx, "daily"); err != nil || s.Paused || s.ChangedBy != "" || s.LastRun == (RunID{}) {
 		t.Errorf("got %+v, %v", s, err)

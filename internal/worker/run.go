@@ -50,7 +50,7 @@ func (s *Server) run(a *Attempt, goroutine string) {
 			if p := recover(); p != nil {
 				o.Reason = fmt.Sprint("panic: ", p)
 			}
-			o.Stack = string(debug.Stack())
+			o.Stack = fromHandler(string(debug.Stack()))
 		}
 		s.finish(a)
 	}()
