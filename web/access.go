@@ -59,15 +59,27 @@ func callerOf(ctx context.Context) caller {
 	return c
 }
 
-// acting returns the client that records the request's user with its changes.
+// ifVersion is the parameter of a change to one job, queue or schedule. acting reads it.
+type ifVersion struct {
+	Version string `query:"if_version" doc:"Answer 409, with what happened, if the target no longer has this version."`
+}
+
+// acting returns the client that records the request's user with its changes, and
+// makes none to what has changed since the user saw it.
 func (h *Handler) acting(ctx context.Context) *errand.Client {
-	return h.client.ActingAs(callerOf(ctx).Name)
+	c := callerOf(ctx)
+	client := h.client.ActingAs(c.Name)
+	if query := c.url.Query(); query.Has("if_version") {
+		return client.IfUnchanged(query.Get("if_version"))
+	}
+	return client
 }
 
 // guard is the one way to every route, so that a new one is private by default.
 func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
 	if err := h.origins.Check(r); err != nil {
-		h.refuse(w, r, http.StatusForbidden, "a page of another origin may not make changes")
+		h.refuse(w, r, http.StatusForbidden, fmt.Sprintf("a page of another origin may not make changes. If %.100s is this dashboard's address "+
+			"behind a proxy, add it to origins in the server's settings (Origins in web.Config)", cmp.Or(r.Header.Get("Origin"), "that")))
 		return
 	}
 	// A part of a filter that was dropped in silence would widen a bulk action.

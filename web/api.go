@@ -107,7 +107,7 @@ func register[I, O any](h *Handler, op operation, handle func(context.Context, *
 		case err == nil:
 			log.InfoContext(ctx, "errand: changed through the web")
 		case problemOf(err).Status == http.StatusServiceUnavailable:
-			log.WarnContext(ctx, "errand: a change through the web may have been made", "error", err)
+			log.WarnContext(ctx, "errand: a change through the web may have been made")
 		}
 		return out, err
 	})
@@ -133,7 +133,7 @@ func registerQuiet[I, O any](h *Handler, op operation, timeout time.Duration, ha
 		defer cancel()
 		out, err := handle(ctx, in)
 		if err != nil {
-			return nil, problemOf(err)
+			return nil, h.report(ctx, err)
 		}
 		return out, nil
 	})

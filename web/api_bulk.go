@@ -3,9 +3,12 @@ package web
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/internal/operator"
 )
 
@@ -28,9 +31,12 @@ func actionsFor(states ...errand.State) []action {
 }
 
 type bulkCount struct {
-	Count  int    `json:"count"`
-	Capped bool   `json:"capped" doc:"Counting stopped early, so there may be more."`
-	Cursor string `json:"cursor,omitempty" doc:"Starts the action, and keeps it from jobs that change after this count."`
+	Count         int    `json:"count"`
+	Capped        bool   `json:"capped" doc:"Counting stopped early, so there may be more."`
+	Batches       int    `json:"batches" doc:"How many of them were found to be batches."`
+	Members       int    `json:"members" doc:"How many more jobs the action would change as members of those, at any depth."`
+	MembersCapped bool   `json:"members_capped" doc:"The search for batches or members stopped early, so there may be more."`
+	Cursor        string `json:"cursor,omitempty" doc:"Starts the action, and keeps it to the jobs that were there at this count."`
 }
 
 type bulkIDs struct {
@@ -43,9 +49,9 @@ type bulkStep struct {
 }
 
 const (
-	maxIDs     = 10_000
-	maxCounted = 10_000
-	stepSize   = 1000
+	maxIDs       = 10_000
+	longestCount = 5 * time.Second
+	stepSize     = 1000
 )
 
 func (h *Handler) addBulkAPI() {
@@ -53,6 +59,8 @@ func (h *Handler) addBulkAPI() {
 	type bulkInput struct {
 		Action string `path:"action" enum:"requeue,run,cancel,delete"`
 		Filter
+		IDs  []string `query:"id,explode" doc:"A job, in place of a filter or beside it. Repeat it for several."`
+		Wait string   `query:"wait" default:"30ms" doc:"How long to go on counting, up to 5s."`
 	}
 	type bulkStepInput struct {
 		Action string `path:"action" enum:"requeue,run,cancel,delete"`
@@ -63,12 +71,22 @@ func (h *Handler) addBulkAPI() {
 	register(h, operation{
 		id: "count-bulk", route: "GET /bulk/{action}", tag: "Bulk actions", summary: "Count the jobs that an action would change",
 	}, func(ctx context.Context, in *bulkInput) (*body[bulkCount], error) {
-		return h.countBulk(ctx, in.Action, in.Filter)
+		wait, err := notation.Duration(in.Wait)
+		if err != nil {
+			return nil, badValue("wait", in.Wait, err)
+		}
+		ids := make([]errand.ID, len(in.IDs))
+		for i, text := range in.IDs {
+			if ids[i], err = notation.ID(text); err != nil {
+				return nil, err
+			}
+		}
+		return answer(h.countBulk(ctx, in.Action, in.Filter, ids, min(wait, longestCount)))
 	})
 	register(h, operation{
 		id: "step-bulk", route: "POST /bulk/{action}", tag: "Bulk actions", summary: "Act on the next 1,000 jobs that match",
-		notes: "Repeat it with the cursor until there is none. Jobs whose state rules the action out, or that change meanwhile, " +
-			"are passed over. Succeeded jobs are requeued only if that state (but not every state) or their IDs are named. An empty filter is refused.",
+		notes: "Repeat it with the cursor until there is none. It reaches, once, each job that was there at the count and still matches. " +
+			"Succeeded jobs are requeued only if that state (but not every state) or their IDs are named. An empty filter is refused.",
 	}, func(ctx context.Context, in *bulkStepInput) (*body[bulkStep], error) {
 		return h.stepBulk(ctx, in.Action, in.Filter, in.Body, in.Cursor)
 	})
@@ -101,28 +119,46 @@ func (h *Handler) beginBulk(ctx context.Context, name string, f filter, ids []er
 	if cursor != "" || len(ids) > 0 {
 		return a, s, nil
 	}
-	// Without a bound, the action could chase the jobs that it makes.
 	now, err := h.client.Store().Now(ctx)
-	if s.Until.IsZero() || s.Until.After(now.Std()) {
-		s.Until = now.Std()
-	}
+	s.AsOf, s.again = now.Std(), true
 	return a, s, err
 }
 
-func (h *Handler) countBulk(ctx context.Context, name string, f filter) (*body[bulkCount], error) {
-	_, s, err := h.beginBulk(ctx, name, f, nil, "")
+// batchStates are those that a batch can be in.
+var batchStates = []errand.State{errand.Awaiting, errand.Scheduled, errand.Succeeded, errand.Failed, errand.Cancelled, errand.Skipped}
+
+func (h *Handler) countBulk(ctx context.Context, name string, f filter, ids []errand.ID, wait time.Duration) (count bulkCount, err error) {
+	deadline := time.Now().Add(wait)
+	a, s, err := h.beginBulk(ctx, name, f, ids, "")
 	if err != nil || s.ended {
-		return answer(bulkCount{}, err)
+		return count, err
 	}
-	count := bulkCount{Cursor: s.cursor()}
-	if f.countable() {
+	count.Cursor = s.cursor()
+	countable := f.countable() && len(ids) == 0
+	if countable {
 		counts, err := h.client.Counts(ctx)
 		count.Count = s.total(counts)
-		return answer(count, err)
+		mayHoldBatches := slices.ContainsFunc(s.States, func(state errand.State) bool { return slices.Contains(batchStates, state) })
+		if err != nil || !a.ReachesMembers || !mayHoldBatches {
+			return count, err
+		}
 	}
-	err = s.walk(ctx, h.client, maxCounted, func(*errand.Job) { count.Count++ })
-	count.Capped = !s.ended
-	return answer(count, err)
+	tally := operator.Tally{Action: a.Action}
+	for more := true; more; more = !s.ended && time.Now().Before(deadline) {
+		if err := s.walk(ctx, h.client, math.MaxInt, tally.Add); err != nil {
+			return count, err
+		}
+	}
+	if !countable {
+		count.Count, count.Capped = tally.Jobs, !s.ended
+	}
+	count.Batches, count.MembersCapped = tally.Batches, a.ReachesMembers
+	if !s.ended {
+		return count, nil // the members that match by themselves are not all known, and would count twice
+	}
+	members, complete, err := tally.Members(ctx, h.client, deadline)
+	count.Members, count.MembersCapped = members, !complete
+	return count, err
 }
 
 func (h *Handler) stepBulk(ctx context.Context, name string, f filter, named *bulkIDs, cursor string) (*body[bulkStep], error) {
@@ -136,17 +172,30 @@ func (h *Handler) stepBulk(ctx context.Context, name string, f filter, named *bu
 	if err != nil {
 		return nil, err
 	}
-	found := errand.Filter{States: s.States, Until: s.Until}
-	if err := s.walk(ctx, h.client, stepSize, func(j *errand.Job) { found.IDs = append(found.IDs, j.ID) }); err != nil {
-		return nil, err
+	var step bulkStep
+	for start, more := time.Now(), true; more; more = !s.ended && step.Done < stepSize && time.Since(start) < patience {
+		var n int
+		found := errand.Filter{States: s.States, Until: s.Until, AsOf: s.AsOf}
+		if err := s.walk(ctx, h.client, stepSize-step.Done, func(j *errand.Job) { found.IDs = append(found.IDs, j.ID) }); err != nil {
+			return nil, err
+		}
+		if len(found.IDs) > 0 {
+			n, err = a.Where(h.acting(ctx), ctx, found)
+		}
+		// The IDs are not in the address, and the log is the only record of a deletion.
+		if name == "delete" && len(ids) > 0 {
+			h.log.InfoContext(ctx, "errand: deleting through the web", "by", callerOf(ctx).Name, "ids", found.IDs)
+		}
+		if err != nil {
+			return nil, err
+		}
+		step.Done += n
+		// A job that moves during a pass may slip past it, so passes go on until one changes nothing.
+		s.again = s.again || n > 0
+		if s.ended && s.again && len(ids) == 0 && operator.Moving(s.States) {
+			s.ended, s.again = false, false
+		}
 	}
-	step := bulkStep{Cursor: s.cursor()}
-	if len(found.IDs) > 0 {
-		step.Done, err = a.Where(h.acting(ctx), ctx, found)
-	}
-	// The IDs are not in the address, and the log is the only record of a deletion.
-	if name == "delete" && len(ids) > 0 {
-		h.log.InfoContext(ctx, "errand: deleting through the web", "by", callerOf(ctx).Name, "ids", found.IDs)
-	}
-	return answer(step, err)
+	step.Cursor = s.cursor()
+	return answer(step, nil)
 }

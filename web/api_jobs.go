@@ -45,35 +45,12 @@ func (h *Handler) addJobAPI() {
 	})
 	register(h, operation{id: "get-job", route: "GET /jobs/{id}", tag: "Jobs", summary: "Read a job, with its history"}, h.getJob)
 	register(h, operation{id: "get-log", route: "GET /jobs/{id}/log", tag: "Jobs", summary: "Read or follow a job's log"}, h.getLog)
-	register(h, operation{
-		id: "requeue-job", route: "POST /jobs/{id}/requeue", tag: "Jobs", summary: "Requeue a job",
-		notes: "A failed or cancelled job runs again with fresh retries. Of a succeeded one, a linked copy runs.",
-	}, func(ctx context.Context, in *jobInput) (*body[jobRef], error) {
-		id, err := notation.ID(in.ID)
-		if err == nil {
-			id, err = h.acting(ctx).Requeue(ctx, id)
-		}
-		return answer(jobRef{id}, err)
-	})
-	h.addJobAction(operation{id: "run-job", route: "POST /jobs/{id}/run", summary: "Run a scheduled or retrying job now"}, (*errand.Client).RunNow)
-	h.addJobAction(operation{id: "cancel-job", route: "POST /jobs/{id}/cancel", summary: "Cancel a job"}, (*errand.Client).Cancel)
-	h.addJobAction(operation{id: "delete-job", route: "DELETE /jobs/{id}", summary: "Delete a job, with its log"}, (*errand.Client).Delete)
+	h.addJobActions()
 	register(h, operation{
 		id: "list-failures", route: "GET /failures", tag: "Jobs", summary: "Group failed jobs by kind and error",
 		notes: "Errors that differ only in numbers, IDs and addresses share a group. Each answer reads up to 5,000 jobs, newest first.",
 	}, func(ctx context.Context, in *failuresInput) (*body[failureGroups], error) {
 		return answer(h.groupFailures(ctx, in.Filter, in.Cursor))
-	})
-}
-
-func (h *Handler) addJobAction(op operation, act func(*errand.Client, context.Context, errand.ID) error) {
-	op.tag = "Jobs"
-	register(h, op, func(ctx context.Context, in *jobInput) (*nothing, error) {
-		id, err := notation.ID(in.ID)
-		if err != nil {
-			return nil, err
-		}
-		return nil, act(h.acting(ctx), ctx, id)
 	})
 }
 

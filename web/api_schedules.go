@@ -46,9 +46,17 @@ type scheduleChange struct {
 
 func (h *Handler) addScheduleAPI() {
 	const tag = "Schedules"
-	type Name = nameInput // huma reads only exported fields
+	type ( // huma reads only exported fields
+		Name      = nameInput
+		IfVersion = ifVersion
+	)
+	type triggerInput struct {
+		Name
+		IfVersion
+	}
 	type setScheduleInput struct {
 		Name
+		IfVersion
 		Body scheduleChange
 	}
 	register(h, operation{id: "list-schedules", route: "GET /schedules", tag: tag, summary: "List schedules"},
@@ -67,7 +75,7 @@ func (h *Handler) addScheduleAPI() {
 		return h.setSchedule(ctx, in.name(), in.Body)
 	})
 	register(h, operation{id: "trigger-schedule", route: "POST /schedules/{name}/trigger", tag: tag, summary: "Run a schedule's job now"},
-		func(ctx context.Context, in *nameInput) (*body[jobRef], error) {
+		func(ctx context.Context, in *triggerInput) (*body[jobRef], error) {
 			id, err := h.acting(ctx).Trigger(ctx, in.name())
 			return answer(jobRef{id}, err)
 		})
@@ -85,7 +93,15 @@ func (h *Handler) addScheduleAPI() {
 }
 
 func (h *Handler) addNamedAction(op operation, act func(*errand.Client, context.Context, string) error) {
-	register(h, op, func(ctx context.Context, in *nameInput) (*nothing, error) {
+	type ( // huma reads only exported fields
+		Name      = nameInput
+		IfVersion = ifVersion
+	)
+	type actionInput struct {
+		Name
+		IfVersion
+	}
+	register(h, op, func(ctx context.Context, in *actionInput) (*nothing, error) {
 		return nil, act(h.acting(ctx), ctx, in.name())
 	})
 }

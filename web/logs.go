@@ -64,7 +64,7 @@ func (h *Handler) wholeLog(w http.ResponseWriter, r *http.Request, log script.Lo
 		return err
 	})
 	if err != nil && began {
-		fmt.Fprintf(out, "[the rest cannot be read: %s]\n", problemOf(err).Detail)
+		fmt.Fprintf(out, "[the rest cannot be read: %s]\n", h.report(r.Context(), err).Detail)
 	} else if err != nil {
 		h.fail(w, r, err)
 	}

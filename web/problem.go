@@ -34,11 +34,25 @@ func problemOf(err error) *huma.ErrorModel {
 		return newProblem(http.StatusNotFound, detail)
 	case errors.Is(err, errand.ErrState):
 		return newProblem(http.StatusConflict, detail)
-	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, store.ErrUnknown):
+	case errors.Is(err, store.ErrUnknown):
+		return newProblem(http.StatusServiceUnavailable, "the store is not answering, and did not say whether the change was made")
+	case errors.Is(err, store.ErrFull):
+		return newProblem(http.StatusServiceUnavailable, "the store is full")
+	case errors.Is(err, context.DeadlineExceeded):
 		return newProblem(http.StatusServiceUnavailable, "the store is not answering in time")
 	default:
-		return newProblem(http.StatusServiceUnavailable, "the store is not answering: "+detail)
+		return newProblem(http.StatusServiceUnavailable, "the store is not answering; the server's log has the cause")
 	}
+}
+
+// report is problemOf that also logs a failure of the store. A driver's text can name
+// the database's host and user, so it goes only there.
+func (h *Handler) report(ctx context.Context, err error) *huma.ErrorModel {
+	problem := problemOf(err)
+	if problem.Status == http.StatusServiceUnavailable && !errors.Is(err, context.Canceled) {
+		h.log.WarnContext(ctx, "errand: the store failed a web request", "error", err)
+	}
+	return problem
 }
 
 // tidyProblem puts the cause of huma's own refusals into their detail, and drops
@@ -61,7 +75,7 @@ func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, status int, why
 
 // fail answers programs with a problem document, and people with a page.
 func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
-	switch problem := problemOf(err); {
+	switch problem := h.report(r.Context(), err); {
 	case strings.HasPrefix(r.URL.Path, apiRoot+"/"):
 		w.Header().Set("Content-Type", "application/problem+json")
 		w.WriteHeader(problem.Status)

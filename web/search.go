@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand"
@@ -21,7 +22,7 @@ type filter struct {
 	States   []string `query:"state,explode" doc:"A state. Repeat it for several."`
 	Kinds    []string `query:"kind,explode" doc:"A kind. Repeat it for several."`
 	Queues   []string `query:"queue,explode" doc:"A queue. Repeat it for several."`
-	Text     string   `query:"q" doc:"Text in the arguments or the error, in any case. Secrets never match."`
+	Text     string   `query:"q" doc:"Text in the arguments or the error, in any case, or the last 8 or more characters of the ID. Secrets never match."`
 	Tag      string   `query:"tag" doc:"A tag."`
 	Schedule string   `query:"schedule" doc:"The runs of this schedule."`
 	Batch    string   `query:"batch" doc:"The direct members of this batch."`
@@ -32,12 +33,12 @@ type filter struct {
 }
 
 func filterOf(q url.Values) filter {
-	// A form sends its empty fields too.
+	// A form sends its empty fields too, and a paste often brings a space along.
 	all := func(name string) []string {
 		return slices.DeleteFunc(slices.Clone(q[name]), func(v string) bool { return v == "" })
 	}
 	return filter{
-		States: all("state"), Kinds: all("kind"), Queues: all("queue"), Text: q.Get("q"), Tag: q.Get("tag"),
+		States: all("state"), Kinds: all("kind"), Queues: all("queue"), Text: strings.TrimSpace(q.Get("q")), Tag: q.Get("tag"),
 		Schedule: q.Get("schedule"), Batch: q.Get("batch"), ChildOf: q.Get("child_of"), Group: q.Get("group"),
 		Since: q.Get("since"), Until: q.Get("until"),
 	}
@@ -65,6 +66,8 @@ type search struct {
 	errand.Filter
 	group string
 	ended bool
+	again bool // a bulk action walks once more after this pass
+	read  int  // about how many jobs this value has looked at
 }
 
 const (
@@ -97,13 +100,15 @@ func (f filter) search(cursor string) (*search, error) {
 	return s, s.resume(cursor)
 }
 
-// cursor returns the search's place and its upper bound in time. Its checksum
+// cursor returns the search's place and its bounds in time. Its checksum
 // tells a damaged cursor, which is the caller's mistake, from a store's failure.
 func (s *search) cursor() string {
 	if s.ended {
 		return ""
 	}
 	data := binary.BigEndian.AppendUint64(nil, uint64(s.Until.UnixMicro()))
+	data = binary.BigEndian.AppendUint64(data, uint64(s.AsOf.UnixMicro()))
+	data, _ = binary.Append(data, binary.BigEndian, s.again) // a bool always fits
 	data = append(data, s.Cursor...)
 	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
 }
@@ -111,10 +116,11 @@ func (s *search) cursor() string {
 func (s *search) resume(cursor string) error {
 	data, err := base64.RawURLEncoding.DecodeString(cursor)
 	end := len(data) - crc32.Size
-	if err != nil || end < 8 || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
+	if err != nil || end < 17 || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
 		return invalid("the cursor is not one that an earlier answer gave")
 	}
-	s.Until, s.Cursor = time.UnixMicro(int64(binary.BigEndian.Uint64(data))), string(data[8:end])
+	timeAt := func(i int) time.Time { return time.UnixMicro(int64(binary.BigEndian.Uint64(data[i:]))) }
+	s.Until, s.AsOf, s.again, s.Cursor = timeAt(0), timeAt(8), data[16] != 0, string(data[17:end])
 	return nil
 }
 
@@ -132,6 +138,7 @@ func (s *search) walk(ctx context.Context, client *errand.Client, limit int, vis
 		if err != nil {
 			return err
 		}
+		s.read += stride
 		for _, j := range page.Jobs {
 			if s.group == "" || s.group == groupOf(j) {
 				visit(j)

@@ -60,7 +60,18 @@ func withStore(ctx context.Context, cmd *cobra.Command, args []string, run func(
 		return err
 	}
 	c := &call{newOutput(cmd), args, s, errand.NewClient(opened).ActingAs(userName())}
+	if flag := cmd.Flags().Lookup(ifVersionFlag); flag != nil && flag.Changed {
+		c.client = c.client.IfUnchanged(flag.Value.String())
+	}
 	return errors.Join(run(ctx, c), c.flush(), opened.Close())
+}
+
+const ifVersionFlag = "if-version"
+
+// withIfVersion is for a command that changes one job, queue or schedule.
+func withIfVersion(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Var(flagOf(new(string), parseText), ifVersionFlag, "refuse if it no longer has this `VERSION`, as show or --json printed it")
+	return cmd
 }
 
 // userName is who changes are recorded for. A container's user may have only a number.

@@ -16,7 +16,8 @@ import (
 )
 
 func jobsCommand() *cobra.Command {
-	cmd := group("jobs", "List, inspect and control jobs", jobsListCommand(), jobsShowCommand(), jobsLogsCommand(), jobsWaitCommand())
+	cmd := group("jobs", "List, inspect and control jobs", jobsListCommand(), jobsShowCommand(), jobsLogsCommand(), jobsWaitCommand(),
+		jobsRescheduleCommand(), jobsGiveUpCommand())
 	for _, a := range jobActions {
 		cmd.AddCommand(a.command())
 	}
@@ -86,6 +87,8 @@ func attempts(j *errand.Job) string {
 // remark is the one thing most worth knowing about a job, beside its state.
 func remark(j *errand.Job) string {
 	switch {
+	case j.Cancelling != "":
+		return j.Cancelling + ", but has not ended yet"
 	case j.State == errand.Running && j.Progress != errand.Progress{}:
 		return progressText(j.Progress)
 	case j.State == errand.Running:
@@ -146,6 +149,8 @@ func (o *output) printJob(j *errand.Job) {
 		{"ID", j.ID.String()},
 		{"Kind", j.Kind},
 		{"State", string(j.State)},
+		{"Version", j.Version},
+		{"Asked to end", j.Cancelling},
 		{"Waits for", j.WaitingFor},
 		{"Queue", j.Queue},
 		{"Priority", strconv.Itoa(j.Priority)},

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,6 +45,8 @@ func inPlace(act func(*errand.Client, context.Context, errand.ID) error) func(*e
 type actionJSON struct {
 	Matched int `json:"matched"`
 	Changed int `json:"changed"`
+	// Members are those that go with the batches that matched, and did not match themselves.
+	Members int `json:"members,omitempty"`
 	// Copies maps each succeeded job that was named to the copy that will run.
 	Copies map[errand.ID]errand.ID `json:"copies,omitempty"`
 }
@@ -58,7 +62,7 @@ and changed once you agree or with --yes.`,
 		Example:           fmt.Sprintf("  errand jobs %s --kind send-welcome --state %s --yes", a.name, a.Usual[0]),
 		ValidArgsFunction: latestJobs(a.Usual...).complete,
 	})
-	filter := newFilterFlags(cmd, 0)
+	filter := newFilterFlags(withIfVersion(cmd), 0)
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	dryRun := cmd.Flags().Bool("dry-run", false, "count the jobs that match, and change none")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
@@ -67,6 +71,8 @@ and changed once you agree or with --yes.`,
 			return errors.New("give the IDs of jobs, or a filter such as --state or --kind")
 		case len(args) > 0 && (!filter.empty() || filter.limit > 0 || *dryRun):
 			return errors.New("IDs do not go with filters, --limit or --dry-run")
+		case len(args) != 1 && cmd.Flags().Changed(ifVersionFlag):
+			return errors.New("--if-version goes with the ID of one job")
 		}
 		return nil
 	}
@@ -74,22 +80,22 @@ and changed once you agree or with --yes.`,
 		if len(c.args) > 0 {
 			return a.onNamed(ctx, c)
 		}
-		ids, err := a.find(ctx, c, filter)
+		found, err := a.find(ctx, c, filter)
 		switch {
 		case err != nil:
 			return err
 		case *dryRun && c.json:
-			c.printJSON(actionJSON{Matched: len(ids)})
+			c.printJSON(actionJSON{Matched: len(found.ids), Members: found.members})
 			return nil
 		case *dryRun:
-			c.printf("%s would be %s", count(len(ids), "job"), a.past)
+			c.printf("%s", found.consequence(a.past))
 			return nil
-		case !*yes && len(ids) > 0:
-			if err := confirm(ctx, cmd, fmt.Sprintf("%s would be %s", count(len(ids), "job"), a.past)); err != nil {
+		case !*yes && len(found.ids) > 0:
+			if err := confirm(ctx, cmd, found.consequence(a.past)); err != nil {
 				return err
 			}
 		}
-		return a.onFound(ctx, c, filter.Filter, ids)
+		return a.onFound(ctx, c, filter, found)
 	})
 	return cmd
 }
@@ -125,33 +131,64 @@ func (a jobAction) onNamed(ctx context.Context, c *call) error {
 	return errors.Join(errs...)
 }
 
-// find fixes the jobs to change before any is, so that they are the ones agreed
-// to, and a job that fails again at once is not requeued twice.
-func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (ids []errand.ID, err error) {
+// selection is what a filter matched when its jobs were counted.
+type selection struct {
+	ids     []errand.ID // oldest first
+	members int
+}
+
+func (s selection) consequence(past string) string {
+	text := fmt.Sprintf("%s would be %s", count(len(s.ids)+s.members, "job"), past)
+	if s.members > 0 {
+		text += fmt.Sprintf(": %d by the filter, and %d as members of batches among those", len(s.ids), s.members)
+	}
+	return text
+}
+
+// find counts the jobs to change, and holds the filter to that moment.
+func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (found selection, err error) {
 	allowed := a.States()
 	for _, state := range filter.States {
 		if !slices.Contains(allowed, state) {
-			return nil, usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(notation.StateNames(allowed), ", "))
+			return found, usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(notation.StateNames(allowed), ", "))
 		}
 	}
 	if len(filter.States) == 0 {
 		filter.States = a.Usual
 	}
-	_, err = filter.each(ctx, c, func(j *errand.Job) { ids = append(ids, j.ID) })
-	slices.SortFunc(ids, func(a, b errand.ID) int { return slices.Compare(a[:], b[:]) }) // oldest first
-	return slices.Compact(ids), err
+	if filter.AsOf, err = c.now(ctx); err != nil {
+		return found, err
+	}
+	tally, seen := operator.Tally{Action: a.Action}, map[errand.ID]bool{}
+	_, err = filter.each(ctx, c, func(j *errand.Job) {
+		if !seen[j.ID] { // one that moves may be listed twice
+			seen[j.ID] = true
+			tally.Add(j)
+		}
+	})
+	if err != nil {
+		return found, err
+	}
+	found.ids = slices.SortedFunc(maps.Keys(seen), errand.ID.Compare)
+	found.members, _, err = tally.Members(ctx, c.client, time.Time{})
+	return found, err
 }
 
 // onFound changes those of the jobs that still match, and says how many even if it is cut short.
-func (a jobAction) onFound(ctx context.Context, c *call, filter errand.Filter, ids []errand.ID) (err error) {
-	done, progress := actionJSON{Matched: len(ids)}, c.startProgress()
-	for filter.IDs = range slices.Chunk(ids, pageSize) {
+func (a jobAction) onFound(ctx context.Context, c *call, filter *filterFlags, found selection) (err error) {
+	done, progress := actionJSON{Matched: len(found.ids), Members: found.members}, c.startProgress()
+	steps := slices.Collect(slices.Chunk(found.ids, pageSize))
+	if len(steps) > 0 && filter.limit == 0 && operator.Moving(filter.States) {
+		steps = append(steps, nil) // the filter alone finds the jobs that moved while they were counted
+	}
+	for _, filter.IDs = range steps {
 		var n int
-		n, err = a.Where(c.client, ctx, filter)
-		if done.Changed += n; err != nil {
+		n, err = a.Where(c.client, ctx, filter.Filter)
+		done.Changed += n
+		if err != nil {
 			break
 		}
-		progress.showf("%s %d of %d", a.past, done.Changed, len(ids))
+		progress.showf("%s %d of %d", a.past, done.Changed, done.Matched)
 	}
 	progress.clear()
 	switch {
@@ -159,6 +196,11 @@ func (a jobAction) onFound(ctx context.Context, c *call, filter errand.Filter, i
 		c.printJSON(done)
 	case done.Changed < done.Matched:
 		c.printf("%s %d of %s", a.past, done.Changed, count(done.Matched, "job"))
+		if err == nil {
+			c.notef("The others no longer matched, or went with their batch.")
+		}
+	case done.Members > 0:
+		c.printf("%s %s, and the members of the batches among them", a.past, count(done.Changed, "job"))
 	default:
 		c.printf("%s %s", a.past, count(done.Changed, "job"))
 	}

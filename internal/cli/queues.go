@@ -47,7 +47,7 @@ func listQueues(ctx context.Context, c *call) error {
 }
 
 func queueSwitch(verb, short string, change func(*errand.Client, context.Context, string) error) *cobra.Command {
-	return &cobra.Command{
+	return withIfVersion(&cobra.Command{
 		Use:               verb + " NAME",
 		Short:             short,
 		Args:              takes(1, 1),
@@ -68,5 +68,5 @@ func queueSwitch(verb, short string, change func(*errand.Client, context.Context
 			}
 			return nil
 		}),
-	}
+	})
 }

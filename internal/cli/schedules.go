@@ -49,10 +49,14 @@ func schedulesListCommand() *cobra.Command {
 			list := c.list("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
 			for _, s := range schedules {
 				last := string(outcomes[s.LastRun])
+				if last == "" && !s.LastRun.IsZero() {
+					last = "no longer kept"
+				}
 				if s.SkippedInARow > 0 {
 					last += ", " + count(s.SkippedInARow, "tick") + " skipped"
 				}
-				list.add(jsonview.NewSchedule(s), s.Name, s.Spec, s.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
+				view := jsonview.NewSchedule(s)
+				list.add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
 			}
 			list.end("There are no schedules. Add one with errand schedules set.")
 			return nil
@@ -96,8 +100,9 @@ func showSchedule(ctx context.Context, c *call) error {
 	if err != nil {
 		return err
 	}
+	view := jsonview.NewSchedule(s)
 	if c.json {
-		c.printJSON(jsonview.NewSchedule(s))
+		c.printJSON(view)
 		return nil
 	}
 	var next, skipped []string
@@ -110,7 +115,8 @@ func showSchedule(ctx context.Context, c *call) error {
 	c.printFields([]field{
 		{"Name", s.Name},
 		{"Spec", s.Spec},
-		{"Zone", s.Zone},
+		{"Zone", view.Zone},
+		{"Warning", view.Warning},
 		{"Kind", s.Request.Kind()},
 		{"Arguments", c.rawText(s.MaskedArgs())},
 		{"Start", localTime(s.Start)},
@@ -119,6 +125,7 @@ func showSchedule(ctx context.Context, c *call) error {
 		{"Overlap", s.Overlap.String()},
 		{"Declared by", strings.Join(s.Programs, ", ")},
 		{"Changed by", s.ChangedBy},
+		{"Version", s.Version},
 		{"Last tick", localTime(s.LastTick)},
 		{"Last run", idText(s.LastRun)},
 		{"Next", cmp.Or(strings.Join(next, "\n"), nextTick(&s))},
@@ -135,6 +142,7 @@ func schedulesSetCommand() *cobra.Command {
 		Args:              takes(3, 4),
 		ValidArgsFunction: kindNames.at(2),
 	})
+	withIfVersion(cmd)
 	var s errand.Schedule
 	r, flags := newRequestFlags(cmd, "set it even if a program declares it, or no server has published its kind"), cmd.Flags()
 	flags.StringVar(&s.Zone, "zone", "", "the IANA or Windows `ZONE` in which SPEC is read (default UTC)")
@@ -184,7 +192,7 @@ func schedulesTriggerCommand() *cobra.Command {
 		Args:              takes(1, 1),
 		ValidArgsFunction: scheduleNames.at(0),
 	})
-	w := newWaitFlags(cmd)
+	w := newWaitFlags(withIfVersion(cmd))
 	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
 		id, err := c.client.Trigger(ctx, c.args[0])
 		if errors.Is(err, errand.ErrNotFound) {
@@ -219,7 +227,7 @@ func schedulesDeleteCommand() *cobra.Command {
 }
 
 func scheduleSwitch(verb, short string, change func(*errand.Client, context.Context, string) error) *cobra.Command {
-	return &cobra.Command{
+	return withIfVersion(&cobra.Command{
 		Use:               verb + " NAME",
 		Short:             short,
 		Args:              takes(1, 1),
@@ -231,5 +239,5 @@ func scheduleSwitch(verb, short string, change func(*errand.Client, context.Cont
 			c.printf("%sd the schedule %s", verb, c.args[0])
 			return nil
 		}),
-	}
+	})
 }

@@ -77,6 +77,18 @@ func Past(text string, zone *time.Location) (time.Time, error) {
 	return t, nil
 }
 
+// Future is [Time] that also takes a duration, for that long after now.
+func Future(text string, now time.Time, zone *time.Location) (time.Time, error) {
+	if d, err := Duration(text); err == nil {
+		return now.Add(d), nil
+	}
+	t, err := Time(text, zone)
+	if err != nil {
+		return t, fmt.Errorf("%w, or a wait such as 2h or 7d", err)
+	}
+	return t, nil
+}
+
 // OverlapNames has the word for each policy.
 var OverlapNames = []string{
 	errand.OverlapSkip.String(), errand.OverlapQueue.String(), errand.OverlapReplace.String(), errand.OverlapAllow.String(),
