@@ -30,6 +30,14 @@ func actionsFor(states ...errand.State) []action {
 	})
 }
 
+// actionsOn returns the actions that would change a job.
+func actionsOn(j *errand.Job) []action {
+	return slices.DeleteFunc(actionsFor(j.State), func(a action) bool {
+		hasNoCopy := j.Members != nil && j.State == errand.Succeeded
+		return a.Name == "requeue" && hasNoCopy || a.Name == "cancel" && j.Cancelling != ""
+	})
+}
+
 type bulkCount struct {
 	Count         int    `json:"count"`
 	Capped        bool   `json:"capped" doc:"Counting stopped early, so there may be more."`
@@ -133,7 +141,7 @@ func (h *Handler) countBulk(ctx context.Context, name string, f filter, ids []er
 	if err != nil || s.ended {
 		return count, err
 	}
-	count.Cursor = s.cursor()
+	count.Cursor, s.deadline = s.cursor(), deadline
 	countable := f.countable() && len(ids) == 0
 	if countable {
 		counts, err := h.client.Counts(ctx)
@@ -144,10 +152,8 @@ func (h *Handler) countBulk(ctx context.Context, name string, f filter, ids []er
 		}
 	}
 	tally := operator.Tally{Action: a.Action}
-	for more := true; more; more = !s.ended && time.Now().Before(deadline) {
-		if err := s.walk(ctx, h.client, math.MaxInt, tally.Add); err != nil {
-			return count, err
-		}
+	if err := s.walk(ctx, h.client, math.MaxInt, tally.Add); err != nil {
+		return count, err
 	}
 	if !countable {
 		count.Count, count.Capped = tally.Jobs, !s.ended

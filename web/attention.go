@@ -44,6 +44,7 @@ type concern struct {
 	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
 	Kind     string `json:"kind,omitempty"`
 	Queue    string `json:"queue,omitempty"`
+	Version  string `json:"version,omitempty" doc:"Of a paused queue."`
 	Schedule string `json:"schedule,omitempty"`
 	Script   string `json:"script,omitempty" doc:"Its route, as scripts/TYPE/NAME."`
 }
@@ -67,7 +68,7 @@ func (s status) concerns() []concern {
 	}
 	for _, q := range s.Queues {
 		if q.Paused {
-			all = append(all, concern{Type: "paused-queue", Count: q.Counts.Total(errand.Enqueued), Queue: q.Name,
+			all = append(all, concern{Type: "paused-queue", Count: q.Counts.Total(errand.Enqueued), Queue: q.Name, Version: q.Version,
 				Message: fmt.Sprintf("The queue %s was paused by %s", q.Name, cmp.Or(q.PausedBy, "a program"))})
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +23,7 @@ var templateFuncs = template.FuncMap{
 	"argsOf":   func(j *errand.Job) string { return brief(140, string(j.MaskedArgs())) },
 	"asset":    func(name string) string { return "assets/" + name + "?v=" + assetVersion() },
 	"sections": func() []section { return sections },
-	"icon":     icon, "badge": badgeOf,
+	"icon":     icon, "badge": badgeOf, "linkIDs": linkIDs, "actionsOn": actionsOn,
 }
 
 // clip cuts s to about n bytes.
@@ -105,7 +106,13 @@ func lapse(d time.Duration) string {
 	return fmt.Sprintf("%d days", d/day)
 }
 
-func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
+const stampLayout = "2006-01-02 15:04:05 UTC"
+
+// stamp returns a time element, which the browser may rewrite for the viewer's zone.
+func stamp(t time.Time) template.HTML {
+	return template.HTML(fmt.Sprintf(`<time datetime="%s">%s</time>`, t.UTC().Format(time.RFC3339), t.UTC().Format(stampLayout)))
+}
+
 func zoned(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") }
 
 // ago returns a time element that says how far t is from now.
@@ -120,7 +127,7 @@ func ago(t time.Time) template.HTML {
 	default:
 		words += " ago"
 	}
-	return template.HTML(fmt.Sprintf(`<time datetime="%s" title="%s">%s</time>`, t.UTC().Format(time.RFC3339), stamp(t), words))
+	return template.HTML(fmt.Sprintf(`<time datetime="%s" title="%s">%s</time>`, t.UTC().Format(time.RFC3339), t.UTC().Format(stampLayout), words))
 }
 
 // link adds pairs of a name and a value to a path, apart from those with no value.
@@ -136,6 +143,19 @@ func link(path string, pairs ...string) string {
 
 func withQuery(path string, query url.Values) string {
 	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}
+
+var uuidPattern = regexp.MustCompile(`\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+
+// linkIDs escapes text, and links each job's ID in it to the job, and any other UUID to a search for it.
+func linkIDs(text string) template.HTML {
+	return template.HTML(uuidPattern.ReplaceAllStringFunc(template.HTMLEscapeString(text), func(id string) string {
+		const versionAt = 14
+		if id[versionAt] == '7' {
+			return fmt.Sprintf(`<a href="jobs/%s">%[1]s</a>`, id)
+		}
+		return fmt.Sprintf(`<a href="jobs?q=%s">%[1]s</a>`, id)
+	}))
 }
 
 // shortID is an ID's end, since its start is a time that neighbours share.

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"encoding/json"
 	"maps"
 	"net/http"
 	"path"
@@ -14,6 +15,7 @@ import (
 
 // apiPage is the OpenAPI document, arranged for reading.
 type apiPage struct {
+	Sample  string // the body of an enqueue that this store takes, quoted for a shell
 	Groups  []apiGroup
 	Schemas []apiSchema
 }
@@ -39,8 +41,13 @@ type apiField struct {
 	Required                    bool
 }
 
-func (h *Handler) apiPage(_ *http.Request, fr *frame) (p apiPage, _ error) {
+func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, _ error) {
 	fr.Live = false
+	kinds, err := h.client.Kinds(r.Context())
+	if err != nil {
+		return p, err
+	}
+	p.Sample = sampleEnqueue(kinds)
 	doc := h.api.OpenAPI()
 	schemas := doc.Components.Schemas
 	for _, op := range h.operations {
@@ -73,6 +80,15 @@ func (h *Handler) apiPage(_ *http.Request, fr *frame) (p apiPage, _ error) {
 		p.Schemas = append(p.Schemas, apiSchema{name, fieldsOf(schemas.Map()[name])})
 	}
 	return p, nil
+}
+
+func sampleEnqueue(kinds []string) string {
+	if len(kinds) == 0 {
+		return `'{"kind": "example", "args": {}, "force": true}'`
+	}
+	// JSON's escape keeps a quote in the name from ending the shell's.
+	kind, _ := json.Marshal(kinds[0]) // a string always can be
+	return `'{"kind": ` + strings.ReplaceAll(string(kind), "'", `\u0027`) + `, "args": {}, "idempotency_key": "first-try"}'`
 }
 
 func fieldsOf(s *huma.Schema) []apiField {

@@ -14,13 +14,14 @@ const maxRelatives = 20
 
 type jobPage struct {
 	*errand.Job
-	Actions           []action
-	Runs              []run // newest first
-	Before, After     errand.Page
-	Graph             graph
-	FailedMembers     []*errand.Job
-	UnfinishedMembers int
-	Script            *scriptView // that it is a run of
+	Actions            []action
+	Runs               []run // newest first
+	Before, After      errand.Page
+	Graph              graph
+	Census             census // of a batch
+	States             []errand.State
+	MayGiveUp, MayMove bool
+	Script             *scriptView // that it is a run of
 }
 
 // A run is an attempt, as the job's history tells it.
@@ -37,7 +38,9 @@ func (h *Handler) jobPage(r *http.Request, fr *frame) (p jobPage, err error) {
 	if p.Job, err = h.job(ctx, r.PathValue("id")); err != nil {
 		return p, err
 	}
-	fr.Title, p.Actions, p.Runs = p.Kind+" "+shortID(p.ID), actionsFor(p.State), runsOf(p.History)
+	fr.Title, p.Actions, p.Runs = p.Kind+" "+shortID(p.ID), actionsOn(p.Job), runsOf(p.History)
+	p.MayMove = slices.Contains([]errand.State{errand.Scheduled, errand.Throttled, errand.Enqueued, errand.Retrying}, p.State) && p.Cancelling == ""
+	p.MayGiveUp = !p.Batch.IsZero() && slices.Contains([]errand.State{errand.Failed, errand.Cancelled, errand.Retrying}, p.State)
 	if ref, ok := script.RefOfKind(p.Kind); ok && h.scripts != nil {
 		p.Script = new(newScriptView(script.Info{Ref: ref}))
 	}
@@ -49,18 +52,14 @@ func (h *Handler) jobPage(r *http.Request, fr *frame) (p jobPage, err error) {
 	if p.After, err = h.client.Find(ctx, errand.Filter{ChildOf: p.ID, Limit: maxRelatives, MaxScan: stride}); err != nil || p.Members == nil {
 		return p, err
 	}
-	m := p.Members
-	p.UnfinishedMembers = m.Total - m.Succeeded - m.Failed - m.Cancelled - m.Skipped
-	if p.State == errand.Succeeded {
-		p.Actions = slices.DeleteFunc(p.Actions, func(a action) bool { return a.Name == "requeue" }) // a batch has no copy
+	p.MayGiveUp, p.States = p.State.Final() && p.Members.Failed+p.Members.Cancelled > 0, errand.States()
+	if p.Census, err = h.takeCensus(ctx, p.Job); err != nil {
+		return p, err
 	}
 	members, err := (&search{Filter: errand.Filter{Batch: p.ID}}).next(ctx, h.client, maxDrawn)
-	p.Graph = draw(p.ID, members)
-	for _, member := range members {
-		if member.State == errand.Failed && len(p.FailedMembers) < maxRelatives {
-			p.FailedMembers = append(p.FailedMembers, member)
-		}
-	}
+	members = append(members, p.Census.Holding...)
+	slices.SortFunc(members, func(a, b *errand.Job) int { return b.ID.Compare(a.ID) })
+	p.Graph = draw(p.ID, slices.CompactFunc(members, func(a, b *errand.Job) bool { return a.ID == b.ID }))
 	return p, err
 }
 

@@ -1,10 +1,13 @@
 package web
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
@@ -21,17 +24,22 @@ type jobsPage struct {
 	Jobs          []*errand.Job
 	Actions       []action
 
-	Total    int    // of the jobs that match, if Counted
-	Counted  bool   // the store's counts tell the total
-	Narrowed bool   // by more than the state
-	Query    string // the filter, for bulk actions
-	More     string // the address of the next page
-	Partial  bool   // the page is short because the search was put down
+	Total      int    // of the jobs that match, if Counted
+	AtLeast    bool   // there may be more
+	Counted    bool   // the store's or a batch's counts tell the total
+	Narrowed   bool   // by more than the state
+	Query      string // the filter, for bulk actions
+	More       string // the address of the next page
+	Partial    bool   // the page is short because the search was put down
+	Read       int    // about how many jobs it has looked at, on earlier pages too
+	ToRead     int    // how many it must, if that is known
+	Everything bool   // the filter is empty
 }
 
 type stateTab struct {
 	State   errand.State // empty for all
 	Count   int
+	AtLeast bool
 	Link    string
 	Current bool
 }
@@ -53,13 +61,22 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	if err != nil {
 		return p, err
 	}
-	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Total: s.total(fr.Counts), Counted: f.countable(), Periods: periods}
+	// An ID that names no job is searched for like any text: it may be a customer's.
+	if j, err := h.job(r.Context(), f.Text); err == nil {
+		return p, seeOther("jobs/" + j.ID.String())
+	}
+	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Periods: periods, Everything: f.empty()}
 	if p.Jobs, err = s.next(r.Context(), h.client, pageSize); err != nil {
 		return p, err
 	}
 	query := f.values()
 	if !s.ended {
-		p.More, p.Partial = withQuery("jobs", with(query, "cursor", s.cursor())), len(p.Jobs) < pageSize
+		readBefore, _ := strconv.Atoi(r.URL.Query().Get("read")) // anything else is none
+		p.Read, p.Partial = max(readBefore, 0)+s.read, len(p.Jobs) < pageSize
+		p.More = withQuery("jobs", with(with(query, "cursor", s.cursor()), "read", strconv.Itoa(p.Read)))
+		if f.Tag+f.Schedule+f.Batch+f.ChildOf+f.Since+f.Until == "" {
+			p.ToRead = max(s.total(fr.Counts), p.Read)
+		}
 	}
 	// A search reads many jobs, so it is not repeated unasked.
 	fr.Live = f.countable() || f.Text+f.Group == "" && !p.Partial
@@ -67,13 +84,8 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	if p.Query = query.Encode(); f.empty() {
 		p.Query = url.Values{"state": jsonview.List(errand.States(), func(s errand.State) string { return string(s) })}.Encode()
 	}
-	for _, state := range append([]errand.State{""}, errand.States()...) {
-		tab := stateTab{State: state, Link: withQuery("jobs", with(query, "state", string(state)))}
-		if s.States, tab.Current = nil, len(f.States) == 0; state != "" {
-			s.States, tab.Current = []errand.State{state}, slices.Contains(f.States, string(state))
-		}
-		tab.Count = s.total(fr.Counts)
-		p.Tabs = append(p.Tabs, tab)
+	if err := h.addTabs(r.Context(), &p, s, fr.Counts); err != nil {
+		return p, err
 	}
 	p.Kinds = choices(fr.Counts, f.Kinds, func(c errand.Count) string { return c.Kind })
 	p.Queues = choices(fr.Counts, f.Queues, func(c errand.Count) string { return c.Queue })
@@ -89,6 +101,35 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 		fr.Title = title(f.States[0]) + " jobs"
 	}
 	return p, nil
+}
+
+// addTabs counts the jobs of each tab, if the filter has no more than the store or one batch can count.
+func (h *Handler) addTabs(ctx context.Context, p *jobsPage, s *search, counts errand.Counts) error {
+	query, c := p.Filter.values(), census{Counts: map[errand.State]int{}}
+	p.Counted = p.Filter.countable()
+	for _, state := range errand.States() {
+		c.Counts[state] = (&search{Filter: errand.Filter{States: []errand.State{state}, Kinds: s.Kinds, Queues: s.Queues}}).total(counts)
+	}
+	if len(with(query, "state", "")) == 1 && !s.Batch.IsZero() {
+		batch, err := h.client.Job(ctx, s.Batch)
+		if err == nil && batch.Members != nil {
+			p.Counted = true
+			c, err = h.takeCensus(ctx, batch)
+		}
+		if err != nil && !errors.Is(err, errand.ErrNotFound) {
+			return err
+		}
+	}
+	p.Tabs = []stateTab{{Link: withQuery("jobs", with(query, "state", "")), Current: len(s.States) == 0, AtLeast: len(c.AtLeast) > 0}}
+	for _, state := range errand.States() {
+		tab := stateTab{state, c.Counts[state], c.AtLeast[state], withQuery("jobs", with(query, "state", string(state))), slices.Contains(s.States, state)}
+		p.Tabs = append(p.Tabs, tab)
+		p.Tabs[0].Count += tab.Count
+		if allows(s.States, state) {
+			p.Total, p.AtLeast = p.Total+tab.Count, p.AtLeast || tab.AtLeast
+		}
+	}
+	return nil
 }
 
 // with returns a copy of query with one value set, or removed if it is empty.

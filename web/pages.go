@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"embed"
+	"errors"
 	"fmt"
 	"html/template"
 	"io/fs"
@@ -69,6 +70,11 @@ func (h *Handler) frameOf(r *http.Request, title string) frame {
 	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: callerOf(r.Context()).user, HasScripts: h.scripts != nil}
 }
 
+// seeOther is how a page sends its visitor to another, by its path from the root.
+type seeOther string
+
+func (s seeOther) Error() string { return "see " + string(s) }
+
 func addPage[T any](h *Handler, path, section, name string, read func(*http.Request, *frame) (T, error)) {
 	h.private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
@@ -79,6 +85,10 @@ func addPage[T any](h *Handler, path, section, name string, read func(*http.Requ
 		if v.Counts, err = h.cache.counts.get(ctx); err == nil {
 			v.Page, err = read(r.WithContext(ctx), &v.frame)
 		}
+		if to, moved := errors.AsType[seeOther](err); moved {
+			redirect(w, v.Root+string(to))
+			return
+		}
 		if err != nil {
 			h.fail(w, r, err)
 			return
@@ -87,8 +97,13 @@ func addPage[T any](h *Handler, path, section, name string, read func(*http.Requ
 	})
 }
 
+type problemPage struct{ Detail, MissingJob string }
+
 func (h *Handler) showProblem(w http.ResponseWriter, r *http.Request, problem *huma.ErrorModel) {
-	v := view[*huma.ErrorModel]{h.frameOf(r, problem.Title), problem}
+	v := view[problemPage]{h.frameOf(r, problem.Title), problemPage{Detail: problem.Detail}}
+	if problem.Status == http.StatusNotFound {
+		v.Page.MissingJob = r.PathValue("id")
+	}
 	if problem.Status == http.StatusServiceUnavailable {
 		v.Title, v.Live = "The store is down", true
 	}

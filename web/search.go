@@ -64,10 +64,11 @@ func (f filter) empty() bool { return f.countable() && len(f.States)+len(f.Kinds
 // A search is a walk over the jobs that match a filter, which can be put down and taken up again.
 type search struct {
 	errand.Filter
-	group string
-	ended bool
-	again bool // a bulk action walks once more after this pass
-	read  int  // about how many jobs this value has looked at
+	group    string
+	ended    bool
+	again    bool      // a bulk action walks once more after this pass
+	deadline time.Time // for all its walks; by default each has its own patience
+	read     int       // about how many jobs this value has looked at
 }
 
 const (
@@ -132,7 +133,7 @@ const (
 
 // walk visits up to limit more jobs, or fewer if that takes long.
 func (s *search) walk(ctx context.Context, client *errand.Client, limit int, visit func(*errand.Job)) error {
-	for start := time.Now(); !s.ended && limit > 0; {
+	for deadline := cmp.Or(s.deadline, time.Now().Add(patience)); !s.ended && limit > 0; {
 		s.Limit, s.MaxScan = min(limit, stride), stride
 		page, err := client.Find(ctx, s.Filter)
 		if err != nil {
@@ -145,7 +146,7 @@ func (s *search) walk(ctx context.Context, client *errand.Client, limit int, vis
 				limit--
 			}
 		}
-		if s.Cursor, s.ended = page.Cursor, page.Cursor == ""; time.Since(start) > patience {
+		if s.Cursor, s.ended = page.Cursor, page.Cursor == ""; time.Now().After(deadline) {
 			break
 		}
 	}

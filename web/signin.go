@@ -51,7 +51,7 @@ func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {
 // localPage returns next if it stays below the root, and otherwise nothing.
 func localPage(next string) string {
 	u, err := url.Parse("./" + next)
-	if err != nil || slices.Contains(strings.Split(u.Path, "/"), "..") || strings.Contains(u.Path, `\`) || strings.HasPrefix(next, "/") {
+	if err != nil || slices.Contains(strings.Split(strings.TrimSpace(u.Path), "/"), "..") || strings.Contains(u.Path, `\`) || strings.HasPrefix(next, "/") {
 		return ""
 	}
 	return next

@@ -120,7 +120,7 @@ func unpackRelease(t *testing.T, clone string) string {
 
 func wantNotices(t *testing.T, notices, binary string) {
 	t.Helper()
-	wantText(t, notices, "The Go Authors", "htmx.LICENSE", "idiomorph.LICENSE", "uPlot.LICENSE", "SIL OPEN FONT LICENSE")
+	wantText(t, notices, "The Go Authors", "idiomorph.LICENSE", "uPlot.LICENSE", "SIL OPEN FONT LICENSE")
 	info, err := buildinfo.ReadFile(binary)
 	check(t, err)
 	for _, dependency := range info.Deps {

@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// licenceName matches LICENSE, NOTICE.txt, LICENSE-3RD-PARTY.md and htmx.LICENSE.
+// licenceName matches LICENSE, NOTICE.txt, LICENSE-3RD-PARTY.md and uPlot.LICENSE.
 var licenceName = regexp.MustCompile(`(?i)(^|\.)(licen[cs]e|copying|notice|patents)(-[\w-]+)?(\.txt|\.md)?$`)
 
 type goPackage struct {

@@ -1,137 +1,103 @@
-// Buttons, forms and keys. Every change is a call to the JSON API.
+// Buttons, forms and keys. Every change is a call to the JSON API, with the version that the page showed.
 "use strict";
 
-let toastTimer;
 function toast(text, { failed = false, job } = {}) {
-  const note = element("div", failed ? "refused" : "", text[0].toUpperCase() + text.slice(1));
+  const note = element("div", failed ? "refused" : "", sentence(text));
   if (job) note.append(Object.assign(element("a", "", "View the job"), { href: "jobs/" + job }));
-  $("#toast").replaceChildren(note);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => note.remove(), failed ? 12000 : 6000);
+  $("#toast").replaceChildren(...$$("#toast > div").slice(-2), note);
+  setTimeout(() => note.remove(), failed ? 12000 : 6000);
 }
 
-// ask opens the dialog, and leaves it open after a yes.
-function ask(title, text, label) {
-  $("#ask-title").textContent = title;
-  $("#ask-text").textContent = text;
-  $("#ask-no").textContent = "Back";
-  $("#ask-progress").hidden = true;
-  Object.assign($("#ask-yes"), { hidden: false, textContent: label, className: label === "Delete" ? "primary delete" : "primary" });
-  $("#ask").showModal();
-  return new Promise((resolve) => {
-    $("#ask-yes").onclick = () => resolve(true);
-    $("#ask").onclose = () => $("#ask").open || resolve(false);
+// By a double click's second half, the first may have put another button, a dialog or
+// another page under the pointer. So for a moment, no click counts where a button was pressed.
+addEventListener("click", (event) => {
+  const doubleClickTime = 600;
+  const now = performance.timeOrigin + event.timeStamp;
+  const button = event.target.closest?.("[data-call], [data-bulk], [data-open], dialog button");
+  const box = (button ?? event.target).getBoundingClientRect();
+  const [x, y] = event.detail ? [event.clientX, event.clientY] : [box.x + box.width / 2, box.y + box.height / 2]; // a key has no place
+  const last = JSON.parse(sessionStorage.getItem("errand-press"));
+  const again = last && (now - last.time < doubleClickTime || event.detail > 1) &&
+    x >= last.box.left && x <= last.box.right && y >= last.box.top && y <= last.box.bottom;
+  if (again) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+  sessionStorage.setItem("errand-press", JSON.stringify(again || button ? { time: now, box: again ? last.box : box } : null));
+}, true);
+
+// Questions take turns, so that none changes while it is being read.
+let questions = Promise.resolve();
+
+// ask does the work after a yes, and keeps the dialog open until that is done.
+function ask({ title, text, about = [], yes, destroys }, work) {
+  const asked = questions.then(async () => {
+    $("#ask-title").textContent = title;
+    $("#ask-text").textContent = text;
+    $("#ask-about").replaceChildren(...about.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+    $("#ask-no").textContent = "Back";
+    $("#ask-progress").hidden = true;
+    Object.assign($("#ask-yes"), { hidden: false, disabled: false, textContent: yes, className: destroys ? "primary delete" : "primary" });
+    $("#ask").showModal();
+    const agreed = await new Promise((resolve) => {
+      $("#ask-yes").onclick = () => resolve(true);
+      $("#ask").onclose = () => $("#ask").open || resolve(false);
+    });
+    $("#ask-yes").disabled = true;
+    if (agreed) await work().finally(() => $("#ask").close());
   });
+  questions = asked.catch(() => {});
+  return asked;
 }
 
-// A second click while the first is under way would trigger or copy a job twice.
-let acting = false;
+// What is under way, by meaning. A refresh may replace the buttons meanwhile.
+const pending = new Set();
+
+function showPending() {
+  for (const button of $$("[data-call], [data-bulk]")) button.ariaBusy = pending.has(meaningOf(button)) ? "true" : null;
+}
+onShown(showPending);
+
+const failure = (error) => (error instanceof SignedOut ? `${error.message}, so that was not done` : error.message);
+
 function onAction(selector, act) {
   on("click", selector, async (button) => {
-    if (acting) return;
-    acting = true;
-    await act(button).catch((error) => toast(error.message, { failed: true }));
-    $("#ask").close();
-    acting = false;
+    const meaning = meaningOf(button);
+    if (pending.has(meaning)) return;
+    pending.add(meaning);
+    showPending();
+    try {
+      await act(button);
+    } catch (error) {
+      toast(failure(error), { failed: true });
+      await refresh(true); // a refusal mostly means that the page was out of date
+    }
+    pending.delete(meaning);
+    showPending();
   });
 }
 
+const ifVersion = (path, version) => (version === undefined ? path : `${path}${path.includes("?") ? "&" : "?"}if_version=${encodeURIComponent(version)}`);
+const plural = (n, noun, nouns = noun + "s") => `${number(n)} ${n === 1 ? noun : nouns}`;
+
+// A button with data-members counts a batch's members first, for the {members} in its question.
 onAction("[data-call]", async (button) => {
-  const { call, ask: question, warn, done, then, follow } = button.dataset;
-  if (question && !(await ask(question, warn, button.textContent))) return;
-  const { id } = await api(...call.split(" "));
-  const other = id && !location.pathname.endsWith(id) ? id : undefined;
-  // The dialog stays open until the page has gone, so that nothing asks for what was deleted.
-  if (then) return new Promise(() => location.replace(then));
-  if (other && follow !== undefined) return location.assign("jobs/" + other);
-  toast(done, { job: other });
-  refresh(true);
-});
-
-const jobs = (n) => `${number(n)} job${n === 1 ? "" : "s"}`;
-const bulkWords = {
-  requeue: ["Requeued", "Failed and cancelled jobs run again. A succeeded one is copied if you ticked it or chose that state."],
-  run: ["Started", "Scheduled and retrying jobs stop waiting for their time."],
-  cancel: ["Cancelled", "Unfinished jobs end, and running ones are told to stop."],
-  delete: ["Deleted", "Arguments, logs and results are erased for good."],
-};
-
-onAction("[data-bulk]", async (button) => {
-  const { bulk, label } = button.dataset;
-  const [past, effect] = bulkWords[bulk];
-  const ids = ticked().map((box) => box.value);
-  // A ticked job that has since left the tab's state is passed over.
-  const filter = [...new URLSearchParams(button.closest("[data-filter]").dataset.filter)];
-  const query = new URLSearchParams(filter.filter(([name]) => !ids.length || name === "state"));
-  let { count, capped, cursor } = ids.length ? { count: ids.length } : await api("GET", `bulk/${bulk}?${query}`);
-  if (!count && !capped) return toast("That applies to none of these jobs");
-  const what = !capped ? jobs(count) : count ? `all that match, at least ${jobs(count)}` : "all jobs that match";
-  if (!(await ask(`${label === "Run now" ? "Run" : label} ${what}?`, effect, label))) return;
-
-  const progress = Object.assign($("#ask-progress"), { hidden: false, max: count || 1 });
-  progress.removeAttribute("value");
-  $("#ask-yes").hidden = true;
-  $("#ask-no").textContent = "Stop";
-  $("#ask-no").focus();
-  let done = 0;
-  try {
-    do {
-      $("#ask-text").textContent = `${past} ${number(done)}${capped ? "" : " of " + number(count)} so far. Keep this page open.`;
-      if (cursor) query.set("cursor", cursor);
-      const step = await api("POST", `bulk/${bulk}?${query}`, ids.length ? JSON.stringify({ ids }) : undefined);
-      done += step.done;
-      cursor = step.cursor;
-      if (!capped) progress.value = done;
-    } while (cursor && $("#ask").open);
-    toast(`${past} ${jobs(done)}${cursor ? ", then stopped" : ""}`);
-  } catch (error) {
-    toast(`${past} ${jobs(done)}, then: ${error.message}`, { failed: true });
-  }
-  listExtended = false;
-  tickAll(false);
-  refresh(true);
-});
-
-function tickAll(checked) {
-  for (const box of $$("#jobs input")) box.checked = checked;
-  showTicks();
-}
-
-function showTicks() {
-  const n = ticked().length;
-  const all = $("#tick-all");
-  if (all) Object.assign(all, { checked: n > 0, indeterminate: n > 0 && n < $$("#jobs input[name=id]").length });
-  for (const scope of $$("#bulk .scope")) scope.textContent = n ? number(n) : "all";
-  if ($("#held")) $("#held").textContent = n ? `${number(n)} ticked · list held still` : listExtended ? "List held still" : "";
-}
-
-addEventListener("pageshow", showTicks);
-on("change", "#tick-all", (box) => tickAll(box.checked));
-on("change", "#jobs input[name=id]", showTicks);
-
-// A search answers in short parts. One click goes on through them until there is a screenful more.
-let searchUntil = 0;
-const shownJobs = () => $$("#jobs tr[id]").length;
-on("click", ".more a", (_, event) => {
-  if (event.isTrusted) searchUntil = searchUntil ? 0 : shownJobs() + 20;
-  listExtended = true;
-});
-document.addEventListener("htmx:afterSettle", (event) => {
-  if (!event.target.matches("tbody.more")) return;
-  showTicks();
-  const next = $(".more [data-partial]");
-  if (!next || shownJobs() >= searchUntil) return void (searchUntil = 0);
-  next.previousSibling.textContent = "Searching older jobs… ";
-  next.textContent = "Stop";
-  next.click();
-});
-
-on("change", "#filter select", (select) => select.form.requestSubmit());
-on("submit", "#filter", (form, event) => {
-  event.preventDefault();
-  const text = form.elements.q.value.trim();
-  if (/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(text) && text[14] === "7") return location.assign("jobs/" + text);
-  location.assign("jobs?" + new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+  const { call, version, ask: question, warn, yes = button.textContent, members, done, then, follow } = button.dataset;
+  const destroys = button.matches(".delete");
+  const send = async () => {
+    const [method, path] = call.split(" ");
+    const { id } = await api(method, ifVersion(path, version));
+    const other = id && !location.pathname.endsWith(id) ? id : undefined;
+    // The action stays pending until the page has gone, so that nothing asks for what was deleted.
+    if (then) return new Promise(() => location.replace(then));
+    if (other && follow !== undefined) return location.assign("jobs/" + other);
+    toast(done, { job: other });
+    await refresh(true);
+  };
+  if (!question) return send();
+  const count = members && (await api("GET", members + "&wait=1s"));
+  const title = count ? question.replace("{members}", (count.members_capped ? "at least " : "") + plural(count.members, "member")) : question;
+  await ask({ title, text: warn, yes, destroys }, send);
 });
 
 on("click", "[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
@@ -148,23 +114,39 @@ function onForm(selector, send) {
       form.closest("dialog").close();
       refresh(true);
     } catch (error) {
-      Object.assign(alert, { hidden: false, textContent: error.message });
-      if (!form.closest("dialog").open) toast(error.message, { failed: true });
+      Object.assign(alert, { hidden: false, textContent: failure(error) });
+      if (!form.closest("dialog").open) toast(failure(error), { failed: true });
     }
     button.disabled = false;
   });
+}
+
+// jsonOf returns a field's text once it is known to be JSON.
+function jsonOf(field) {
+  try {
+    JSON.parse(field.value);
+  } catch {
+    throw new Error(`the field “${field.closest("label").firstChild.textContent}” needs complete JSON, with text in double quotes`);
+  }
+  return field.value;
 }
 
 // Only what was changed is sent, so masked arguments stay as they are.
 onForm("[data-put]", async (form) => {
   const members = $$("[name]", form)
     .filter((field) => field.value !== field.defaultValue)
-    .map((field) => {
-      if ("json" in field.dataset) JSON.parse(field.value);
-      return `"${field.name}":${"json" in field.dataset ? field.value : JSON.stringify(field.value)}`;
-    });
-  await api("PUT", form.dataset.put, `{${members}}`);
-  toast("Saved");
+    .map((field) => `"${field.name}":${"json" in field.dataset ? jsonOf(field) : JSON.stringify(field.value)}`);
+  const { warning } = await api("PUT", ifVersion(form.dataset.put, form.dataset.version), `{${members}}`);
+  toast(warning ? `Saved, but ${warning}` : "Saved", { failed: Boolean(warning) });
+});
+
+on("click", "[data-open=reschedule]", (button) => {
+  $("#reschedule [name=at]").value = wallClock.format(new Date(button.dataset.time ?? Date.now())).replace(" ", "T");
+});
+onForm("[data-reschedule]", async (form) => {
+  const at = new Date(form.elements.at.value + (ownZone ? "" : "Z"));
+  await api("POST", ifVersion(form.dataset.reschedule, form.dataset.version), JSON.stringify({ at }));
+  toast("Time changed");
 });
 
 on("click", "[data-copy]", async (button) => {

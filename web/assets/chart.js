@@ -1,4 +1,4 @@
-// <errand-chart> draws ended attempts: live, or over a day or a month. Times are UTC.
+// <errand-chart> draws ended attempts: live, or over a day or a month. The month's days are those of UTC.
 "use strict";
 
 customElements.define("errand-chart", class extends HTMLElement {
@@ -8,6 +8,7 @@ customElements.define("errand-chart", class extends HTMLElement {
   connectedCallback() {
     if (this.area) return;
     this.live = this.dataset.span === "live";
+    this.zone = this.dataset.span === "month" ? "UTC" : timeZone;
     this.area = this.appendChild(element("div", "plot"));
     new ResizeObserver(() => this.plot?.setSize(this.size())).observe(this.area);
     document.addEventListener("theme", () => this.plot?.redraw());
@@ -54,7 +55,7 @@ customElements.define("errand-chart", class extends HTMLElement {
   when(seconds, exact) {
     const parts = this.dataset.span === "month" ? { day: "numeric", month: "short" }
       : { hour: "2-digit", minute: "2-digit", second: exact && this.live ? "2-digit" : undefined };
-    return new Date(seconds * 1000).toLocaleString("en-GB", { ...parts, timeZone: "UTC" });
+    return new Date(seconds * 1000).toLocaleString("en-GB", { ...parts, timeZone: this.zone });
   }
 
   // The legend has the point under the cursor, or else the latest rates or the totals.
@@ -62,7 +63,7 @@ customElements.define("errand-chart", class extends HTMLElement {
     const total = (i) => this.points.reduce((sum, point) => sum + point[i], 0);
     const [time, ...values] = this.points[index] ?? (this.live ? [0, ...(this.points.at(-1) ?? [0, 0, 0]).slice(1)] : [0, total(1), total(2)]);
     $("output", this).replaceChildren(
-      time ? this.when(time, true) + (this.dataset.span === "month" ? "" : " UTC") : "",
+      time ? this.when(time, true) + (this.dataset.span === "month" ? "" : " " + zoneName(new Date(time * 1000))) : "",
       ...["succeeded", "failed"].map((name, i) => element("span", "dot " + name, `${number(Math.round(values[i] * 10) / 10)} ${name}`)));
   }
 
@@ -95,7 +96,7 @@ customElements.define("errand-chart", class extends HTMLElement {
     return {
       ...this.size(),
       padding: [12, 16, 0, 0],
-      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
+      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), this.zone),
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: { x: { range: timeRange }, y: { range: (_, __, max) => [0, Math.max(max * 1.1, 4)] } },

@@ -34,7 +34,8 @@ customElements.define("errand-log", class extends HTMLElement {
   row({ time, level, text, server }) {
     const visible = text.replaceAll("\r\n", "\n").replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, (c) =>
       c < " " ? String.fromCharCode(0x2400 + c.charCodeAt(0)) : "\ufffd");
-    const clock = Object.assign(element("time", "", new Date(time).toISOString().slice(11, 23)), { title: time });
+    const date = new Date(time);
+    const clock = Object.assign(element("time", "", wallClock.format(date).slice(11) + date.toISOString().slice(19, 23)), { title: time });
     return element("div", level.replace(/[+-].*/, ""), clock, element("b", "", level), element("span", "", server ? element("small", "", server + " ") : "", visible));
   }
 });

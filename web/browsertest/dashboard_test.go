@@ -15,7 +15,6 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/teststore"
-	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 	"github.com/errand/errand/web"
 )
@@ -144,6 +143,12 @@ func TestSchedulesAndQueues(t *testing.T) {
 		t.Errorf("an edit of the time left the arguments %s", args)
 	}
 	b.click("[data-open=edit]")
+	edit("spec", "0 0 30 2 *")
+	b.see("#toast", "Saved, but its cron text names no date that exists")
+	b.see("#warning", "no date that exists")
+	b.click("[data-open=edit]")
+	edit("args", `{"id":`)
+	b.see("#edit [role=alert]", "“Arguments” needs complete JSON")
 	edit("args", fmt.Sprintf(`{"id":%d}`, bigID))
 	b.see("#args", fmt.Sprint(bigID))
 	b.click("#delete")
@@ -156,22 +161,6 @@ func TestSchedulesAndQueues(t *testing.T) {
 	b.visit("/")
 	b.click("#attention [data-call*=resume]")
 	b.see("#attention", "All is well")
-}
-
-// A faultyStore can be down, or slow enough that each part of a search is short.
-type faultyStore struct {
-	store.Store
-	down, slow atomic.Bool
-}
-
-func (s *faultyStore) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	if s.down.Load() {
-		return nil, "", errors.New("connection refused")
-	}
-	if s.slow.Load() {
-		time.Sleep(40 * time.Millisecond)
-	}
-	return s.Store.Jobs(ctx, q)
 }
 
 func TestLiveList(t *testing.T) {
@@ -210,7 +199,6 @@ func TestLiveList(t *testing.T) {
 
 	faulty.slow.Store(true)
 	b.visit("/jobs?q=needle")
-	b.click(".more [data-partial]")
 	b.see("#job-"+needle.String(), "needle")
 	b.until(`!document.querySelector(".more a") && ` + rows + " === 1")
 	faulty.slow.Store(false)
@@ -250,6 +238,39 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 		b.visit(path)
 		if got := b.eval("[document.documentElement.scrollWidth <= innerWidth, document.images.length]"); got != "true,0" {
 			t.Errorf("%s: fits, images = %s", path, got)
+		}
+		b.see(".who", "Viewer")
+	}
+	b.visit("/jobs/" + id.String())
+	b.until(`$("#holding time").checkVisibility()`)
+}
+
+// faintBadges lists each tone whose badge, on each surface, has a contrast under 4.5 to 1.
+const faintBadges = `(() => {
+	const canvas = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+	const luminance = (...layers) => {
+		for (canvas.fillStyle of layers) canvas.fillRect(0, 0, 1, 1);
+		const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((v) => v / 255).map((v) => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4);
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const tones = ["succeeded", "failed", "retrying", "running", "scheduled", "enqueued", "cancelled"];
+	return ["page", "card", "sunk", "hover"].flatMap((surface) => tones.flatMap((tone) => {
+		const badge = element("span", "state " + tone), under = document.body.appendChild(element("div", "", badge));
+		under.style.backgroundColor = "var(--" + surface + ")";
+		const [text, ground] = [luminance(getComputedStyle(badge).color), luminance(getComputedStyle(under).backgroundColor, getComputedStyle(badge).backgroundColor)];
+		const contrast = Math.max(text / ground, ground / text);
+		return contrast < 4.5 ? [tone + " on " + surface + ": " + contrast.toFixed(2)] : [];
+	}));
+})()`
+
+func TestBadgesCanBeRead(t *testing.T) {
+	_, root := site(t, memstore.New())
+	b := open(t, root)
+	b.visit(web.SignInPath(viewerToken))
+	for _, theme := range []string{"light", "dark"} {
+		b.eval(fmt.Sprintf("document.documentElement.dataset.theme = %q", theme))
+		if faint := b.eval(faintBadges); faint != "" {
+			t.Errorf("in the %s theme: %s", theme, faint)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 package browsertest
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +26,8 @@ import (
 const (
 	adminToken  = "the-admin-token"
 	viewerToken = "the-viewer-token"
-	patience    = 2 * time.Minute
+	viewerZone  = "Asia/Tokyo"
+	patience    = 20 * time.Second
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -64,72 +66,79 @@ func work(t *testing.T, client *errand.Client, config errand.ServerConfig) *erra
 	return server
 }
 
-type browser struct {
-	t    *testing.T
-	ctx  context.Context
-	root string
-}
-
-// open starts a browser. Any error in its console fails the test, unless it holds an expected text.
-func open(t *testing.T, root string, expected ...string) *browser {
-	path, err := exec.LookPath("chromium")
+// program returns the path of a program that a test needs.
+func program(t *testing.T, name string) string {
+	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("ERRAND_REQUIRE_SERVERS") == "" {
-		t.Skip("there is no chromium on PATH; install it with: apt-get install chromium")
+		t.Skipf("there is no %s on PATH; install it with: apt-get install %[1]s", name)
 	}
 	check(t, err)
-	profile, err := os.MkdirTemp("", "errand-chromium") //nolint:usetesting // its helpers may outlive it, and TempDir then fails
-	check(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(profile) })
-	ctx, stopAllocator := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(path), chromedp.UserDataDir(profile), chromedp.WindowSize(1280, 800), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WSURLReadTimeout(patience))...)
-	t.Cleanup(stopAllocator)
-	ctx, stopBrowser := chromedp.NewContext(ctx)
-	messages, read := chromedp.Console(ctx), make(chan struct{})
-	go func() {
-		defer close(read)
-		for m, err := range messages {
-			if err != nil {
-				return
-			}
-			wrong := m.IsException() || m.Type == "error" || m.Type == "warning"
-			for _, text := range expected {
-				wrong = wrong && !strings.Contains(m.Text, text)
-			}
-			if wrong {
-				t.Errorf("in the console: %s (%s:%d)", m.Text, m.URL, m.Line+1)
-			}
-		}
-	}()
-	t.Cleanup(func() { stopBrowser(); <-read })
-	return &browser{t, ctx, root}
+	return path
 }
 
+func profile(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "errand-browser") //nolint:usetesting // a browser's helpers may outlive it, and TempDir then fails
+	check(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return dir
+}
+
+// A driver works one tab of a browser, with real input.
+type driver interface {
+	navigate(url string) error
+	evaluate(promise string) (string, error)
+	clicks(x, y float64, n int, gap time.Duration) error
+	keys(text string) error
+}
+
+// A starter starts a browser that complains of each error in its console.
+type starter func(t *testing.T, complain func(string)) driver
+
+// complaints fails the test for each one that holds no expected text.
+func complaints(t *testing.T, expected ...string) func(string) {
+	return func(text string) {
+		if !slices.ContainsFunc(expected, func(e string) bool { return strings.Contains(text, e) }) {
+			t.Errorf("in the console: %s", text)
+		}
+	}
+}
+
+type browser struct {
+	t      *testing.T
+	driver driver
+	root   string
+
+	lastBox   box
+	lastClick time.Time
+}
+
+type box struct{ Left, Top, Right, Bottom float64 }
+
+// open starts Chromium. Any error in its console fails the test, unless it holds an expected text.
+func open(t *testing.T, root string, expected ...string) *browser {
+	return &browser{t: t, driver: startChromium(t, complaints(t, expected...)), root: root}
+}
+
+// do is for what only Chromium is asked to do.
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	check(b.t, chromedp.Do(ctx, steps...))
+	check(b.t, b.driver.(chromium).do(steps...))
 }
 
 func (b *browser) visit(path string) {
 	b.t.Helper()
-	b.do(chromedp.Navigate(b.root + path))
+	check(b.t, b.driver.navigate(b.root+path))
 }
 
 // until waits for a JavaScript condition, also across navigations.
 func (b *browser) until(condition string) {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
-	defer cancel()
-	for {
-		_, err := chromedp.Run(ctx, chromedp.Poll[bool](`document.readyState === "complete" && Boolean(`+condition+`)`,
-			chromedp.WithPollingInterval(50*time.Millisecond)))
-		if err == nil {
+	for start := time.Now(); ; time.Sleep(25 * time.Millisecond) {
+		got, err := b.driver.evaluate(`(async () => String(document.readyState === "complete" && Boolean(` + condition + `)))()`)
+		if got == "true" {
 			return
 		}
-		if ctx.Err() != nil {
+		if time.Since(start) > patience {
 			b.t.Fatalf("never true: %s\n%v\nthe page says:\n%s", condition, err, b.eval("document.body.innerText"))
 		}
 	}
@@ -137,23 +146,39 @@ func (b *browser) until(condition string) {
 
 func (b *browser) see(selector, text string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf("document.querySelector(%q)?.innerText.includes(%q)", selector, text))
+	b.until(fmt.Sprintf("document.querySelector(%q)?.checkVisibility() && document.querySelector(%[1]q).innerText.includes(%q)", selector, text))
 }
 
 func (b *browser) click(selector string) {
 	b.t.Helper()
-	b.until(fmt.Sprintf("document.querySelector(%q)?.checkVisibility()", selector))
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	b.clicks(selector, 1, 0)
+}
+
+func (b *browser) clicks(selector string, n int, gap time.Duration) {
+	b.t.Helper()
+	target := fmt.Sprintf("document.querySelector(%q)", selector)
+	b.until(target + "?.checkVisibility()")
+	var at box
+	check(b.t, json.Unmarshal([]byte(b.eval(target+`.scrollIntoView({block: "nearest"}), JSON.stringify(`+target+".getClientRects()[0])")), &at))
+	x, y := (at.Left+at.Right)/2, (at.Top+at.Bottom)/2
+	// Like a person, it does not click on the same spot so soon that it makes a double click.
+	if last := b.lastBox; x >= last.Left && x <= last.Right && y >= last.Top && y <= last.Bottom {
+		time.Sleep(time.Until(b.lastClick.Add(700 * time.Millisecond)))
+	}
+	check(b.t, b.driver.clicks(x, y, n, gap))
+	b.lastBox, b.lastClick = at, time.Now()
 }
 
 func (b *browser) typeIn(selector, keys string) {
 	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS(selector), keys))
+	b.until(fmt.Sprintf("document.querySelector(%q)?.checkVisibility()", selector))
+	b.eval(fmt.Sprintf("document.querySelector(%q).focus()", selector))
+	check(b.t, b.driver.keys(keys))
 }
 
 func (b *browser) eval(expression string) string {
 	b.t.Helper()
-	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
+	value, err := b.driver.evaluate("(async () => String(await (" + expression + ")))()")
 	check(b.t, err)
 	return value
 }

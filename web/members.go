@@ -1,0 +1,71 @@
+package web
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/operator"
+)
+
+// holdingStates are those in which a member keeps its batch from succeeding, the most pressing first.
+var holdingStates = []errand.State{
+	errand.Failed, errand.Retrying, errand.Cancelled, errand.Running, errand.Throttled, errand.Scheduled, errand.Enqueued, errand.Awaiting,
+}
+
+const maxHolding = 8
+
+// A census is what a moment's reading tells of a batch's direct members.
+type census struct {
+	Counts  map[errand.State]int
+	AtLeast map[errand.State]bool // the count is not complete
+	Holding []*errand.Job         // the first that hold the batch back
+}
+
+// takeCensus looks for members state by state, since a batch counts only those that have ended.
+func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, error) {
+	c := census{Counts: operator.MembersByState(*batch.Members), AtLeast: map[errand.State]bool{}}
+	unseen := c.Counts[errand.Awaiting] // unfinished members
+	delete(c.Counts, errand.Awaiting)
+	all, err := h.client.Counts(ctx)
+	if err != nil {
+		return c, err
+	}
+	deadline := time.Now().Add(patience)
+	for _, state := range holdingStates {
+		if all.Total(state) == 0 || state.Final() && c.Counts[state] == 0 || !state.Final() && unseen <= 0 {
+			continue
+		}
+		// It reads the batch or all jobs in the state, whichever is less.
+		s := &search{Filter: errand.Filter{States: []errand.State{state}}, deadline: deadline}
+		if all.Total(state) >= batch.Members.Total {
+			s.Batch = batch.ID
+		}
+		found := 0
+		err := s.walk(ctx, h.client, math.MaxInt, func(j *errand.Job) {
+			if j.Batch != batch.ID {
+				return
+			}
+			if found++; len(c.Holding) < maxHolding {
+				c.Holding = append(c.Holding, j)
+			}
+		})
+		if err != nil {
+			return c, err
+		}
+		if !state.Final() {
+			c.Counts[state], unseen = found, unseen-found
+			if !s.ended {
+				c.AtLeast[state] = true
+			}
+		}
+	}
+	if len(c.AtLeast) == 1 || unseen <= 0 { // then it is clear where the rest are
+		for state := range c.AtLeast {
+			c.Counts[state] += max(unseen, 0)
+		}
+		clear(c.AtLeast)
+	}
+	return c, nil
+}
