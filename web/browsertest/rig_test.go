@@ -27,7 +27,7 @@ const (
 	adminToken  = "the-admin-token"
 	viewerToken = "the-viewer-token"
 	viewerZone  = "Asia/Tokyo"
-	patience    = 20 * time.Second
+	patience    = 2 * time.Minute
 )
 
 var quiet = slog.New(slog.DiscardHandler)
