@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"html"
 	"log/slog"
 	"net/url"
 	"strings"
@@ -183,4 +184,13 @@ func TestSigningInSaysWhatToDo(t *testing.T) {
 		equal(t, "after "+next, r.call("GET "+web.SignInPath(adminToken)+"&next="+url.QueryEscape(next), "").is(303).header.Get("Location"), want)
 	}
 	r.call("POST /signin", "", "Origin", "http://jobs.internal").is(403).has("http://jobs.internal", "add it to origins")
+}
+
+func TestTheAPIPagesSampleIsTaken(t *testing.T) {
+	r := newRig(t)
+	r.check(errand.Define[int]("a number").Publish(t.Context(), r.client))
+	r.check(errand.Define[order]("it's next").Publish(t.Context(), r.client))
+	_, quoted, _ := strings.Cut(html.UnescapeString(r.get("/api").body), `--json <span class="string">'`)
+	body, _, _ := strings.Cut(quoted, "'")
+	equal(t, "the job's kind", r.job(r.call("POST /api/v1/jobs", body).is(201).id()).Kind, "it's next")
 }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/operator"
 )
 
 // apiPage is the OpenAPI document, arranged for reading.
@@ -41,13 +43,11 @@ type apiField struct {
 	Required                    bool
 }
 
-func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, _ error) {
+func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, err error) {
 	fr.Live = false
-	kinds, err := h.client.Kinds(r.Context())
-	if err != nil {
+	if p.Sample, err = h.sampleEnqueue(r.Context()); err != nil {
 		return p, err
 	}
-	p.Sample = sampleEnqueue(kinds)
 	doc := h.api.OpenAPI()
 	schemas := doc.Components.Schemas
 	for _, op := range h.operations {
@@ -82,13 +82,14 @@ func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, _ error) {
 	return p, nil
 }
 
-func sampleEnqueue(kinds []string) string {
-	if len(kinds) == 0 {
-		return `'{"kind": "example", "args": {}, "force": true}'`
+func (h *Handler) sampleEnqueue(ctx context.Context) (string, error) {
+	kind, err := operator.SampleKind(ctx, h.client)
+	if kind == "" {
+		return `'{"kind": "example", "args": {}, "force": true}'`, err
 	}
 	// JSON's escape keeps a quote in the name from ending the shell's.
-	kind, _ := json.Marshal(kinds[0]) // a string always can be
-	return `'{"kind": ` + strings.ReplaceAll(string(kind), "'", `\u0027`) + `, "args": {}, "idempotency_key": "first-try"}'`
+	name, err := json.Marshal(kind)
+	return `'{"kind": ` + strings.ReplaceAll(string(name), "'", `\u0027`) + `, "args": {}, "idempotency_key": "first-try"}'`, err
 }
 
 func fieldsOf(s *huma.Schema) []apiField {
