@@ -44,6 +44,7 @@ function ask({ title, text, about = [], yes, destroys }, work) {
       $("#ask").onclose = () => $("#ask").open || resolve(false);
     });
     $("#ask-yes").disabled = true;
+    $("#ask-no").textContent = "Close"; // there is no way back now
     if (agreed) await work().finally(() => $("#ask").close());
   });
   questions = asked.catch(() => {});

@@ -98,6 +98,7 @@ async function refresh(afterAction) {
   // A refresh reuses elements, so the focused button may come out as another one.
   const meant = meaningOf(document.activeElement);
   Idiomorph.morph($("#app"), $("#app", page));
+  document.title = page.title;
   if (meant && meaningOf(document.activeElement) !== meant) {
     document.activeElement.blur();
     $$("#app :is(a, button)").find((control) => meaningOf(control) === meant)?.focus({ preventScroll: true });
