@@ -71,7 +71,7 @@ func TestACancelHoldsWhileAJobRetries(t *testing.T) {
 }
 
 func TestAnActionOnAQueueOrScheduleThatHasChangedIsRefused(t *testing.T) {
-	onEveryStore(t, func(t *testing.T, r *rig) {
+	onEveryStore(t, func(_ *testing.T, r *rig) {
 		r.enqueue(fickle.With(false))
 		queue := func() *errand.Client {
 			queues, err := r.Queues(r.ctx)

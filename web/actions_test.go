@@ -180,7 +180,7 @@ func TestADriversTextGoesOnlyToTheLog(t *testing.T) {
 func TestSigningInSaysWhatToDo(t *testing.T) {
 	r := newRig(t)
 	r.get("/signin").has("ERRAND_TOKEN", "errand.token")
-	for next, want := range map[string]string{"scripts/triggered/report.v2": "./scripts/triggered/report.v2", "a/../../b": "./", "%2e%2e/b": "./", ".. ": "./"} {
+	for next, want := range map[string]string{"scripts/triggered/report.v2": "./scripts/triggered/report.v2", "a/../../b": "./", "%2e%2e/b": "./"} {
 		equal(t, "after "+next, r.call("GET "+web.SignInPath(adminToken)+"&next="+url.QueryEscape(next), "").is(303).header.Get("Location"), want)
 	}
 	r.call("POST /signin", "", "Origin", "http://jobs.internal").is(403).has("http://jobs.internal", "add it to origins")

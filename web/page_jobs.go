@@ -63,7 +63,7 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	}
 	// An ID that names no job is searched for like any text: it may be a customer's.
 	if j, err := h.job(r.Context(), f.Text); err == nil {
-		return p, seeOther("jobs/" + j.ID.String())
+		return p, elsewhereError("jobs/" + j.ID.String())
 	}
 	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Periods: periods, Everything: f.empty()}
 	if p.Jobs, err = s.next(r.Context(), h.client, pageSize); err != nil {

@@ -70,10 +70,10 @@ func (h *Handler) frameOf(r *http.Request, title string) frame {
 	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: callerOf(r.Context()).user, HasScripts: h.scripts != nil}
 }
 
-// seeOther is how a page sends its visitor to another, by its path from the root.
-type seeOther string
+// elsewhereError is how a page sends its visitor to another, by its path from the root.
+type elsewhereError string
 
-func (s seeOther) Error() string { return "see " + string(s) }
+func (s elsewhereError) Error() string { return "see " + string(s) }
 
 func addPage[T any](h *Handler, path, section, name string, read func(*http.Request, *frame) (T, error)) {
 	h.private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
@@ -85,7 +85,7 @@ func addPage[T any](h *Handler, path, section, name string, read func(*http.Requ
 		if v.Counts, err = h.cache.counts.get(ctx); err == nil {
 			v.Page, err = read(r.WithContext(ctx), &v.frame)
 		}
-		if to, moved := errors.AsType[seeOther](err); moved {
+		if to, moved := errors.AsType[elsewhereError](err); moved {
 			redirect(w, v.Root+string(to))
 			return
 		}
