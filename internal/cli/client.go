@@ -70,7 +70,7 @@ const ifVersionFlag = "if-version"
 
 // withIfVersion is for a command that changes one job, queue or schedule.
 func withIfVersion(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Var(flagOf(new(string), parseText), ifVersionFlag, "refuse if it no longer has this `VERSION`, as show or --json printed it")
+	cmd.Flags().String(ifVersionFlag, "", "refuse if it no longer has this `VERSION`, as show or --json printed it")
 	return cmd
 }
 
