@@ -39,13 +39,14 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 
 // A concern is something that needs a person.
 type concern struct {
-	Type     string `json:"type" enum:"no-servers,script,unhandled,paused-queue,skipping-schedule,failed"`
+	Type     string `json:"type" enum:"no-servers,failing-task,stuck,script,unhandled,paused-queue,skipping-schedule,failed"`
 	Message  string `json:"message"`
 	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
 	Kind     string `json:"kind,omitempty"`
 	Queue    string `json:"queue,omitempty"`
 	Version  string `json:"version,omitempty" doc:"Of a paused queue."`
 	Schedule string `json:"schedule,omitempty"`
+	Server   string `json:"server,omitempty" doc:"The name of a server with stuck handlers or a failing task."`
 	Script   string `json:"script,omitempty" doc:"Its route, as scripts/TYPE/NAME."`
 }
 
@@ -54,6 +55,16 @@ func (s status) concerns() []concern {
 	all := []concern{}
 	if len(s.Servers) == 0 {
 		all = append(all, concern{Type: "no-servers", Message: "No server is running", Count: s.Counts.Total(errand.Enqueued)})
+	}
+	for _, server := range s.Servers {
+		// A task's error stays out, since a driver's text may name the database's host.
+		for _, task := range server.FailingTasks {
+			all = append(all, concern{Type: "failing-task", Server: server.Name, Message: fmt.Sprintf("The server %s keeps failing at %s", server.Name, task.Task)})
+		}
+		if server.Stuck > 0 {
+			all = append(all, concern{Type: "stuck", Count: server.Stuck, Server: server.Name,
+				Message: fmt.Sprintf("The server %s has %s", server.Name, plural(server.Stuck, "stuck handler"))})
+		}
 	}
 	for _, info := range s.Scripts {
 		if len(info.Problems) > 0 && len(s.Servers) > 0 {

@@ -68,11 +68,6 @@ func (h *Handler) queuesPage(r *http.Request, _ *frame) (listing[errand.QueueInf
 	return listingOf(r, queues, func(q errand.QueueInfo) string { return q.Name }), err
 }
 
-func (h *Handler) serversPage(r *http.Request, _ *frame) (listing[errand.ServerInfo], error) {
-	servers, err := h.cache.servers.get(r.Context())
-	return listingOf(r, servers, func(s errand.ServerInfo) string { return s.Name }), err
-}
-
 type schedulesPage struct {
 	listing[jsonview.Schedule]
 	LastRuns map[errand.ID]*errand.Job

@@ -82,11 +82,19 @@ func (e *Engine) Retention(ctx context.Context) (inForce Retention, stated []Sta
 	tx := e.reading(ctx)
 	for _, r := range tx.scanAll(retentionPrefix) {
 		s, _ := decodeJSON[StatedRetention](tx, r)
-		inForce, stated = inForce.longer(s.Retention), append(stated, s)
+		stated = append(stated, s)
+	}
+	return InForce(stated, e.Traits), stated, tx.err
+}
+
+// InForce returns the retention that some statements make on a store.
+func InForce(stated []StatedRetention, traits store.Traits) (longest Retention) {
+	for _, s := range stated {
+		longest = longest.longer(s.Retention)
 	}
 	usual := Retention{Age: 24 * time.Hour, Count: 1_000_000, LogBytes: 1 << 30}
-	if e.Traits.InMemory {
+	if traits.InMemory {
 		usual.Count, usual.LogBytes = 100_000, 128<<20
 	}
-	return inForce.or(usual), stated, tx.err
+	return longest.or(usual)
 }

@@ -34,3 +34,14 @@ func ForcedRequest(kind string, args json.RawMessage, options ...errand.Option) 
 	}
 	return forced.With(args, options...), nil
 }
+
+// RetentionWithout returns what would be in force if a program's statement were withdrawn.
+func RetentionWithout(client *errand.Client, stated []errand.StatedRetention, program string) errand.Retention {
+	var others []lifecycle.StatedRetention
+	for _, s := range stated {
+		if s.Program != program {
+			others = append(others, lifecycle.StatedRetention{Retention: lifecycle.Retention(s.Retention)})
+		}
+	}
+	return errand.Retention(lifecycle.InForce(others, client.Store().Traits()))
+}

@@ -1,0 +1,42 @@
+package web_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/lifecycle"
+)
+
+func TestAServersTroublesNeedAttention(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	engine, job := lifecycle.New(r.client.Store()), r.enqueue(ship.With(order{}))
+	now, err := engine.Now(t.Context())
+	r.check(err)
+	id := lifecycle.RunID(lifecycle.NewID())
+	r.check(engine.Register(t.Context(), &lifecycle.Server{ID: id, Name: "packer", Kinds: []string{"ship"}}, &lifecycle.Pulse{
+		ID: id, At: now, Lease: time.Hour, Stuck: 23,
+		StuckFirst: []lifecycle.StuckAttempt{{Job: lifecycle.RunID(job), Kind: "ship", Cause: "it timed out", Since: now}},
+		Failing:    []lifecycle.FailingTask{{Task: "removing old jobs", Error: "dial db.internal", Since: now}},
+	}))
+	for _, path := range []string{"/", "/api/v1/overview"} {
+		r.get(path).has("packer has 23 stuck handlers", "packer keeps failing at removing old jobs").lacks("All is well", "db.internal")
+	}
+	r.get("/servers").has("Needs attention", "Removing old jobs", "jobs/"+job.String(), "it timed out", "the first of 23").lacks("db.internal")
+}
+
+func TestTheServersPageSaysWhatAWithdrawalErases(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.get("/servers").has("the defaults hold", "1 day", "100,000 jobs", "128 MiB")
+	for program, days := range map[string]time.Duration{"archive": 90, "shop": 7} {
+		config := errand.ServerConfig{Program: program, Logger: quiet, Retention: errand.Retention{Age: days * 24 * time.Hour}}
+		r.check(errand.NewServer(r.client, config).Drain(t.Context()))
+	}
+	r.get("/servers").has("ended over 7 days ago (now kept for 90 days)", "Nothing is erased", "DELETE retention/-?name=archive")
+	r.call("GET /servers", "", "Authorization", "Bearer "+viewerToken).has("archive").lacks("Withdraw")
+	r.call("DELETE /api/v1/retention/-?name=archive", "").is(http.StatusNoContent)
+	r.get("/servers").has("ended over 1 day ago (now kept for 7 days)").lacks("archive")
+}
