@@ -76,7 +76,7 @@ func TestASoleRunOutlivesItsServersBeingJudgedDead(t *testing.T) {
 }
 
 func TestASoleRunsSlotIsFreedAtOnceWhenItsProcessIsGone(t *testing.T) {
-	onStores(t, teststore.Durable, func(t *testing.T, c *cluster) {
+	onStores(t, teststore.Durable, func(_ *testing.T, c *cluster) {
 		// Without knowing that, the wait would be 36 leases, which is beyond the test's patience.
 		victim := c.spawn(nodeConfig{Name: "victim", Lease: shortLease})
 		first, second := c.enqueue(soleRun()), c.enqueue(soleRun())

@@ -79,8 +79,8 @@ func (k *Kind) NewDraftFrom(own *Job, given []Setting) *Job {
 
 // SetHeader adds a header, in place of any with its name.
 func (p *Policy) SetHeader(h Header) {
-	others := slices.DeleteFunc(slices.Clone(p.Headers), func(other Header) bool { return other.Name == h.Name })
-	p.Headers = append(others, h)
+	p.Headers = slices.DeleteFunc(slices.Clone(p.Headers), func(other Header) bool { return other.Name == h.Name })
+	p.Headers = append(p.Headers, h)
 }
 
 // loadKindsOf reads ahead the kinds that runOf will need.
