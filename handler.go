@@ -151,7 +151,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	if a.LenientSteps {
 		err = payload.Decode(stored, &result)
 	} else {
-		err = payload.DecodeStrictly(stored, &result)
+		err = payload.StrictDecoder[T]()(stored, &result)
 	}
 	if err != nil {
 		return result, fmt.Errorf("errand: the result of step %q does not decode into %s: %w", name, reflect.TypeFor[T](), err)

@@ -21,7 +21,11 @@ import (
 // A handler gets all that was enqueued, or does not run: stored arguments with a
 // field that T lacks are a failed attempt. A field that they lack is left zero.
 // See [Lenient].
-type Kind[T any] struct{ spec lifecycle.Kind }
+type Kind[T any] struct {
+	spec           lifecycle.Kind
+	decodeStrictly func([]byte, *T) error
+	holdsInterface bool // so that a value may have secrets that its type does not show
+}
 
 // Define returns a kind, for a package-level variable. The name is stored with
 // each job; to change it, keep the old one as an [Alias]. Define panics if
@@ -59,7 +63,7 @@ func NewKind[T any](name string, defaults ...Option) (*Kind[T], error) {
 	return &Kind[T]{lifecycle.Kind{
 		Name: name, Aliases: d.Aliases, Queue: d.Queue, Priority: d.Priority, Labels: d.Labels, Policy: d.Policy,
 		RetriesLiftOnce: d.retriesLiftOnce, Lenient: d.LenientArgs, Shape: payload.ShapeOf[T](),
-	}}, nil
+	}, payload.StrictDecoder[T](), payload.HoldsInterface[T]()}, nil
 }
 
 // Name returns the kind's name.
@@ -75,7 +79,9 @@ func (k *Kind[T]) With(args T, opts ...Option) Request {
 	if r.args, r.err = payload.EncodeExactly(args); r.err != nil {
 		r.err = invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
 	}
-	r.secrets = payload.SecretsIn(&args)
+	if k.holdsInterface && r.err == nil {
+		r = r.With(secrets(payload.SecretsIn(&args)))
+	}
 	own, ok := any(&args).(optioned)
 	if !ok && string(r.args) != "null" {
 		own, ok = any(args).(optioned)
@@ -108,7 +114,7 @@ func (k *Kind[T]) Handle(server *Server, handler func(context.Context, T) error)
 // decode reads a job's arguments. attempt is nil if middleware has replaced the context.
 func (k *Kind[T]) decode(attempt *worker.Attempt, data []byte) (args T, err error) {
 	if !k.spec.Lenient {
-		err = payload.DecodeStrictly(data, &args)
+		err = k.decodeStrictly(data, &args)
 		if err == nil || attempt == nil || !attempt.Decode().LenientArgs {
 			return args, err
 		}

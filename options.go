@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
 	"github.com/errand/errand/store"
 )
 
@@ -161,6 +162,11 @@ func Header(name, value string) Option {
 	return Option{"Header", anywhere, lifecycle.CheckName("the name", name), func(d *draft) {
 		d.SetHeader(lifecycle.Header{Name: name, Value: value})
 	}}
+}
+
+// secrets masks more of a job's arguments than its kind does.
+func secrets(names []string) Option {
+	return Option{"secrets", onRuns, nil, func(d *draft) { d.Secrets = payload.Union(d.Secrets, names) }}
 }
 
 // Limit lets at most n jobs with this key run at once across all servers, first

@@ -16,15 +16,13 @@ import (
 type Request struct {
 	kind    *lifecycle.Kind
 	args    []byte
-	secrets []string // found in the value of the arguments
-	untyped bool     // the arguments came as JSON, so the compiler has not checked them
+	untyped bool // the arguments came as JSON, so the compiler has not checked them
 	opts    []Option
 	err     error
 
-	// A request that was read from a schedule has all its settings in kind. given says
-	// which are the schedule's own, and frozen that this is not known.
-	given  []lifecycle.Setting
-	frozen bool
+	// A request that was read from a schedule has all its settings in kind, and that
+	// schedule says which are its own.
+	schedule *lifecycle.Definition
 
 	// A batch gives its members their IDs ahead, and is a request itself.
 	id, batch ID
@@ -151,7 +149,7 @@ func (r *Request) draft(use scope) (d draft, err error) {
 		return d, err
 	}
 	d.Job = r.kind.NewDraft()
-	d.Args, d.IsBatch, d.Secrets = r.args, r.isBatch, payload.Union(d.Secrets, r.secrets)
+	d.Args, d.IsBatch = r.args, r.isBatch
 	if len(r.opts) > 0 {
 		if d, err = d.with(r.opts, use); err != nil {
 			return d, err

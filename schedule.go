@@ -89,7 +89,7 @@ func (s *Schedule) definition() (d lifecycle.Definition, err error) {
 		return d, invalid("schedule %q: %s", s.Name, lifecycle.Message(err))
 	}
 	d.SetDraft(job.Job)
-	d.FollowsKind, d.Given = !s.Request.frozen, s.Request.givenSettings()
+	d.FollowsKind, d.Given = s.Request.schedule == nil || s.Request.schedule.FollowsKind, s.Request.givenSettings()
 	return d, nil
 }
 
@@ -102,7 +102,10 @@ var settingOfOption = map[string]lifecycle.Setting{
 
 // givenSettings returns what r does not leave to its kind's defaults.
 func (r *Request) givenSettings() []lifecycle.Setting {
-	given := slices.Clone(r.given)
+	var given []lifecycle.Setting
+	if r.schedule != nil {
+		given = slices.Clone(r.schedule.Given)
+	}
 	own := draft{Job: new(lifecycle.Job)}
 	for _, o := range r.opts {
 		if setting, ok := settingOfOption[o.name]; ok {
@@ -129,7 +132,7 @@ func requestOf(s *lifecycle.ScheduleWithRun) Request {
 	}
 	r := Request{
 		kind: &lifecycle.Kind{Name: j.Kind, Aliases: j.Aliases, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy},
-		args: j.Args, given: s.Given, frozen: !s.FollowsKind,
+		args: j.Args, schedule: &s.Definition,
 	}
 	if j.UniqueKey != "" {
 		r = r.With(Option{"Unique", onJob | onSchedule, nil, func(d *draft) { d.UniqueKey, d.UniqueFor = j.UniqueKey, j.UniqueFor }})

@@ -13,6 +13,9 @@ import (
 // Secrets returns the JSON names of the fields within T that are tagged errand:"secret".
 func Secrets[T any]() []string { return secrecyOf(reflect.TypeFor[T]()).names }
 
+// HoldsInterface reports whether SecretsIn may find more in a T than Secrets does.
+func HoldsInterface[T any]() bool { return secrecyOf(reflect.TypeFor[T]()).hasInterface }
+
 // SecretsIn is Secrets for a value, and so includes the types that its interfaces hold.
 func SecretsIn[T any](v *T) []string {
 	s := secrecyOf(reflect.TypeFor[T]())
@@ -42,7 +45,7 @@ type secrecy struct {
 	hasInterface bool
 }
 
-// secrecies caches secrecy by type, since every enqueue asks.
+// secrecies caches secrecy by type, since a search asks at each value.
 var secrecies sync.Map
 
 func secrecyOf(t reflect.Type) *secrecy {

@@ -62,7 +62,18 @@ func TestAShapeAgreesWithTheDecoder(t *testing.T) {
 
 func TestAListIsNotCutToFitAnArray(t *testing.T) {
 	var point struct{ At [2]int }
-	if err := DecodeStrictly([]byte(`{"At": [1, 2, 3]}`), &point); err == nil || !strings.Contains(err.Error(), `"At" has 3 items`) {
+	if err := StrictDecoder[struct{ At [2]int }]()([]byte(`{"At": [1, 2, 3]}`), &point); err == nil || !strings.Contains(err.Error(), `"At" has 3 items`) {
 		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestNothingOfOneDecodingReachesTheNext(t *testing.T) {
+	decode := StrictDecoder[int]()
+	for _, before := range []string{"1", "1 ", "1 2", "[", `"a"`} {
+		var n int
+		_ = decode([]byte(before), &n)
+		if err := decode([]byte("34"), &n); err != nil || n != 34 {
+			t.Errorf("after %q, 34 gave %d and the error %v", before, n, err)
+		}
 	}
 }
