@@ -206,3 +206,21 @@ func TestKeysHoldAcrossARename(t *testing.T) {
 		s.same("keys left", s.records("unique/")+s.records("debounce/"), 0)
 	})
 }
+
+type pricedLine struct{ N, Price int }
+
+func (l pricedLine) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]int{"N": l.N, "Price": l.Price, "total": l.N * l.Price})
+}
+
+func TestAFieldThatATypeComputesIsNotUnknown(t *testing.T) {
+	tellStory(t, func(s *story) {
+		kind := errand.Define[[]pricedLine]("price", errand.Retries(0))
+		storyHandles(s, kind, func(context.Context, []pricedLine) error { return nil })
+		own := s.enqueue(kind.With([]pricedLine{{2, 3}}))
+		renamed := s.enqueue(kind.With(nil).WithArgs(json.RawMessage(`[{"Count": 2, "total": 6}]`)))
+		s.works()
+		s.is(own, errand.Succeeded)
+		s.says(s.is(renamed, errand.Failed).Error, `"[0].Count" is unknown`)
+	})
+}

@@ -67,16 +67,40 @@ func TestJobsThatEndedByAFastClockAreSwept(t *testing.T) {
 
 func TestASlowClockThatIsPutRightStartsAndErasesNothingEarly(t *testing.T) {
 	tellStory(t, func(s *story) {
-		ended, delayed := s.add("a"), s.add("delayed", errand.Delay(time.Hour))
-		s.works("a")
+		s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: "n", Spec: "0 8 * * *", Request: chore.With("bill")}))
+		s.jumpTo(s.schedule("n").Next[0].Add(time.Hour))
+		s.works("bill")
+		unique, rate := errand.UniqueFor("k", 2*time.Hour), errand.Rate("vendor", 1, 2*time.Hour)
+		ended := s.add("unique", unique)
+		s.add("rated", rate)
+		s.add("throttled", rate)
+		s.add("delayed", errand.Delay(time.Hour))
+		s.works("unique", "rated")
+		s.enqueueUnresolved(chore.With("unresolved", errand.Delay(time.Hour), errand.Limit("l", 1)))
+
 		s.jump(-10 * fastBy)
 		s.works()
 		s.jump(10 * fastBy)
+		s.same("the holder of the key", s.add("unique again", unique), ended)
 		s.works()
 		s.is(ended, errand.Succeeded)
-		s.is(delayed, errand.Scheduled)
-		s.jump(time.Hour)
-		s.works("delayed")
+		s.jump(3 * time.Hour)
+		s.same("what ran", sorted(s.workWith(errand.ServerConfig{})), []string{"delayed", "throttled", "unresolved"})
+	})
+}
+
+func TestAStepTooSmallToNoticeErasesNothing(t *testing.T) {
+	tellStory(t, func(s *story) {
+		for _, step := range []time.Duration{0, -10 * time.Minute, 100 * fastBy} {
+			s.jump(step)
+			s.works()
+		}
+		s.jump(50 * time.Second)
+		id := s.add("a")
+		s.works("a")
+		s.jump(-100 * time.Second)
+		s.works()
+		s.is(id, errand.Succeeded)
 	})
 }
 

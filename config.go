@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/lease"
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/worker"
 )
@@ -77,7 +78,7 @@ func (c *ServerConfig) resolve(ctx context.Context) (worker.Config, error) {
 	}
 	err := cmp.Or(
 		lifecycle.CheckName("Name", w.Name), lifecycle.CheckName("Program", w.Program), checkCount("Workers", w.Workers),
-		checkRange("Lease", w.Lease, 100*time.Millisecond, time.Hour), checkPeriod("StopGrace", w.StopGrace),
+		checkRange("Lease", w.Lease, lease.ShortestTerm, time.Hour), checkPeriod("StopGrace", w.StopGrace),
 		checkRange("Retention.Age", w.Retention.Age, 0, century), checkRange("Retention.Count", w.Retention.Count, 0, math.MaxInt32),
 		checkRange("Retention.LogBytes", w.Retention.LogBytes, 0, math.MaxInt64))
 	for _, q := range c.Queues {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/store"
@@ -110,4 +111,33 @@ func (s *diesAfterStaging) Commit(ctx context.Context, c store.Change) error {
 	}
 	s.dead = len(c.PutJobs) > 0
 	return s.Store.Commit(ctx, c)
+}
+
+func TestAskingForDuplicatesKeepsTheOrderOfCalls(t *testing.T) {
+	tellStory(t, func(s *story) {
+		ask, inOrder, burst := errand.ReportDuplicate(new(bool)), errand.LimitInOrder("account", 1), errand.Debounce("k", time.Hour)
+		_, err := s.blind().EnqueueMany(s.ctx, []errand.Request{
+			chore.With("first", inOrder), chore.With("second", inOrder, errand.IdempotencyKey("k"), ask), chore.With("third", inOrder),
+		})
+		s.check(err)
+		s.enqueueUnresolved(chore.With("older", burst))
+		s.enqueueUnresolved(chore.With("newer", burst, ask))
+		s.works("first", "second", "third")
+		s.jump(2 * time.Hour)
+		s.works("newer")
+	})
+}
+
+func TestDuplicatesPushNoHistoryOut(t *testing.T) {
+	tellStory(t, func(s *story) {
+		id := s.add("a")
+		s.works("a")
+		for range 5 {
+			s.enqueueUnresolved(chore.With("b", errand.Debounce("k", time.Hour)))
+		}
+		s.works()
+		s.jump(2 * time.Minute)
+		s.workWith(errand.ServerConfig{Retention: errand.Retention{Count: 2}})
+		s.is(id, errand.Succeeded)
+	})
 }

@@ -2,7 +2,10 @@ package errand_test
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -45,4 +48,32 @@ func TestTheSweepGetsThroughWhileOtherJobsStoreLogs(t *testing.T) {
 		s.gone(old)
 		s.says(s.logOf(recent)[0], "log log")
 	})
+}
+
+// refusalCounter counts the reads that were too large.
+type refusalCounter struct {
+	store.Store
+	refused atomic.Int64
+}
+
+func (c *refusalCounter) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
+	jobs, cursor, err := c.Store.Jobs(ctx, q)
+	if errors.Is(err, store.ErrTooLarge) {
+		c.refused.Add(1)
+	}
+	return jobs, cursor, err
+}
+
+func TestTheSweepLearnsThatResultsAreLarge(t *testing.T) {
+	t.Parallel()
+	s := newStory(newRig(t, "memory:"))
+	kind := errand.Define[int]("large")
+	storyHandles(s, kind, func(ctx context.Context, _ int) error { return errand.SetResult(ctx, strings.Repeat("x", 900<<10)) })
+	s.addAll(slices.Repeat([]errand.Request{kind.With(0)}, 30))
+	s.works()
+	s.jump(48 * time.Hour)
+	counter := &refusalCounter{Store: s.Store()}
+	s.Client = errand.NewClient(counter)
+	s.works()
+	s.same("jobs left, and reads refused", []int64{int64(s.total()), counter.refused.Load()}, []int64{0, 1})
 }

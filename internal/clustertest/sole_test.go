@@ -42,21 +42,26 @@ func (c *cluster) bePatient(d time.Duration) {
 
 func TestACutOffSoleRunIsCancelledBeforeItsSlotIsFreed(t *testing.T) {
 	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		c := clusterOn(t, memstore.New())
-		line, _, first, second := cutOffSoleRun(c)
-		cut := time.Now()
-		pass(4*time.Minute + 55*time.Second)
-		c.happened(cancelled, first, 0)
-		c.happened(started, second, 0)
-		c.wasCancelled(first, errand.ErrLeaseLost)
-		c.within(7*time.Minute, "the next run's start", cut, c.await(started, second, 1).At)
-		if margin := c.await(started, second, 1).At.Sub(c.await(cancelled, first, 1).At); margin < time.Minute {
-			t.Errorf("the holder of the slot had %s to stop", margin)
-		}
-		c.ends(first, errand.Failed)
-		line.cut.Store(false)
-	})
+	for _, clockStep := range []time.Duration{0, time.Hour, -24 * time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			clock := &oddStore{Store: memstore.New(), onRescue: func() {}}
+			c := clusterOn(t, clock)
+			line, _, first, second := cutOffSoleRun(c)
+			defer line.cut.Store(false)
+			cut := time.Now()
+			pass(30 * time.Second)
+			clock.shift.Store(int64(clockStep))
+			pass(4*time.Minute + 25*time.Second)
+			c.happened(cancelled, first, 0)
+			c.happened(started, second, 0)
+			c.wasCancelled(first, errand.ErrLeaseLost)
+			c.within(7*time.Minute, "the next run's start", cut, c.await(started, second, 1).At)
+			if margin := c.await(started, second, 1).At.Sub(c.await(cancelled, first, 1).At); margin < time.Minute {
+				t.Errorf("the holder of the slot had %s to stop", margin)
+			}
+			c.ends(first, errand.Failed)
+		})
+	}
 }
 
 func TestASoleRunOutlivesItsServersBeingJudgedDead(t *testing.T) {
@@ -116,7 +121,8 @@ func TestNothingIsCancelledWhileALocalStoresWriteLockIsHeld(t *testing.T) {
 			c.embed(nodeConfig{Name: "single " + name, Single: true}, file)
 			pass(300 * time.Millisecond)
 		}
-		servers := c.serverIDs(2)
+		c.embed(nodeConfig{Name: "patient", Lease: time.Minute, Queues: []errand.QueueConfig{{Name: "other"}}}, file)
+		servers := c.serverIDs(3)
 		c.enqueue(held.With(none{}, errand.Limit("alone", 1)))
 		for _, d := range []time.Duration{4 * time.Second, 5900 * time.Millisecond, 8 * time.Second, 40 * time.Second} {
 			pass(3*time.Second + phase)

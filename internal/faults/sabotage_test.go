@@ -127,7 +127,7 @@ func (s forgetful) Records(ctx context.Context, keys []string) ([]store.Record, 
 	records, err := s.Store.Records(ctx, keys)
 	for i, r := range records {
 		if strings.HasPrefix(r.Key, lifecycle.ExpiringPrefix+"lost/") {
-			records[i].Due = 0
+			records[i].Value = nil
 		}
 	}
 	return records, err

@@ -11,6 +11,9 @@ import (
 	"github.com/errand/errand/store"
 )
 
+// ShortestTerm is the least that a term can be.
+const ShortestTerm = 100 * time.Millisecond
+
 // Renewal returns how often a holder renews a lease.
 func Renewal(term time.Duration) time.Duration { return term / 10 }
 
@@ -29,6 +32,8 @@ func LongestGap(term time.Duration) time.Duration { return term / 3 }
 type Judge struct {
 	// Term is the judge's own.
 	Term time.Duration
+	// ByShorter has the gap that is allowed follow the shorter of the two terms.
+	ByShorter bool
 
 	lastLook time.Time
 	seen     map[string]sighting
@@ -43,13 +48,13 @@ type sighting struct {
 // for the term that each names.
 func (j *Judge) Look(records []store.Record, term func(store.Record) time.Duration) (expired []store.Record) {
 	now := time.Now()
-	if now.Sub(j.lastLook) > LongestGap(j.Term) {
-		j.seen = nil
-	}
 	seen := make(map[string]sighting, len(records))
 	for _, r := range records {
-		s := j.seen[r.Key]
-		if s.version != r.Version {
+		s, allowed := j.seen[r.Key], LongestGap(j.Term)
+		if j.ByShorter {
+			allowed = min(allowed, LongestGap(max(term(r), ShortestTerm)))
+		}
+		if s.version != r.Version || now.Sub(j.lastLook) > allowed {
 			s = sighting{r.Version, now}
 		}
 		if seen[r.Key] = s; now.Sub(s.since) >= term(r) {

@@ -15,7 +15,6 @@ import (
 
 // enqueueBlind stores a call inside such a transaction.
 func (e *Engine) enqueueBlind(ctx context.Context, c *call) error {
-	var asking, others []int // indexes of drafts
 	tx := e.reading(ctx)
 	for from := 0; from < len(c.drafts); from += page {
 		var keys []string
@@ -24,30 +23,35 @@ func (e *Engine) enqueueBlind(ctx context.Context, c *call) error {
 		}
 		tx.loadRecords(keys...)
 	}
+	// The jobs are written in order, in stretches that ask or do not.
+	asks := func(i int) bool {
+		return c.ids[i] == c.drafts[i].ID && c.drafts[i].AsksIfDuplicate && c.drafts[i].HasKeys()
+	}
+	var stretches [][]int
 	for i, j := range c.drafts {
 		c.ids[i] = cmp.Or(tx.idempotencyHolder(j), j.ID)
-		switch {
-		case c.ids[i] == j.ID && j.AsksIfDuplicate && j.HasKeys():
-			asking = append(asking, i)
-		case c.ids[i] == j.ID || c.graph: // the rest of a graph may refer to a duplicate
-			others = append(others, i)
+		switch last := len(stretches) - 1; {
+		case c.ids[i] != j.ID && !c.graph: // the rest of a graph may refer to a duplicate
+		case last >= 0 && asks(stretches[last][0]) == asks(i):
+			stretches[last] = append(stretches[last], i)
+		default:
+			stretches = append(stretches, []int{i})
 		}
 	}
-	if tx.err != nil || c.repeatsBatch() {
-		return tx.err
-	}
-	size := func(i int) (int, int) { return c.drafts[i].size() }
-	for _, run := range runs(asking, size) {
-		if err := e.update(ctx, func(tx *txn) error { return tx.takeKeysNow(c, run) }); err != nil || c.repeatsBatch() {
-			return err
+	err := tx.err
+	for _, stretch := range stretches {
+		for _, run := range runs(stretch, func(i int) (int, int) { return c.drafts[i].size() }) {
+			switch {
+			case err != nil || c.repeatsBatch():
+				return err
+			case asks(run[0]):
+				err = e.update(ctx, func(tx *txn) error { return tx.takeKeysNow(c, run) })
+			default:
+				err = e.insertUnresolved(ctx, c, run)
+			}
 		}
 	}
-	for _, run := range runs(others, size) {
-		if err := e.insertUnresolved(ctx, c, run); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // repeatsBatch reports whether the call is a batch for which another stands in.

@@ -129,8 +129,11 @@ func (tx *txn) checkJoins(c *call, parents map[store.ID]bool) error {
 			}
 		}
 	}
-	if len(suspects) > 0 {
-		tx.loadPending()
+	for id := range heldUp {
+		// Only a parent that waits for others itself can close a cycle.
+		if parent := tx.peek(id); parent.State == Awaiting || parent.IsBatch && !parent.State.Ended() {
+			tx.loadPending()
+		}
 	}
 	for batch := range suspects {
 		if parent := tx.cycle(blocked{job: batch}, heldUp); parent != none {

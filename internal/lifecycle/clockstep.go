@@ -13,13 +13,17 @@ import (
 // The sweep notices that and brings those waits forward.
 //
 // It cannot tell this from a clock that has just become slow, as on a machine that
-// boots with no time. So it changes no time of an ended job, no statistics and no
-// time that a user named, and a delay that was brought forward can go back.
+// boots with no time. So nothing that it does may do harm if the clock jumps forward
+// again. It rewrites no time of an ended job, a rate, a key or a statistic: those count
+// as of the step for as long as they lie ahead. A delay or a tick that it brings forward
+// remembers the time that it had.
 
 const (
 	clockKey = "clock"
-	// clockSlack is the smallest step back that is mended. A smaller one only delays.
-	clockSlack = time.Minute
+	// markEvery is how far the mark may lag, and how far ahead it must be to show a step.
+	markEvery = time.Minute
+	// clockSlack is how far ahead a time must be to count as stranded. The mark shows every such step.
+	clockSlack = 2 * markEvery
 	// clockSettles is how long after a step some process may still write by the old time.
 	clockSettles = 3 * clockLife
 	// keepsItsTick is how far back the clock may step over a tick that has run, and not run it again.
@@ -28,7 +32,7 @@ const (
 
 // clockMark is what a store remembers of its clock.
 type clockMark struct {
-	Latest store.Time // that it has shown, give or take clockSlack
+	Latest store.Time // that it has shown, give or take markEvery
 	// SteppedBack is when a step back was last noticed, and Mended says that nothing more is stranded by it.
 	SteppedBack store.Time `json:",omitzero"`
 	Mended      bool       `json:",omitzero"`
@@ -36,18 +40,34 @@ type clockMark struct {
 
 func (tx *txn) isAhead(t store.Time) bool { return t > tx.now.Add(clockSlack) }
 
-// markClock brings the mark up to date, which takes a write once in clockSlack.
-func (tx *txn) markClock() clockMark {
-	if tx.loadRecords(clockKey); tx.err != nil {
-		return clockMark{}
+// asOfStep returns t, or if a step back has left t ahead, the time of that step.
+func (tx *txn) asOfStep(t store.Time) store.Time {
+	if !tx.isAhead(t) {
+		return t
 	}
-	m, _ := decodeSound[clockMark](tx.records[clockKey].Value)
+	if m := tx.peekClock(); m.SteppedBack != 0 && m.Latest.Sub(tx.now) <= markEvery {
+		return m.SteppedBack
+	}
+	return tx.now // no sweep has noticed it yet
+}
+
+func (tx *txn) peekClock() (m clockMark) {
+	tx.loadRecords(clockKey)
+	if tx.err == nil {
+		m, _ = decodeSound[clockMark](tx.records[clockKey].Value)
+	}
+	return m
+}
+
+// markClock brings the mark up to date, which takes a write once in markEvery.
+func (tx *txn) markClock() clockMark {
+	m := tx.peekClock()
 	switch {
-	case tx.e.inTx: // a caller's transaction would keep the mark locked
+	case tx.err != nil, tx.e.inTx: // a caller's transaction would keep the mark locked
 		return m
-	case tx.isAhead(m.Latest):
+	case m.Latest.Sub(tx.now) > markEvery:
 		m = clockMark{Latest: tx.now, SteppedBack: tx.now}
-	case tx.now.Sub(m.Latest) >= clockSlack:
+	case tx.now.Sub(m.Latest) >= markEvery:
 		m.Latest = tx.now
 	default:
 		return m
@@ -87,7 +107,7 @@ func (e *Engine) mendClockStep(ctx context.Context) (m clockMark, err error) {
 func (e *Engine) bringJobsForward(ctx context.Context, now store.Time) error {
 	q := store.Query{States: []store.State{Awaiting, Scheduled, Enqueued, Retrying}, Since: now.Add(clockSlack), Order: store.Oldest, Limit: page}
 	for {
-		found, cursor, err := ReadPage(ctx, e.Store, q)
+		found, cursor, err := e.sweeps.Read(ctx, e.Store, q)
 		if err == nil {
 			_, err = inRuns(ctx, e, found, storedSize, func(tx *txn, found []store.Job) {
 				for _, j := range tx.jobsOf(ids(found)) {
@@ -101,47 +121,44 @@ func (e *Engine) bringJobsForward(ctx context.Context, now store.Time) error {
 	}
 }
 
-// bringForward has a wait that began in the future begin now. It leaves Changed as it
-// is, so that a Due before Changed shows what happened. A wait that is longer than the
-// step cannot show that, and ends late by the step.
+// bringForward has a wait that began in the future begin now.
 func (tx *txn) bringForward(j *Job) {
-	due := tx.now + j.Due - j.Changed
 	namedTime := j.State == Scheduled && j.Due == j.NotBefore && !j.Delayed
 	switch {
 	case !tx.isAhead(j.Changed) || j.State.Ended():
 	case j.State == Enqueued:
 		j.Changed, j.changed = tx.now, true
-	case j.Due >= j.Changed && due < j.Changed && !namedTime:
-		if !j.Unresolved {
-			j.NotBefore = j.Due
-		}
-		j.Due, j.changed = due, true
+	case j.Due != 0 && j.DisplacedDue == 0 && !namedTime:
+		j.DisplacedDue, j.Due, j.changed = j.Due, tx.now+max(0, j.Due-j.Changed), true
 	}
 }
 
-// putBack is for a job whose time has come. If that time was brought forward and the
-// clock has since proved to have been slow, the job waits for its first time again.
+// putBack is for a job whose time has come. If that was brought forward, and the clock has
+// since reached the start of the wait, the clock may have been slow and not fast. The job
+// then waits for its first time, which is at worst late by the step.
 func (tx *txn) putBack(j *Job) (waits bool) {
-	if j.Due >= j.Changed {
-		return false
-	}
-	if tx.now >= j.Changed && j.NotBefore > tx.now {
-		j.Due, j.changed = j.NotBefore, true
+	switch first := j.DisplacedDue; {
+	case first == 0:
+	case tx.now >= j.Changed && first > tx.now:
+		j.Due, j.DisplacedDue, j.changed = first, 0, true
 		return true
+	default:
+		j.NotBefore = 0
 	}
-	j.NotBefore = 0
 	return false
 }
 
-// bringDelayForward is bringForward for a delay that began before the job was Scheduled.
-func (tx *txn) bringDelayForward(j *Job) {
-	if j.Delayed && j.NotBefore != 0 && tx.isAhead(j.Changed) {
-		j.NotBefore, j.Changed, j.changed = max(0, j.NotBefore-(j.Changed-tx.now)), tx.now, true
+// awaitTime has j wait for its NotBefore. A delay that a fast clock began is brought forward.
+func (tx *txn) awaitTime(j *Job, began store.Time, reason string) {
+	tx.enter(j, Scheduled, j.NotBefore, reason)
+	if j.Delayed && tx.isAhead(began) {
+		j.Changed = began
+		tx.bringForward(j)
 	}
 }
 
 func (e *Engine) bringRecordsForward(ctx context.Context) error {
-	for _, prefix := range []string{schedulePrefix, limitPrefix, ratePrefix, uniquePrefix, followUpPrefix, stagePrefix} {
+	for _, prefix := range []string{schedulePrefix, limitPrefix, ratePrefix, followUpPrefix, stagePrefix} {
 		for after := ""; ; {
 			tx := e.reading(ctx)
 			found := tx.scan(prefix, after, page/2)
@@ -182,13 +199,7 @@ func (tx *txn) bringRecordForward(prefix, key string) {
 		}
 	case limitPrefix, ratePrefix:
 		if tx.isAhead(r.Due) {
-			tx.gate(key) // which is saved with its starts put right
-		}
-	case uniquePrefix:
-		if holders := r.holders(); r.Due != 0 && len(holders) > 0 {
-			if holder := tx.peek(holders[0]); holder != nil {
-				dueWithin(holder.UniqueFor)
-			}
+			tx.gate(key) // which is saved with a new Due
 		}
 	case followUpPrefix:
 		dueWithin(0)
@@ -205,9 +216,23 @@ func (tx *txn) bringTickForward(s *Schedule) {
 	next := ticks.first(tx.now)
 	hasRun := next == s.LastTick && next.Sub(tx.now) < keepsItsTick
 	if next != 0 && (s.Next == 0 || next < s.Next) && !hasRun {
-		s.Next = next
+		s.Next, s.DisplacedNext = next, max(s.DisplacedNext, s.Next)
 		tx.saveSchedule(s)
 	}
+}
+
+// putTickBack is for a schedule that is due. Its ticks before DisplacedNext have had their
+// turn once. They run again only as the clock reaches them, and never as missed ticks,
+// which is how they look when a slow clock is put right.
+func (tx *txn) putTickBack(s *Schedule, ticks *Ticks) (waits bool) {
+	if s.Next >= s.DisplacedNext || tx.now.Sub(s.Next) <= tickGrace {
+		return false
+	}
+	s.Next = earliest(s.DisplacedNext, ticks.first(tx.now))
+	if s.Next > tx.now {
+		tx.saveSchedule(s)
+	}
+	return s.Next > tx.now
 }
 
 // isFromTheFuture reports whether an ID was made by a clock that was fast.

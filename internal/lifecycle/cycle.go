@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/errand/errand/store"
 )
@@ -135,7 +136,9 @@ func (tx *txn) loadPending() {
 			after = parts[0].Key
 		}
 	}
-	for q := (store.Query{Order: store.Soonest, Until: tx.now.Add(clockSlack), Limit: page}); ; {
+	// An unresolved job is due from its start, by the estimate of another process.
+	const clockError = 100 * time.Millisecond
+	for q := (store.Query{Order: store.Soonest, Until: tx.now.Add(clockError), Limit: page}); ; {
 		var due []store.Job
 		due, q.Cursor = tx.query(q)
 		for _, stored := range due {

@@ -37,9 +37,10 @@ type Details struct {
 	// LenientArgs lets the handler pass over fields of the arguments that its type lacks.
 	LenientArgs bool
 
-	Delay     time.Duration // becomes NotBefore once the parents are done
-	NotBefore store.Time
-	Delayed   bool // NotBefore comes of a Delay, and is no time that a user named
+	Delay        time.Duration // becomes NotBefore once the parents are done
+	NotBefore    store.Time
+	DisplacedDue store.Time // what Due was before the clock stepped back
+	Delayed      bool       // NotBefore comes of a Delay, and is no time that a user named
 
 	Failures      int // attempts spent
 	Restarts      int // interruptions since it last finished a step or snoozed
@@ -62,6 +63,7 @@ type Details struct {
 	UniqueFor       time.Duration
 	DebounceKey     string
 	DebounceLongest time.Duration
+	LastCall        store.Time // of those that were folded into a debounced job
 	DuplicateOf     store.ID
 	// Aliases are its kind's other names, under which it holds its keys too.
 	Aliases []string
@@ -174,6 +176,8 @@ func (d *Details) fields(c *codec) {
 	number(c, 66, &d.Restarts)
 	flag(c, 67, &d.Delayed)
 	flag(c, 68, &d.HasTakenKeys)
+	number(c, 69, &d.DisplacedDue)
+	number(c, 70, &d.LastCall)
 }
 
 func (d *Details) encode() []byte {

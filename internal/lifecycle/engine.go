@@ -34,7 +34,9 @@ type Engine struct {
 	handoff  handoff
 	recent   recentBatches
 
-	jobTimesChecked atomic.Bool // see mendClockStep
+	sweeps, timers, rules Pager // for the reads of each, whose jobs tend to be alike
+	lost                  lostWatch
+	jobTimesChecked       atomic.Bool // see mendClockStep
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.

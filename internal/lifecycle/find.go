@@ -25,8 +25,6 @@ type Search struct {
 const (
 	// scanPage is how many jobs are read at a time to be filtered here.
 	scanPage = 250
-	// firstRead is how many are read before anything is known of their size.
-	firstRead = 64
 	// maxPageBytes is the size at which a page ends early.
 	maxPageBytes = 16 << 20
 )
@@ -36,7 +34,8 @@ const (
 func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string, err error) {
 	cursor = s.Cursor
 	tx := e.reading(ctx)
-	for scanned, bytes, fit := 0, 0, firstRead; ; {
+	var pager Pager
+	for scanned, bytes := 0, 0; ; {
 		room := s.Limit - len(jobs)
 		n := min(room, page)
 		if s.Text != "" {
@@ -46,12 +45,11 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 		}
 		var found []store.Job
 		var next string
-		n, err = shrinking(min(n, fit), func(n, maxBytes int) (err error) {
+		n, err = pager.readUpTo(n, func(n, maxBytes int) (_ []store.Job, err error) {
 			s.MaxBytes = maxBytes
 			found, next, err = e.candidates(ctx, &s, cursor, n)
-			return err
+			return found, err
 		})
-		fit = max(1, maxReadBytes/2/(sizeOf(found)/max(len(found), 1)+1))
 		matches := s.filter(tx, found)
 		// A page with too many matches is read again, up to the last that fits,
 		// so that the cursor stands right after it.
@@ -71,13 +69,6 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 			return jobs, cursor, nil
 		}
 	}
-}
-
-func sizeOf(jobs []store.Job) (bytes int) {
-	for i := range jobs {
-		bytes += jobs[i].Size()
-	}
-	return bytes
 }
 
 // GetAll returns those of some jobs that exist, by ID, however large they are. A void

@@ -83,11 +83,6 @@ func (tx *txn) gate(key string) *gate {
 		if g.fields(&c); c.damaged {
 			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged))
 		}
-		for i := range g.starts {
-			if tx.isAhead(g.starts[i].at) {
-				g.starts[i].at = tx.now
-			}
-		}
 		if tx.gates == nil {
 			tx.gates = map[string]*gate{}
 		}
@@ -100,9 +95,12 @@ func (tx *txn) gate(key string) *gate {
 	return g
 }
 
+// leavesWindow returns when some starts stop counting.
+func (tx *txn) leavesWindow(g *gate, s starts) store.Time { return tx.asOfStep(s.at).Add(g.per) }
+
 // room returns how many more jobs the gate lets through now.
-func (g *gate) room(now store.Time) int {
-	g.starts = slices.DeleteFunc(g.starts, func(s starts) bool { return s.at.Add(g.per) <= now })
+func (tx *txn) room(g *gate) int {
+	g.starts = slices.DeleteFunc(g.starts, func(s starts) bool { return tx.leavesWindow(g, s) <= tx.now })
 	room := g.n - g.held
 	for _, s := range g.starts {
 		room -= s.n
@@ -129,7 +127,7 @@ func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
 	if bytes.Compare(j.ID[:], g.newest[:]) > 0 || tx.isFromTheFuture(g.newest) && !tx.isFromTheFuture(j.ID) {
 		g.n, g.per, g.newest = n, per, j.ID
 	}
-	if g.line.length == 0 && g.room(tx.now) > 0 {
+	if g.line.length == 0 && tx.room(g) > 0 {
 		g.hold(j.ID)
 		return true
 	}
@@ -177,7 +175,7 @@ func (tx *txn) spendToken(j *Job) {
 	g := tx.gate(ratePrefix + j.RateKey)
 	g.release(j.ID)
 	part := max(1, store.Time(g.per.Microseconds())/windowParts)
-	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.now/part {
+	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.now/part && !tx.isAhead(g.starts[last].at) {
 		g.starts[last] = starts{max(tx.now, g.starts[last].at), g.starts[last].n + 1}
 	} else {
 		g.starts = append(g.starts, starts{tx.now, 1})
@@ -191,7 +189,7 @@ func (tx *txn) pump() {
 	var pages []string
 	for _, g := range gates {
 		g.pumping = false
-		if g.room(tx.now) > 0 {
+		if tx.room(g) > 0 {
 			pages = g.line.appendNextPage(pages)
 		}
 	}
@@ -200,7 +198,7 @@ func (tx *txn) pump() {
 	var next []store.ID
 	from := map[store.ID]*gate{}
 	for _, g := range gates {
-		for room := g.room(tx.now); room > 0 && g.line.length > 0 && tx.spent < maxWrite && tx.err == nil; room-- {
+		for room := tx.room(g); room > 0 && g.line.length > 0 && tx.spent < maxWrite && tx.err == nil; room-- {
 			if id := g.line.pop(tx); id != none {
 				next, from[id] = append(next, id), g
 				g.hold(id)
@@ -235,15 +233,15 @@ func (tx *txn) pump() {
 
 func (tx *txn) saveGates() {
 	for _, g := range tx.gates {
-		r, room := tx.record(g.key), g.room(tx.now)
+		r, room := tx.record(g.key), tx.room(g)
 		var due store.Time
 		switch waiting := g.line.length > 0; {
 		case waiting && room > 0:
 			due = tx.now
 		case waiting && len(g.starts) > 0:
-			due = g.starts[0].at.Add(g.per)
+			due = tx.leavesWindow(g, g.starts[0])
 		case len(g.starts) > 0:
-			due = g.starts[len(g.starts)-1].at.Add(g.per)
+			due = tx.leavesWindow(g, g.starts[len(g.starts)-1])
 		case !waiting && g.held == 0:
 			r.delete()
 			continue

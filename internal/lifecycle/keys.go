@@ -91,8 +91,12 @@ func (tx *txn) keyHolder(j *Job) store.ID {
 		if len(holders) <= len(longest) || r.Due != 0 && r.Due <= tx.now {
 			continue
 		}
-		// A holder that was damaged or removed by hand never gave its key back.
-		if holder := tx.peek(holders[len(holders)-1]); r.Due != 0 || holder != nil && !holder.State.Ended() {
+		// A holder that was damaged or removed by hand never gave its key back, and
+		// one that ended by a fast clock set too late a time.
+		switch holder := tx.peek(holders[len(holders)-1]); {
+		case r.Due == 0 && (holder == nil || holder.State.Ended()):
+		case r.Due != 0 && holder != nil && tx.isAhead(holder.Changed) && tx.asOfStep(holder.Changed).Add(holder.UniqueFor) <= tx.now:
+		default:
 			longest = holders
 		}
 	}
@@ -140,7 +144,12 @@ func (tx *txn) takeExclusiveKey(j *Job) (original store.ID) {
 		return holder
 	}
 	j.Parents = append(j.Parents, Parent{ID: holder, When: OnTurn})
-	tx.setHolders(j.exclusiveRecords(), 0, holder, j.ID)
+	for _, key := range j.exclusiveRecords() {
+		// A holder from before a rename gives back only its own record.
+		r := tx.record(key)
+		running := slices.DeleteFunc(r.holders(), func(id store.ID) bool { return id != holder })
+		r.setHolders(0, append(running, j.ID)...)
+	}
 	return none
 }
 
@@ -153,23 +162,25 @@ func (tx *txn) startDebounce(j *Job) {
 
 // debounce folds a call into the job that has not started yet.
 func (tx *txn) debounce(pending, call *Job) {
-	pending.Args, pending.newArgs, pending.changed = call.Args, true, true
+	// A call in a transaction is looked at late, perhaps after a newer one.
+	called, last := cmp.Or(call.Created, tx.now), cmp.Or(pending.LastCall, pending.Created)
+	if called < last && !tx.isAhead(last) {
+		return
+	}
+	pending.Args, pending.LastCall, pending.newArgs, pending.changed = call.Args, called, true, true
 	if call.Version > 0 {
 		pending.Args = tx.args(call)
 	}
 	pending.Headers, pending.Secrets, pending.LenientArgs = call.Headers, call.Secrets, call.LenientArgs
-	tx.bringDelayForward(call)
-	pending.NotBefore = call.NotBefore
-	if tx.isAhead(pending.Changed) { // its wait is no longer one that a fast clock began
-		pending.Created, pending.Changed = tx.now, tx.now
-	}
+	// By a fast clock the call may lie ahead, or the burst's start.
+	pending.NotBefore = call.NotBefore - called + tx.asOfStep(called)
 	if pending.DebounceLongest > 0 {
-		pending.NotBefore = min(pending.NotBefore, pending.Created.Add(pending.DebounceLongest))
+		pending.NotBefore = min(pending.NotBefore, tx.asOfStep(pending.Created).Add(pending.DebounceLongest))
 	}
 	switch {
 	case pending.State == Awaiting:
 	case pending.State == Scheduled:
-		pending.Due = pending.NotBefore
+		pending.Due, pending.DisplacedDue, pending.Changed = pending.NotBefore, 0, min(pending.Changed, tx.now)
 	case pending.NotBefore > tx.now:
 		tx.leaveGates(pending, false)
 		tx.enter(pending, Scheduled, pending.NotBefore, "it was called again")

@@ -1,35 +1,54 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/errand/errand/store"
 )
 
-// maxReadBytes bounds the arguments and details of one read of a page of jobs.
-const maxReadBytes = 8 << 20
+const (
+	// maxReadBytes bounds the arguments and details of one read of a page of jobs.
+	maxReadBytes = 8 << 20
+	// firstRead is how many jobs are read before anything is known of their size.
+	firstRead = 64
+)
 
-// ReadPage is Store.Jobs, but returns fewer jobs than the query's Limit where they are
-// large. A query by IDs has no Limit, and gets them all.
-func ReadPage(ctx context.Context, s store.Store, q store.Query) (jobs []store.Job, cursor string, err error) {
-	if len(q.IDs) > 0 {
-		return s.Jobs(ctx, q)
-	}
-	_, err = shrinking(q.Limit, func(n, maxBytes int) (err error) {
+// A Pager reads fewer jobs at a time where they are large. It remembers how large the
+// last were, since a store may have sent most of a read by the time that it refuses it.
+// The zero value is ready, and it is safe for concurrent use.
+type Pager struct{ fit atomic.Int64 }
+
+// Read is Store.Jobs for a query with a Limit.
+func (p *Pager) Read(ctx context.Context, s store.Store, q store.Query) (jobs []store.Job, cursor string, err error) {
+	_, err = p.readUpTo(q.Limit, func(n, maxBytes int) ([]store.Job, error) {
 		q.Limit, q.MaxBytes = n, maxBytes
 		jobs, cursor, err = s.Jobs(ctx, q)
-		return err
+		return jobs, err
 	})
 	return jobs, cursor, err
 }
 
-// shrinking calls read for fewer and fewer jobs until they fit, and returns that number.
-func shrinking(n int, read func(n, maxBytes int) error) (int, error) {
-	for ; n > 1; n = max(1, n/10) {
-		if err := read(n, maxReadBytes); !errors.Is(err, store.ErrTooLarge) {
-			return n, err
+// readUpTo calls read for fewer and fewer jobs until they fit, and returns that number.
+func (p *Pager) readUpTo(n int, read func(n, maxBytes int) ([]store.Job, error)) (int, error) {
+	for n = min(n, cmp.Or(int(p.fit.Load()), firstRead)); ; n = max(1, n/10) {
+		maxBytes := maxReadBytes
+		if n == 1 {
+			maxBytes = 0
 		}
+		jobs, err := read(n, maxBytes)
+		if errors.Is(err, store.ErrTooLarge) {
+			continue
+		}
+		bytes := 1
+		for i := range jobs {
+			bytes += jobs[i].Size()
+		}
+		if len(jobs) > 0 {
+			p.fit.Store(max(1, maxReadBytes/2*int64(len(jobs))/int64(bytes)))
+		}
+		return n, err
 	}
-	return 1, read(1, 0)
 }

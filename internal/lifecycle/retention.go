@@ -16,7 +16,8 @@ const (
 	scheduleRuns = 50
 )
 
-var sweptStates = []store.State{Succeeded, Cancelled, Skipped, Skipped | voidBit}
+// countedStates are those of the jobs that a retention's Count is about. Void jobs go only by age.
+var countedStates = []store.State{Succeeded, Cancelled, Skipped}
 
 // Sweep removes the ended jobs and the logs that r no longer covers.
 func (e *Engine) Sweep(ctx context.Context, r Retention) error {
@@ -60,7 +61,7 @@ func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
 	counts, err := e.Store.Counts(ctx)
 	n := -keep
 	for _, c := range counts {
-		if slices.Contains(sweptStates, c.State) {
+		if slices.Contains(countedStates, c.State) {
 			n += c.N
 		}
 	}
@@ -69,9 +70,12 @@ func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
 
 // sweepBetween expires the jobs that ended within a span, oldest first, down to keep jobs.
 func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep int) error {
-	q := store.Query{States: sweptStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
+	q := store.Query{States: countedStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
+	if keep == 0 {
+		q.States = append(slices.Clip(q.States), Skipped|voidBit)
+	}
 	for {
-		found, cursor, err := ReadPage(ctx, e.Store, q)
+		found, cursor, err := e.sweeps.Read(ctx, e.Store, q)
 		// The count follows the read, so that what another server sweeps meanwhile
 		// is either out of the count or spoils the commit.
 		if err == nil && keep > 0 && len(found) > 0 {

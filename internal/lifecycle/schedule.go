@@ -71,7 +71,9 @@ type Schedule struct {
 	Definition
 	Programs []string   `json:",omitzero"` // that declare it
 	Next     store.Time `json:",omitzero"`
-	Paused   bool       `json:",omitzero"`
+	// DisplacedNext is what Next was before the clock stepped back.
+	DisplacedNext store.Time `json:",omitzero"`
+	Paused        bool       `json:",omitzero"`
 	// ChangedBy names who last set, paused or resumed it, if known.
 	ChangedBy string `json:",omitzero"`
 	Change    Change `json:",omitzero"`

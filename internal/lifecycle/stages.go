@@ -10,7 +10,7 @@ func (tx *txn) enter(j *Job, state store.State, due store.Time, reason string) {
 func (tx *txn) enterWith(j *Job, due store.Time, e Event) {
 	e.Time = tx.now
 	j.State, j.Due, j.Changed = e.State, due, tx.now
-	j.Owner, j.kept, j.changed = none, false, true
+	j.Owner, j.DisplacedDue, j.kept, j.changed = none, 0, false, true
 	j.history.add(e)
 }
 
@@ -20,13 +20,16 @@ func (tx *txn) advance(j *Job, reason string) {
 		tx.cancel(j, "its batch was cancelled")
 		return
 	}
-	tx.bringDelayForward(j)
 	if !tx.parentsMet(j, reason) {
 		return
 	}
+	began := j.Changed
+	if j.Delay > 0 {
+		began = tx.now
+	}
 	tx.startDelay(j)
 	if j.NotBefore > tx.now {
-		tx.enter(j, Scheduled, j.NotBefore, reason)
+		tx.awaitTime(j, began, reason)
 		return
 	}
 	tx.ready(j, reason)

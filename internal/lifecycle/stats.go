@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -56,15 +55,11 @@ func (e *Engine) Tallies(ctx context.Context, since store.Time, each func(minute
 	if tx.now, err = e.Now(ctx); err != nil {
 		return err
 	}
-	clock, _ := decodeSound[clockMark](tx.record(clockKey).Value)
 	byMinute := map[store.Time]Tally{}
 	for _, r := range tx.scan(statsPrefix, statsKey(since-hour), page) {
 		h, _ := decodeJSON[hourOfStats](tx, r)
 		for i, t := range h.Minutes {
-			at := h.Start + store.Time(i)*minute
-			if tx.isAhead(at) {
-				at = cmp.Or(clock.SteppedBack, tx.now) / minute * minute
-			}
+			at := tx.asOfStep(h.Start+store.Time(i)*minute) / minute * minute
 			if sum := byMinute[at]; t != (Tally{}) {
 				byMinute[at] = Tally{sum.Succeeded + t.Succeeded, sum.Failed + t.Failed}
 			}

@@ -54,6 +54,9 @@ func (tx *txn) tick(s *Schedule) {
 		tx.fail(fmt.Errorf("schedule %q: %w: %w", s.Name, errDamaged, err))
 		return
 	}
+	if tx.putTickBack(s, ticks) {
+		return
+	}
 	due := ticks.latest(s.Next, tx.now, max(1, s.CatchUp))
 	if len(due) == 0 {
 		due = []store.Time{s.Next}

@@ -32,7 +32,7 @@ func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 	q, fired := store.Query{Order: store.Soonest, Until: now, Limit: page}, 0
 	for range pagesPerLook {
 		var due []store.Job
-		if due, q.Cursor, err = ReadPage(ctx, e.Store, q); err != nil {
+		if due, q.Cursor, err = e.timers.Read(ctx, e.Store, q); err != nil {
 			return 0, err
 		}
 		n, err := e.firePage(ctx, due)

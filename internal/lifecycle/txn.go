@@ -121,12 +121,17 @@ func (tx *txn) adopt(stored store.Job) {
 	}
 }
 
-// query asks the store, unguarded and blind to this txn's writes.
+// query asks the store, unguarded and blind to this txn's writes. A page may be short.
 func (tx *txn) query(q store.Query) ([]store.Job, string) {
 	if !tx.online() {
 		return nil, ""
 	}
-	jobs, cursor, err := ReadPage(tx.ctx, tx.e.Store, q)
+	if len(q.IDs) > 0 {
+		jobs, _, err := tx.e.Store.Jobs(tx.ctx, q)
+		tx.fail(err)
+		return jobs, ""
+	}
+	jobs, cursor, err := tx.e.rules.Read(tx.ctx, tx.e.Store, q)
 	tx.fail(err)
 	return jobs, cursor
 }

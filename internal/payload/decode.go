@@ -41,9 +41,10 @@ func newStrictDecoder[T any]() func([]byte, *T) error {
 	shape := ShapeOf[T]()
 	hasArrays := slices.ContainsFunc(shape, func(t Type) bool { return t.Length != nil })
 	// A type that decodes itself may hold on to the decoder's buffer.
-	reuse := true
+	reuse, computes := true, false
 	walk(reflect.TypeFor[T](), map[reflect.Type]bool{}, func(t reflect.Type) {
 		reuse = reuse && (t == reflect.TypeFor[time.Time]() || !decodesItself(t))
+		computes = computes || encodesItself(t) && !decodesItself(t)
 	})
 	return func(data []byte, v *T) error {
 		d := spareDecoders.Get().(*strictDecoder)
@@ -53,12 +54,29 @@ func newStrictDecoder[T any]() func([]byte, *T) error {
 		if reuse && err == nil && len(data) <= maxReusedBuffer && d.InputOffset()-start == int64(len(data)) {
 			spareDecoders.Put(d)
 		}
+		if err != nil && computes {
+			return decodeComputed(shape, data, v)
+		}
 		// The decoder does not say where an unknown field is, and cuts a long list short in silence.
 		if err != nil || hasArrays {
 			return cmp.Or(shape.Check(data), withoutValues(err, data))
 		}
 		return nil
 	}
+}
+
+// decodeComputed is for a type whose MarshalJSON may add fields, such as a total. One
+// that the decoded value writes again has not been dropped.
+func decodeComputed[T any](shape Shape, data []byte, v *T) error {
+	*v = *new(T)
+	if err := Decode(data, v); err != nil {
+		return cmp.Or(shape.Check(data), err)
+	}
+	var own any
+	if again, err := Encode(*v); err != nil || Decode(again, &own) != nil {
+		return shape.Check(data)
+	}
+	return shape.checkBeside(data, own)
 }
 
 type strictDecoder struct {

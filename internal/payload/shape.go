@@ -159,7 +159,10 @@ func (s Shape) NeedsValue() bool {
 
 // Check refuses JSON of which the type would drop a part, or that has a value of
 // the wrong sort. The error names the field and quotes no value.
-func (s Shape) Check(data []byte) error {
+func (s Shape) Check(data []byte) error { return s.checkBeside(data, nil) }
+
+// checkBeside is Check, but lets a field pass that is also in own.
+func (s Shape) checkBeside(data []byte, own any) error {
 	var value any
 	if len(s) == 0 || s[0].Is == Anything {
 		return nil
@@ -167,10 +170,10 @@ func (s Shape) Check(data []byte) error {
 	if err := Decode(data, &value); err != nil {
 		return err
 	}
-	return s.check(0, value, "", false)
+	return s.check(0, value, own, "", false)
 }
 
-func (s Shape) check(index int, value any, path string, secret bool) error {
+func (s Shape) check(index int, value, own any, path string, secret bool) error {
 	if index < 0 || index >= len(s) || s[index].Is == Anything || value == nil {
 		return nil
 	}
@@ -182,21 +185,30 @@ func (s Shape) check(index int, value any, path string, secret bool) error {
 	if t.Length != nil && len(items) > *t.Length {
 		return fmt.Errorf("%s has %d items, and there is room for %d", place(path), len(items), *t.Length)
 	}
+	ownItems, _ := own.([]any)
 	for i, item := range items {
-		if err := s.check(t.Item, item, fmt.Sprintf("%s[%d]", path, i), secret); err != nil {
+		var ownItem any
+		if i < len(ownItems) {
+			ownItem = ownItems[i]
+		}
+		if err := s.check(t.Item, item, ownItem, fmt.Sprintf("%s[%d]", path, i), secret); err != nil {
 			return err
 		}
 	}
 	object, _ := value.(map[string]any)
+	ownObject, _ := own.(map[string]any)
 	for _, name := range slices.Sorted(maps.Keys(object)) {
 		f, known := t.field(name)
+		ownValue, computed := ownObject[name]
 		switch {
+		case !known && computed:
+			continue
 		case !known && secret:
 			return fmt.Errorf("%s has an unknown field within it", place(path))
 		case !known:
 			return fmt.Errorf("the field %.200q is unknown; %s", join(path, name), t.listFields())
 		}
-		if err := s.check(f.Type, object[name], join(path, f.Name), secret || f.Secret); err != nil {
+		if err := s.check(f.Type, object[name], ownValue, join(path, f.Name), secret || f.Secret); err != nil {
 			return err
 		}
 	}

@@ -27,19 +27,16 @@ func nextPage(size, bytes int) int {
 
 // walkJobs passes every job to each, in the order in which ties are claimed.
 func walkJobs(ctx context.Context, s store.Store, withArgs bool, each func([]store.Job) error) error {
-	for q := (store.Query{Order: store.Oldest, WithArgs: withArgs, Limit: smallestPage}); ; {
-		page, cursor, err := lifecycle.ReadPage(ctx, s, q)
+	var pager lifecycle.Pager
+	for q := (store.Query{Order: store.Oldest, WithArgs: withArgs, Limit: largestPage}); ; {
+		page, cursor, err := pager.Read(ctx, s, q)
 		if err != nil {
 			return err
-		}
-		bytes := 0
-		for i := range page {
-			bytes += page[i].Size()
 		}
 		if err := each(page); err != nil || cursor == "" {
 			return err
 		}
-		q.Cursor, q.Limit = cursor, nextPage(q.Limit, bytes)
+		q.Cursor = cursor
 	}
 }
 

@@ -94,10 +94,7 @@ func (a *Attempt) Log(level slog.Level, text string) {
 	line := lifecycle.LogLine{Time: a.server.engine.Estimate(), Level: level, Text: lifecycle.Clip(text, lifecycle.MaxLogLine)}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	most := lifecycle.MaxLog
-	if !a.awaitLogRoom() {
-		most = a.logBytes // the new part takes the place of an old one
-	}
+	mayGrow := a.awaitLogRoom()
 	if a.closed {
 		return
 	}
@@ -110,7 +107,7 @@ func (a *Attempt) Log(level slog.Level, text string) {
 	a.logBytes += int(last.End() - a.logEnd)
 	a.logEnd = last.End()
 	// Lines go from the middle, as they would in the store.
-	for a.logBytes > most && len(a.log) > 1 {
+	for len(a.log) > 1 && (a.logBytes > lifecycle.MaxLog || !mayGrow && a.logBytes > before) {
 		i := slices.IndexFunc(a.log, func(p lifecycle.LogPart) bool { return p.Offset >= lifecycle.LogHead })
 		if i < 0 || i == len(a.log)-1 {
 			i = len(a.log) - 2

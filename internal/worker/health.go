@@ -53,7 +53,7 @@ func (h *Health) Report(task string, err error) {
 		h.Logger.Info("errand: working again", "task", task)
 		delete(h.failing, task)
 	case err != nil:
-		if time.Since(t.last) > forgetAfter {
+		if !known {
 			t.first = time.Now()
 		}
 		t.err, t.last = err, time.Now()
@@ -75,7 +75,9 @@ func (h *Health) lasting(now store.Time) (tasks []lifecycle.FailingTask) {
 	defer h.mu.Unlock()
 	for _, task := range slices.Sorted(maps.Keys(h.failing)) {
 		t := h.failing[task]
-		if time.Since(t.last) <= forgetAfter && (t.last.Sub(t.first) >= lastingAfter || lifecycle.IsDamage(t.err)) {
+		if time.Since(t.last) > forgetAfter {
+			delete(h.failing, task)
+		} else if t.last.Sub(t.first) >= lastingAfter || lifecycle.IsDamage(t.err) {
 			tasks = append(tasks, lifecycle.FailingTask{Task: task, Error: lifecycle.Clip(t.err.Error(), 500), Since: now.Add(-time.Since(t.first))})
 		}
 	}

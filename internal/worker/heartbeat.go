@@ -127,7 +127,7 @@ func (s *Server) Leave(ctx context.Context) {
 func (s *Server) heartbeatLoop(ctx context.Context, t *trust) {
 	ticker := time.NewTicker(lease.Renewal(s.Lease))
 	defer ticker.Stop()
-	b := beater{Server: s, judge: lease.Judge{Term: s.Lease}, trust: t}
+	b := beater{Server: s, judge: lease.Judge{Term: s.Lease, ByShorter: s.engine.Traits.Local}, trust: t, ticker: ticker, pace: s.Lease}
 	for {
 		wasTrusted := s.member.Load().trusted()
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {
@@ -158,10 +158,12 @@ func (s *Server) forgetFailedClaims() {
 
 type beater struct {
 	*Server
-	judge lease.Judge
-	trust *trust
-	peers []string
-	lost  *membership // the last one found dead
+	judge  lease.Judge
+	trust  *trust
+	ticker *time.Ticker
+	pace   time.Duration // the lease for which the ticker is set
+	peers  []string
+	lost   *membership // the last one found dead
 }
 
 // beat renews the server's lease and, only if that succeeds, judges the others'.
@@ -201,10 +203,26 @@ func (b *beater) beat(ctx context.Context) error {
 		b.wakeRescue.Send()
 		b.wakeDeclare.Send()
 	}
+	b.keepPace(pulses)
 	dead := b.judge.Look(slices.Delete(pulses, own, own+1), b.termOf)
 	if len(dead) > 0 {
 		b.dead.Store(&dead)
 		b.wakeRescue.Send()
 	}
 	return nil
+}
+
+// keepPace has a judge that goes by the shorter term look often enough for the shortest.
+func (b *beater) keepPace(pulses []store.Record) {
+	if !b.judge.ByShorter {
+		return
+	}
+	shortest := b.Lease
+	for _, r := range pulses {
+		shortest = min(shortest, max(b.termOf(r), lease.ShortestTerm))
+	}
+	if shortest != b.pace {
+		b.pace = shortest
+		b.ticker.Reset(lease.Renewal(shortest))
+	}
 }

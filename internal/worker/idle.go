@@ -43,8 +43,12 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 	if overdue, err := s.peerIsOverdue(ctx); overdue || err != nil {
 		return false, err
 	}
-	if _, err := s.rescue(ctx); err != nil && !errors.Is(err, store.ErrConflict) {
+	someLeft, err := s.rescue(ctx)
+	if err != nil && !errors.Is(err, store.ErrConflict) {
 		return false, err
+	}
+	if someLeft {
+		return false, nil // a program that only ever drains must stay to take them back
 	}
 	// A timer may sleep with its lock held, and under testing/synctest a wait for
 	// a lock would stop the clock.

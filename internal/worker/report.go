@@ -94,7 +94,8 @@ func (s *Server) reportSome(ctx context.Context, r *reporter, attempts []*Attemp
 		return attempts
 	}
 	if bytes >= maxReportBytes {
-		// A flood of logs would keep spoiling the commits of outcomes, so those go first.
+		// A flood of logs would keep spoiling the commits of outcomes, so an outcome waits
+		// for one such write and then has the store to itself.
 		s.concluding.Lock()
 		defer s.concluding.Unlock()
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -204,7 +203,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 // drain stops claims, waits for the handlers and then for their outcomes to be
 // recorded. It returns how many were not.
-func (s *Server) drain() (unrecorded int) {
+func (s *Server) drain() int {
 	s.mu.Lock()
 	s.stopping = true
 	s.mu.Unlock()
@@ -218,15 +217,16 @@ func (s *Server) drain() (unrecorded int) {
 			s.logWaiting(slog.LevelWarn, "errand: the server cannot stop until these handlers return")
 		}
 	}
-	left, fewest := 0, math.MaxInt
-	fewer := func() bool {
-		left, unrecorded = len(s.attempts)+s.reserved, len(s.attempts)
-		return left < fewest
+	// Outcomes get more time for as long as the store keeps taking them.
+	left := func() int { return len(s.attempts) + s.reserved }
+	for {
+		s.mu.Lock()
+		before, unrecorded := left(), len(s.attempts)
+		s.mu.Unlock()
+		if before == 0 || !s.await(time.After(lastWrites), func() bool { return left() < before }) {
+			return unrecorded
+		}
 	}
-	for fewest > 0 && s.await(time.After(lastWrites), fewer) {
-		fewest = left
-	}
-	return unrecorded
 }
 
 // await waits until done, which runs under s.mu, or the limit.

@@ -4,14 +4,12 @@ import (
 	"context"
 	"maps"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/errand/errand/internal/lease"
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/wake"
-	"github.com/errand/errand/store"
 )
 
 // A trust is how long a server may rely on its heartbeats. When it runs out, work
@@ -52,10 +50,12 @@ func (t *trust) renew(m *membership, from time.Time) {
 	t.grace.Reset(time.Until(from.Add(lifecycle.SoleRunGrace(m.term))))
 }
 
-// standstillLoop is for a local store. While the server's own heartbeat is overdue, it
-// renews the trust if all heartbeats have stood still for a while, as they do while a
-// transaction holds the write lock: a server that has missed its own starts its watch of
-// the others afresh. A store across a network proves nothing, as it may be a stale replica.
+// standstillLoop keeps the trust alive while a transaction holds a local store's write lock.
+//
+// To judge this server dead, another must watch it for a whole lease with no long gap
+// between its own heartbeats. So once all heartbeats have stood still for such a gap,
+// every watch must start again, and that is as good as a renewal. Only a local store
+// can show this: one across a network may be a replica that has stopped following.
 func (t *trust) standstillLoop(ctx context.Context) {
 	s, renewal := t.server, lease.Renewal(t.server.Lease)
 	var versions map[string]int64 // of all pulses
@@ -78,8 +78,7 @@ func (t *trust) standstillLoop(ctx context.Context) {
 		if !maps.Equal(now, versions) {
 			versions, still = now, time.Now()
 		}
-		mayStillWatch := func(r store.Record) bool { return sent.Sub(still) <= lease.LongestGap(s.termOf(r)) }
-		if versions[lifecycle.PulseKey(m.id)] != 0 && m.trustedAt(still) && !slices.ContainsFunc(pulses, mayStillWatch) {
+		if sent.Sub(still) > lease.LongestGap(s.Lease) && m.trustedAt(still) && versions[lifecycle.PulseKey(m.id)] != 0 {
 			t.renew(m, sent)
 		}
 	}
