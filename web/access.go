@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/internal/bearer"
 )
 
@@ -95,7 +96,7 @@ func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{u, r.URL}))
 	switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
 	case u.Role == Admin, u.Role == Viewer && reads:
-		h.private.ServeHTTP(w, r)
+		stall.Limit(h.private, userPause, userPause).ServeHTTP(w, r)
 	case u.Role == Viewer:
 		h.refuse(w, r, http.StatusForbidden, "a viewer may not make changes")
 	default:

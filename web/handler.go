@@ -112,10 +112,16 @@ func SignInPath(token string) string { return "/signin?token=" + url.QueryEscape
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; " +
 	"connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'"
 
-// ServeHTTP waits a minute at most for a client to send or take more, in place of
-// the server's ReadTimeout and WriteTimeout.
+// These are how long a client may pause in sending a body or taking an answer.
+const (
+	strangerPause = 10 * time.Second
+	userPause     = time.Minute
+)
+
+// ServeHTTP waits a minute at most for a user to send or take more, and 10 s for
+// anyone else, in place of the server's ReadTimeout and WriteTimeout.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	stall.Limit(http.HandlerFunc(h.serve), time.Minute, time.Minute).ServeHTTP(w, r)
+	stall.Limit(http.HandlerFunc(h.serve), strangerPause, strangerPause).ServeHTTP(w, r)
 }
 
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request) {
