@@ -8,6 +8,7 @@ const bulkWords = {
   delete: { verb: "Delete", past: "Deleted", effect: "Arguments, logs and results are erased for good." },
 };
 
+const endStates = ["succeeded", "failed", "cancelled", "skipped"];
 const filterLabels = { q: "Text", child_of: "Child of", group: "Error" };
 
 // A plan has the answer of a count, lines that say which jobs are meant, and steps.
@@ -26,7 +27,9 @@ async function planForFilter(action, { filter, error, everything }) {
       yield { done: step.done, last: !cursor };
     }
   }
-  return { ...count, about, steps };
+  // Jobs pass in and out of the states before their end, so a count of some of those states is only a snapshot.
+  const moving = action === "run" || (everything === undefined && query.getAll("state").some((state) => !endStates.includes(state)));
+  return { ...count, about, moving, steps };
 }
 
 // Each ticked job gets a request of its own, with the version that its row showed.
@@ -53,14 +56,15 @@ async function planForTicks(action) {
   };
 }
 
-function questionOf(action, { count, capped, batches, members, members_capped: membersCapped, about }) {
+function questionOf(action, { count, capped, batches, members, members_capped: membersCapped, about, moving }) {
   const { verb, effect } = bulkWords[action];
   const total = plural(count + members, "job");
   const open = capped || (membersCapped && batches > 0);
   const what = !open ? total : count ? `at least ${total}` : "all jobs that match";
   const note = members ? `That includes ${plural(members, "member")} of ${plural(batches, "batch", "batches")} among them. `
     : membersCapped ? "Any batch among them takes its members along. " : "";
-  return { title: `${verb} ${what}?`, text: note + effect, about, yes: `${verb} ${what}`, destroys: action === "delete" };
+  const drift = moving ? " It reaches each job that exists now and matches by then, so the number may differ." : "";
+  return { title: `${verb} ${what}?`, text: note + effect + drift, about, yes: `${verb} ${what}`, destroys: action === "delete" };
 }
 
 async function carryOut(action, { count, capped, batches, members, steps }) {

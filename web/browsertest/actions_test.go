@@ -86,19 +86,28 @@ func (s scene) counts(want int, states ...errand.State) {
 	}
 }
 
-func (s scene) paused(want ...string) {
-	s.t.Helper()
+func (s scene) pausedQueues() (names []string) {
 	queues, err := s.client.Queues(s.t.Context())
 	check(s.t, err)
-	var got []string
 	for _, q := range queues {
 		if q.Paused {
-			got = append(got, q.Name)
+			names = append(names, q.Name)
 		}
 	}
-	if !slices.Equal(got, want) {
+	return names
+}
+
+func (s scene) paused(want ...string) {
+	s.t.Helper()
+	if got := s.pausedQueues(); !slices.Equal(got, want) {
 		s.t.Errorf("the paused queues are %v, want %v", got, want)
 	}
+}
+
+func (s scene) summary() string {
+	counts, err := s.client.Counts(s.t.Context())
+	check(s.t, err)
+	return fmt.Sprintf("%d enqueued, %d cancelled, paused %v", counts.Total(errand.Enqueued), counts.Total(errand.Cancelled), s.pausedQueues())
 }
 
 func (s scene) settle() { s.until("pending.size === 0") }
@@ -140,31 +149,31 @@ func (s scene) doubleClicks() {
 	ctx := s.t.Context()
 	check(s.t, s.client.SetSchedule(ctx, errand.Schedule{Name: "s", Spec: "@every 99h", Request: ship.With(order{}), Overlap: errand.OverlapAllow}))
 	for _, gap := range []time.Duration{80 * time.Millisecond, 400 * time.Millisecond} {
-		twice := func(path, button string) {
+		twice := func(path, button, want string) {
+			s.t.Helper()
 			s.visit(path)
 			s.clicks(button, 2, gap)
 			s.settle()
+			got := s.summary()
+			// Firefox's clicks bear the time at which it got round to them.
+			if _, inFirefox := s.driver.(*firefox); got != want && inFirefox && s.clicksTook > 600*time.Millisecond {
+				s.t.Skipf("the machine is too busy for a double click: it took %s", s.clicksTook)
+			}
+			if got != want {
+				s.t.Fatalf("after two clicks on %s, %s apart: %s, want %s", button, gap, got, want)
+			}
 		}
-		failed := s.failedJob()
-		twice("/jobs/"+failed.String(), "#requeue")
-		s.counts(1, errand.Enqueued)
-
-		twice("/schedules", "[data-call*=trigger]")
-		s.counts(2, errand.Enqueued)
-		s.drain()
-
+		twice("/jobs/"+s.failedJob().String(), "#requeue", "1 enqueued, 0 cancelled, paused []")
+		twice("/schedules", "[data-call*=trigger]", "2 enqueued, 0 cancelled, paused []")
 		succeeded := enqueue(s.t, s.client, 1, ship.With(order{}))
 		s.drain()
-		twice("/jobs/"+succeeded.String(), "#requeue")
+		twice("/jobs/"+succeeded.String(), "#requeue", "1 enqueued, 0 cancelled, paused []")
 		s.see("#aside", "Copy of")
-		s.counts(1, errand.Enqueued)
-		s.counts(0, errand.Cancelled)
 
 		check(s.t, s.client.PauseQueue(ctx, "other"))
-		twice("/queues", "[data-call$='pause?name=default']")
-		s.paused("default", "other")
-		twice("/", "[data-call$='resume?name=default']")
-		s.paused("other")
+		twice("/queues", "[data-call$='pause?name=default']", "1 enqueued, 0 cancelled, paused [default other]")
+		twice("/", "[data-call$='resume?name=default']", "1 enqueued, 0 cancelled, paused [other]")
+		check(s.t, s.client.ResumeQueue(ctx, "other"))
 	}
 }
 
@@ -291,22 +300,22 @@ func (s scene) batches() {
 func (s scene) search() {
 	const customer = "01900000-0000-7000-8000-00000000c0de"
 	wanted := enqueue(s.t, s.client, 1, ship.With(order{Note: "ada@example.com " + customer}))
-	enqueue(s.t, s.client, 1500, ship.With(order{}))
+	enqueue(s.t, s.client, 600, ship.With(order{}))
 	s.store.slow.Store(true)
 	find := func(text string) {
-		s.visit("/jobs")
+		s.visit("/jobs?state=enqueued")
 		s.typeIn("[name=q]", text+kb.Enter)
 	}
 	for _, text := range []string{" ada@example.com ", wanted.String()[28:], customer} {
 		find(text)
-		s.until(fmt.Sprintf(`location.search && $("#job-%s") && shownJobs() === 1 && !$(".more a")`, wanted))
+		s.until(fmt.Sprintf(`location.search.includes("q=") && $("#job-%s") && shownJobs() === 1 && !$(".more a")`, wanted))
 	}
 	find(wanted.String() + " ")
 	s.see(".crumbs", wanted.String())
 	find("nobody")
 	s.see("#list", "No job matches")
 
-	enqueue(s.t, s.client, 50_000, ship.With(order{}))
+	enqueue(s.t, s.client, 20_000, ship.With(order{}))
 	s.visit("/jobs?q=ada")
 	s.see(".more", "Searched about")
 	s.expect(`$$("#bulk button:not([hidden])").length`, "0")

@@ -118,7 +118,12 @@ func (f *firefox) clicks(x, y float64, n int, gap time.Duration) error {
 		}
 		actions = append(actions, object{"type": "pointerDown", "button": 0}, object{"type": "pointerUp", "button": 0})
 	}
-	return f.perform("pointer", actions)
+	err := f.perform("pointer", actions)
+	// A click fails if the one before it has sent the page away, and may leave the button down.
+	if n > 1 && err != nil && strings.Contains(err.Error(), "NS_ERROR_FAILURE") {
+		return f.call("input.releaseActions", object{"context": f.tab}, nil)
+	}
+	return err
 }
 
 func (f *firefox) keys(text string) error {

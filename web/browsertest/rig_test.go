@@ -108,8 +108,9 @@ type browser struct {
 	driver driver
 	root   string
 
-	lastBox   box
-	lastClick time.Time
+	lastBox    box
+	lastClick  time.Time
+	clicksTook time.Duration
 }
 
 type box struct{ Left, Top, Right, Bottom float64 }
@@ -157,7 +158,7 @@ func (b *browser) click(selector string) {
 func (b *browser) clicks(selector string, n int, gap time.Duration) {
 	b.t.Helper()
 	target := fmt.Sprintf("document.querySelector(%q)", selector)
-	b.until(target + "?.checkVisibility()")
+	b.until(target + "?.checkVisibility() && !" + target + ".ariaBusy")
 	var at box
 	check(b.t, json.Unmarshal([]byte(b.eval(target+`.scrollIntoView({block: "nearest"}), JSON.stringify(`+target+".getClientRects()[0])")), &at))
 	x, y := (at.Left+at.Right)/2, (at.Top+at.Bottom)/2
@@ -165,8 +166,9 @@ func (b *browser) clicks(selector string, n int, gap time.Duration) {
 	if last := b.lastBox; x >= last.Left && x <= last.Right && y >= last.Top && y <= last.Bottom {
 		time.Sleep(time.Until(b.lastClick.Add(700 * time.Millisecond)))
 	}
+	start := time.Now()
 	check(b.t, b.driver.clicks(x, y, n, gap))
-	b.lastBox, b.lastClick = at, time.Now()
+	b.lastBox, b.lastClick, b.clicksTook = at, time.Now(), time.Since(start)
 }
 
 func (b *browser) typeIn(selector, keys string) {
