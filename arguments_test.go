@@ -50,10 +50,12 @@ func TestUntypedArgumentsAreCheckedAtTheCall(t *testing.T) {
 		s.check(errand.Define[newInvoice]("loose", errand.Lenient()).Publish(s.ctx, s.Client))
 		s.check(errand.Define[struct{}]("bare").Publish(s.ctx, s.Client))
 		byName := func(kind, args string) errand.Request {
-			request, err := s.RequestByName(s.ctx, kind, json.RawMessage(args))
+			request, err := s.RequestByName(s.ctx, kind, nil)
 			s.check(err)
-			return request
+			return request.WithArgs(json.RawMessage(args))
 		}
+		_, err := s.RequestByName(s.ctx, "bill", json.RawMessage(`{"amount": 1}`))
+		s.refuses(err, errand.ErrInvalid, "amount")
 		for args, want := range map[string]string{
 			`{"amount_cents": 500}`:         `"amount_cents" is unknown`,
 			`{"lines": [{"Cents": "500"}]}`: `"Lines[0].Cents" is a string, not an integer`,
@@ -222,5 +224,27 @@ func TestAFieldThatATypeComputesIsNotUnknown(t *testing.T) {
 		s.works()
 		s.is(own, errand.Succeeded)
 		s.says(s.is(renamed, errand.Failed).Error, `"[0].Count" is unknown`)
+	})
+}
+
+func TestAServerThatComesAndGoesLeavesTheLiveOnesKind(t *testing.T) {
+	tellInBubble(t, func(s *story) {
+		type untagged struct{ Number, Old string }
+		old := errand.Define[untagged]("pay", errand.Queue("old"))
+		id := s.enqueue(old.With(untagged{Number: "4111"}))
+		oldServer := s.server(errand.ServerConfig{})
+		old.Handle(oldServer, errand.SetResult[untagged])
+		s.check(oldServer.Drain(s.ctx))
+
+		storyHandles(s, errand.Define[card]("pay", errand.Queue("new")), errand.SetResult[card])
+		s.serve(errand.ServerConfig{Lease: 10 * time.Second})
+		stop := s.run(oldServer)
+		job := s.job(id)
+		s.same("while the old one runs", strings.Count(string(job.MaskedArgs())+string(job.MaskedResult()), "********"), 2)
+		stop()
+		time.Sleep(6 * time.Second)
+		request, err := s.RequestByName(s.ctx, "pay", json.RawMessage(`{}`))
+		s.check(err)
+		s.same("the queue once it has gone", s.job(s.enqueue(request)).Queue, "new")
 	})
 }

@@ -1,6 +1,7 @@
 package errand
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -144,8 +145,8 @@ func blame(err error, requests []Request, i int) error {
 // defaults that a server published for it. The error matches [ErrNotFound] if
 // none ever has. Empty arguments are JSON's null.
 //
-// The call that is given the request refuses arguments that do not fit the kind's
-// type, and null where that type needs a value, unless the kind is [Lenient].
+// Unless the kind is [Lenient], arguments that do not fit its type are refused. The
+// call that is given the request also refuses none at all, where the type has fields.
 func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
 	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
 		return Request{}, err
@@ -155,5 +156,8 @@ func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMe
 		return Request{}, err
 	}
 	r := Request{kind: &spec, untyped: true}.WithArgs(args).With(opts...)
-	return r, r.err
+	if len(args) == 0 { // they may be yet to come, from WithArgs
+		return r, r.err
+	}
+	return r, cmp.Or(r.err, r.checkArgs())
 }

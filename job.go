@@ -73,7 +73,7 @@ type Job struct {
 	Schedule    string        // the schedule that made it
 	Tick        time.Time
 	CopyOf      ID // the succeeded job whose requeue made it
-	DuplicateOf ID // the job with the same key, for which it was Skipped
+	DuplicateOf ID // of a batch's member that was Skipped: the job with the same key
 
 	secrets, resultSecrets []string
 }
@@ -115,12 +115,13 @@ func (j *Job) DecodeResult(v any) error {
 // those that were when the job was enqueued, and those that its kind publishes now.
 func (j *Job) MaskedArgs() json.RawMessage { return payload.Mask(j.Args, j.secrets) }
 
-// MaskedResult is [Job.MaskedArgs] for the result.
+// MaskedResult is [Job.MaskedArgs] for the result. It also hides the fields that have
+// the name of a secret one in the arguments.
 func (j *Job) MaskedResult() json.RawMessage {
 	if j.Result == nil {
 		return nil
 	}
-	return payload.Mask(j.Result, j.resultSecrets)
+	return payload.MaskMembers(payload.Mask(j.Result, j.resultSecrets), j.secrets)
 }
 
 func newJob(j *lifecycle.Job) *Job {

@@ -132,5 +132,5 @@ func (k *Kind[T]) Unhandle(server *Server) { server.remove(k.spec.Name) }
 // Publish stores the kind's defaults, and the shape of its arguments, for
 // [Client.RequestByName]. A server does that for each kind that it handles.
 func (k *Kind[T]) Publish(ctx context.Context, client *Client) error {
-	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec})
+	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec}, lifecycle.RunID{})
 }

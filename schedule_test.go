@@ -332,6 +332,8 @@ func TestASetScheduleFollowsItsKindsDefaults(t *testing.T) {
 		edited.Spec = "@every 2h"
 		s.check(s.SetSchedule(s.ctx, edited))
 		s.check(errand.Define[int]("digest", errand.Alias("report"), errand.Queue("third")).Publish(s.ctx, s.Client))
-		s.same("after an edit and a rename", run(), "digest third 11 1 [own] map[own:yes]")
+		s.same("after an edit and a rename", run(), "report third 11 1 [own] map[own:yes]")
+		s.check(errand.Define[int]("digest", errand.Queue("fourth")).Publish(s.ctx, s.Client))
+		s.same("once the old name is dropped", run(), "digest fourth 11 1 [own] map[own:yes]")
 	})
 }

@@ -208,3 +208,13 @@ func TestAFloodOfLogsTakesBoundedMemoryAndLosesNoOutcome(t *testing.T) {
 		t.Errorf("the process held %d MiB", held)
 	}
 }
+
+func TestAServerSaysThatItsStoreWasEmptied(t *testing.T) {
+	tellInBubble(t, func(s *story) {
+		var log serverLog
+		s.serve(log.config())
+		s.check(s.base.Commit(s.ctx, store.Change{DeletePrefixes: []string{"pulse/", "server"}}))
+		time.Sleep(2 * time.Second)
+		s.says(log.String(), "has been emptied")
+	})
+}

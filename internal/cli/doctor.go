@@ -13,6 +13,7 @@ import (
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/operator"
 	"github.com/errand/errand/script"
+	"github.com/errand/errand/store"
 )
 
 // A finding is a line of doctor's report. Only a problem changes the exit code.
@@ -53,6 +54,7 @@ var checks = []struct {
 
 const (
 	checkPatience = 30 * time.Second
+	lockPatience  = 3 * time.Second
 	maxSkew       = 2 * time.Second
 	longWait      = 10 * time.Minute
 )
@@ -113,7 +115,20 @@ func checkStore(ctx context.Context, c *call) ([]finding, error) {
 	if err := lifecycle.New(c.client.Store()).CheckImported(ctx); errors.Is(err, errand.ErrState) {
 		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
 	}
+	if isLocked(ctx, c.client.Store()) {
+		return []finding{found(problem, "a transaction has held the write lock for over %s; until it ends nothing is stored, and live servers look dead", lockPatience)}, nil
+	}
 	return []finding{found(fine, "%s holds %s and answered in %s", c.client.Store().Traits().Name, count(counts.Total(), "job"), took)}, nil
+}
+
+// isLocked tries a write that changes nothing on a store that has one lock for all writers.
+func isLocked(ctx context.Context, s store.Store) bool {
+	if !s.Traits().Local {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	return s.Commit(ctx, store.Change{}) != nil && ctx.Err() != nil
 }
 
 func checkStoreSettings(ctx context.Context, c *call) (findings []finding, _ error) {

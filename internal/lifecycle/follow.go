@@ -35,9 +35,14 @@ const (
 // the key and the given settings of another.
 func (k *Kind) NewDraftFrom(own *Job, given []Setting) *Job {
 	j := k.NewDraft()
-	j.Args, j.LenientArgs, j.Secrets = own.Args, own.LenientArgs, payload.Union(j.Secrets, own.Secrets)
+	j.Args, j.LenientArgs, j.Secrets = own.Args, own.LenientArgs, payload.Union(k.secretsAsOf(0), own.Secrets)
+	// While the kind answers to its old name, servers from before the rename can run the job too.
+	if slices.Contains(k.Aliases, own.Kind) {
+		j.Kind = own.Kind
+	}
 	if own.UniqueKey != "" {
-		j.UniqueKey, j.UniqueFor, j.Aliases = own.UniqueKey, own.UniqueFor, k.Aliases
+		j.UniqueKey, j.UniqueFor = own.UniqueKey, own.UniqueFor
+		j.Aliases = slices.DeleteFunc(k.names(), func(name string) bool { return name == j.Kind })
 	}
 	for _, setting := range given {
 		switch setting {
@@ -107,7 +112,7 @@ func (tx *txn) runOf(s *Schedule) (*Job, *Kind, error) {
 	case s.FollowsKind && len(s.Programs) == 0:
 		return kind.NewDraftFrom(own, s.Given), kind, nil
 	default:
-		own.Secrets = payload.Union(own.Secrets, kind.Secrets)
+		own.Secrets = payload.Union(own.Secrets, kind.secretsAsOf(0))
 	}
 	return own, kind, nil
 }

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/store"
 )
 
 const kindPrefix = "kind/"
@@ -25,6 +25,28 @@ type Kind struct {
 	// Lenient says that its handler passes over fields that its types lack.
 	Lenient bool          `json:",omitzero"`
 	Shape   payload.Shape `json:",omitzero"` // of its arguments
+
+	Publication
+}
+
+// Publication is what the store adds to a kind.
+type Publication struct {
+	// Publisher is the server that last changed it, unless a client did.
+	Publisher RunID `json:",omitzero"`
+	// FormerSecrets are fields that are no longer tagged, as after a rollback. They stay
+	// masked in the jobs that were made until then.
+	FormerSecrets []string   `json:",omitzero"`
+	FormerUntil   store.Time `json:",omitzero"`
+}
+
+func (k *Kind) names() []string { return append([]string{k.Name}, k.Aliases...) }
+
+// secretsAsOf returns the fields to mask in a job that was made at the given time.
+func (k *Kind) secretsAsOf(created store.Time) []string {
+	if created <= k.FormerUntil {
+		return payload.Union(k.Secrets, k.FormerSecrets)
+	}
+	return k.Secrets
 }
 
 // NewDraft returns a draft with the kind's defaults, and no ID or arguments.
@@ -37,23 +59,39 @@ func (k *Kind) NewDraft() *Job {
 	return j
 }
 
-// Publish stores kinds' defaults, under their names and their aliases.
-func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
+// Publish stores kinds' defaults, under their names and their aliases. by is the server
+// that does so, if it is one.
+func (e *Engine) Publish(ctx context.Context, kinds []Kind, by RunID) error {
+	return e.publishWhere(ctx, kinds, by, func(*txn, string, *Kind) bool { return true })
+}
+
+// Republish puts a server's kinds back where one that has since gone replaced them, as a
+// canary does, or an old version that restarts during a deploy. Of the live servers
+// that handle a kind, the one that started last decides.
+func (e *Engine) Republish(ctx context.Context, kinds []Kind, self *Server) error {
+	return e.publishWhere(ctx, kinds, self.ID, func(tx *txn, name string, stored *Kind) bool {
+		return stored.Publisher != RunID{} && !slices.ContainsFunc(tx.servers(), func(s Server) bool {
+			return s.ID == stored.Publisher || s.startedAfter(self) && slices.Contains(s.Kinds, name)
+		})
+	})
+}
+
+// A replaceRule says whether a kind may take the place of a different one that is stored under a name.
+type replaceRule func(tx *txn, name string, stored *Kind) bool
+
+func (e *Engine) publishWhere(ctx context.Context, kinds []Kind, by RunID, mayReplace replaceRule) error {
 	for some := range slices.Chunk(kinds, page/2) {
 		err := e.update(ctx, func(tx *txn) error {
-			byKey := map[string]*Kind{}
-			for i, k := range some {
-				for _, name := range append([]string{k.Name}, k.Aliases...) {
-					byKey[kindPrefix+name] = &some[i]
-				}
+			var names []string
+			for i := range some {
+				names = append(names, some[i].names()...)
 			}
-			if tx.loadRecords(slices.Collect(maps.Keys(byKey))...); tx.err != nil {
-				return tx.err
-			}
-			for key, k := range byKey {
-				r := tx.records[key]
-				if value := encodeOver(tx, r.Value, k); !bytes.Equal(r.Value, value) {
-					r.put(value, 0)
+			tx.loadKinds(names)
+			for _, k := range some {
+				for _, name := range k.names() {
+					if tx.err == nil {
+						tx.publish(k, name, by, mayReplace)
+					}
 				}
 			}
 			return nil
@@ -63,6 +101,20 @@ func (e *Engine) Publish(ctx context.Context, kinds []Kind) error {
 		}
 	}
 	return nil
+}
+
+func (tx *txn) publish(k Kind, name string, by RunID, mayReplace replaceRule) {
+	r := tx.records[kindPrefix+name]
+	stored, _ := decodeSound[Kind](r.Value)
+	k.Publication = stored.Publication
+	if bytes.Equal(r.Value, encodeOver(tx, r.Value, &k)) || !mayReplace(tx, name, &stored) {
+		return
+	}
+	k.Publisher = by
+	if len(payload.Union(k.Secrets, stored.Secrets)) > len(k.Secrets) {
+		k.FormerSecrets, k.FormerUntil = payload.Union(k.FormerSecrets, stored.Secrets), tx.now
+	}
+	r.put(encodeOver(tx, r.Value, &k), 0)
 }
 
 // Kind returns the published kind of a name or alias.
@@ -129,7 +181,7 @@ func (tx *txn) addPublishedSecrets(jobs []*Job) {
 	tx.loadKinds(names)
 	for _, j := range jobs {
 		if k := tx.peekKind(j.Kind); k != nil {
-			j.Secrets = payload.Union(j.Secrets, k.Secrets)
+			j.Secrets = payload.Union(j.Secrets, k.secretsAsOf(j.Created))
 		}
 	}
 }

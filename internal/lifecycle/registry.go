@@ -120,14 +120,17 @@ type FailingTask struct {
 func PulseKey(server store.ID) string { return PulsePrefix + hexID(server) }
 
 func (tx *txn) servers() []Server {
+	if tx.registered != nil {
+		return tx.registered
+	}
 	tx.record(serversKey)
-	var servers []Server
+	tx.registered = []Server{}
 	for _, r := range tx.scanAll(serverPrefix) {
 		if s, ok := decodeSound[Server](r.Value); ok {
-			servers = append(servers, s)
+			tx.registered = append(tx.registered, s)
 		}
 	}
-	return servers
+	return tx.registered
 }
 
 // ServersVersion returns a number that changes whenever a server comes or goes.

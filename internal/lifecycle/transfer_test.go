@@ -70,11 +70,11 @@ func TestRewritesKeepALaterVersionsMembers(t *testing.T) {
 		t.Errorf("got %+v, %v", s, err)
 	}
 
-	r.check(r.Publish(ctx, []Kind{{Name: "work", Queue: "old"}}))
+	r.check(r.Publish(ctx, []Kind{{Name: "work", Queue: "old"}}, RunID{}))
 	r.addLaterMember("kind/work", 0)
-	r.check(r.Publish(ctx, []Kind{{Name: "work"}}))
+	r.check(r.Publish(ctx, []Kind{{Name: "work"}}, RunID{}))
 	settled := r.read("kind/work").Version
-	r.check(r.Publish(ctx, []Kind{{Name: "work"}}))
+	r.check(r.Publish(ctx, []Kind{{Name: "work"}}, RunID{}))
 	if k, err := r.Kind(ctx, "work"); err != nil || k.Queue != "" || r.read("kind/work").Version != settled {
 		t.Errorf("got %+v, %v, or it was written again unchanged", k, err)
 	}

@@ -30,15 +30,16 @@ type txn struct {
 	losing bool // several tries have conflicted
 	noRoom bool // an earlier try found no room for its logs
 
-	jobs     map[store.ID]*Job // an absent job has State 0
-	added    []*Job            // in order, for stores that break ties by it
-	records  map[string]*record
-	kinds    map[string]*Kind // as peekKind has decoded them
-	pending  pending
-	prefixes []string
-	control  bool // servers should hear of this change
-	logs     bool // it stores parts of logs
-	staging  bool // it stores drafts that are not jobs yet
+	jobs       map[store.ID]*Job // an absent job has State 0
+	added      []*Job            // in order, for stores that break ties by it
+	records    map[string]*record
+	kinds      map[string]*Kind // as peekKind has decoded them
+	pending    pending
+	registered []Server // once servers has read them
+	prefixes   []string
+	control    bool // servers should hear of this change
+	logs       bool // it stores parts of logs
+	staging    bool // it stores drafts that are not jobs yet
 
 	// What settle has left to do.
 	gates   map[string]*gate

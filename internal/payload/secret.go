@@ -130,10 +130,18 @@ func (s *secretSearch) visited(v reflect.Value) bool {
 
 const mask = `"********"`
 
-// Mask hides the values of the named members, at any depth and in any case, as
-// the decoder would match them. All other bytes stay as they are. A lone string
-// has no members to tell apart, so it is hidden whole, as is text that is not JSON.
+// Mask is MaskMembers, but hides a lone string whole, as that has no members to tell apart.
 func Mask(data []byte, names []string) []byte {
+	if len(names) > 0 && bytes.HasPrefix(bytes.TrimSpace(data), []byte(`"`)) {
+		return []byte(mask)
+	}
+	return MaskMembers(data, names)
+}
+
+// MaskMembers hides the values of the named members, at any depth and in any case, as
+// the decoder would match them. All other bytes stay as they are. Text that is
+// not JSON is hidden whole.
+func MaskMembers(data []byte, names []string) []byte {
 	if len(names) == 0 {
 		return data
 	}
@@ -166,7 +174,7 @@ func Mask(data []byte, names []string) []byte {
 		}
 		return err
 	}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte(`"`)) || !json.Valid(data) || scan() != nil {
+	if !json.Valid(data) || scan() != nil {
 		return []byte(mask)
 	}
 	return append(out, data[copied:]...)

@@ -21,13 +21,15 @@ func (s *Server) declare(ctx context.Context) error {
 	m, catalog := s.member.Load(), s.catalog.Load()
 	self := s.describe(m, catalog)
 	if m.published != catalog {
-		if err := s.engine.Publish(ctx, catalog.Kinds); err != nil {
+		if err := s.engine.Publish(ctx, catalog.Kinds, self.ID); err != nil {
 			return err
 		}
 		if err := s.engine.Register(ctx, self, nil); err != nil {
 			return err
 		}
 		m.published = catalog
+	} else if err := s.engine.Republish(ctx, catalog.Kinds, self); err != nil {
+		return err
 	}
 	if s.Retention != (lifecycle.Retention{}) {
 		if err := s.engine.StateRetention(ctx, s.Program); err != nil {

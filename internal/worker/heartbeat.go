@@ -181,7 +181,10 @@ func (b *beater) beat(ctx context.Context) error {
 	if own < 0 {
 		if b.lost != m { // joining may take many tries
 			b.lost = m
-			b.Logger.Warn("errand: this server was judged dead; it drops its jobs and joins again")
+			if version, err := b.engine.ServersVersion(ctx); err == nil && version == 0 {
+				b.Logger.Error("errand: the store has been emptied under this server, and its jobs are gone; a Redis with no append-only file does that when it restarts")
+			}
+			b.Logger.Warn("errand: this server was judged dead; it joins again, and drops its jobs but for those with both a Limit and AtMostOnce")
 		}
 		b.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool { return a.Job.Owner == m.id && !a.isSoleRun() })
 		if err := b.join(ctx); err != nil {
