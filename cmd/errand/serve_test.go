@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -181,7 +182,7 @@ func TestSkippedTicksRaiseAnAlertAndAStopHandsJobsBack(t *testing.T) {
 	}
 	f.contains(f.run(6, "doctor"), "ticks in a row for an unfinished run; see errand jobs show "+alert.Job.String())
 	s.stop()
-	f.contains(f.run(0, "jobs", "show", alert.Job.String(), "--json"), `"state":"enqueued","waiting_for"`, `"attempts":0`)
+	f.contains(f.run(0, "jobs", "show", alert.Job.String(), "--json"), `"state":"enqueued","version"`, `"attempts":0`)
 }
 
 func TestInterruptEndsAWaitAndLeavesTheJob(t *testing.T) {
@@ -199,4 +200,18 @@ func TestInterruptEndsAWaitAndLeavesTheJob(t *testing.T) {
 		t.Errorf("got %v, want code 130", err)
 	}
 	f.contains(f.run(0, "jobs", "list"), "enqueued")
+}
+
+func TestServeWithNoFileLeavesAnothersScheduleAndAlert(t *testing.T) {
+	f := newFolder(t, "PATH="+os.Getenv("PATH"))
+	url, _ := remote(t, status(410))
+	f.write("other.yaml", fmt.Sprintf("alert: {url: %s}\nhttp-jobs: {gone: {url: %[1]s, schedule: '@every 1000h'}}", url))
+	f.serve("--config", "other.yaml").stop()
+	s := f.serve()
+	f.write("fails.sh", "exit 1")
+	f.run(0, "scripts", "deploy", "fails", "fails.sh")
+	f.run(5, "scripts", "run", "fails", "--wait")
+	f.run(0, "schedules", "show", "gone")
+	f.contains(f.run(0, "jobs", "list", "--kind", "errand.alert"), "errand.alert")
+	s.stop()
 }

@@ -69,7 +69,6 @@ func (f *filterFlags) resolveScripts(ctx context.Context, client *errand.Client)
 	return nil
 }
 
-// pageSize bounds memory, since each job may have a MiB of arguments.
 const pageSize = 500
 
 // each visits the jobs that match, up to the limit, and says whether there may be more.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -109,7 +108,7 @@ func (s *serving) loggerOf(service string) *slog.Logger {
 func (s *serving) addJobs() error {
 	c := s.settings
 	s.server = errand.NewServer(s.client, errand.ServerConfig{
-		Name: c.Name, Program: cmp.Or(c.Program, "errand serve"), Workers: c.Workers, Queues: c.Queues, StrictQueues: c.StrictQueues,
+		Name: c.Name, Program: c.programName(), Workers: c.Workers, Queues: c.Queues, StrictQueues: c.StrictQueues,
 		StopGrace: c.StopGrace, Lease: c.Lease, Retention: c.Retention, Schedules: s.declared.schedules,
 		Middleware: []errand.Middleware{s.metrics.Middleware}, Logger: s.loggerOf("jobs"), EchoJobLogs: c.EchoJobLogs,
 	})
@@ -118,7 +117,9 @@ func (s *serving) addJobs() error {
 	}
 	// What is left after the handlers' grace is for handing their jobs back.
 	s.host.ShutdownTimeout = max(host.DefaultShutdownTimeout, c.StopGrace+10*time.Second)
-	s.host.Add("alert", atStart(func(ctx context.Context) error { return s.declared.setAlert(ctx, s.client) }))
+	if !c.isBare() {
+		s.host.Add("alert", atStart(func(ctx context.Context) error { return s.declared.setAlert(ctx, s.client) }))
+	}
 	s.host.Add("jobs", s.server)
 	s.host.OnStarted(s.logStore)
 	return nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,8 @@ type settings struct {
 
 	Logging     config.Logging
 	EchoJobLogs bool
+
+	hasFile bool
 }
 
 const settingAnnotation = "errand-setting"
@@ -60,8 +63,23 @@ func loadSettings(cmd *cobra.Command) (*settings, error) {
 		}
 	})
 	s := &settings{Store: defaultStore, Listen: defaultListen, TokenFile: "errand.token", Scripts: true, ScriptsStopWait: 30 * time.Second}
-	if _, err := config.Load(s, options); err != nil {
+	loaded, err := config.Load(s, options)
+	if err != nil {
 		return nil, usagef("%w", err)
 	}
+	s.hasFile = len(loaded.Files) > 0
 	return s, nil
+}
+
+// isBare reports whether serve was told nothing about jobs, as when it is started only for
+// its dashboard. It must then not pass for a new version of another that was.
+func (s *settings) isBare() bool {
+	return !s.hasFile && s.Program == "" && s.Alert == nil && len(s.HTTPJobs)+len(s.Commands) == 0
+}
+
+func (s *settings) programName() string {
+	if s.isBare() {
+		return "errand serve with no file"
+	}
+	return cmp.Or(s.Program, "errand serve")
 }

@@ -88,7 +88,9 @@ func TestASoleRunsSlotIsFreedAtOnceWhenItsProcessIsGone(t *testing.T) {
 		c.await(started, first, 1)
 		victim.kill()
 		c.spawn(nodeConfig{Name: "heir", Lease: shortLease}).do(release)
-		c.ends(first, errand.Failed)
+		if job := c.ends(first, errand.Failed); job.Attempts != 1 {
+			c.t.Errorf("the lost run counts as %d attempts", job.Attempts)
+		}
 		c.ends(second, errand.Succeeded)
 	})
 }

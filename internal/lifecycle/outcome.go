@@ -229,6 +229,7 @@ func (tx *txn) conclude(j *Job, o *Outcome) {
 	case o.Verdict == Failure || o.Verdict == Fatal:
 		tx.retry(j, o, reason, stack)
 	case j.AtMostOnce && o.Verdict != Unstarted:
+		j.Failures++
 		tx.failJob(j, reason+"; it runs at most once", "")
 	case o.Verdict == Interrupted && j.Restarts >= freeRestarts:
 		tx.retry(j, o, fmt.Sprintf("%s; after %d interruptions with no step finished, each spends an attempt", reason, freeRestarts), "")
