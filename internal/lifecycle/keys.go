@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"time"
@@ -164,7 +165,9 @@ func (tx *txn) startDebounce(j *Job) {
 func (tx *txn) debounce(pending, call *Job) {
 	// A call in a transaction is looked at late, perhaps after a newer one.
 	called, last := cmp.Or(call.Created, tx.now), cmp.Or(pending.LastCall, pending.Created)
-	if called < last && !tx.isAhead(last) {
+	// The clock of Windows is coarse, so two calls may have one time. IDs then tell their order.
+	older := called < last || called == last && bytes.Compare(call.ID[:], pending.ID[:]) < 0
+	if older && !tx.isAhead(last) {
 		return
 	}
 	pending.Args, pending.LastCall, pending.newArgs, pending.changed = call.Args, called, true, true

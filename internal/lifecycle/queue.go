@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 
 	"github.com/errand/errand/store"
@@ -15,6 +16,8 @@ const pausedQueuesKey = "paused-queues"
 type Pause struct {
 	Since store.Time
 	By    string `json:",omitzero"`
+	// Mark is random. It tells apart two pauses to which a coarse clock gives one time.
+	Mark string `json:",omitzero"`
 }
 
 // PauseQueue stops or resumes claims from a queue.
@@ -39,7 +42,7 @@ func (e *Engine) PauseQueue(ctx context.Context, queue string, paused bool, by A
 			all = map[string]Pause{}
 		}
 		if delete(all, queue); paused {
-			all[queue] = Pause{tx.now, Clip(by.Name, MaxName)}
+			all[queue] = Pause{tx.now, Clip(by.Name, MaxName), rand.Text()[:6]}
 		}
 		if writeJSON(tx, pausedQueuesKey, all, 0); len(all) == 0 {
 			r.delete()

@@ -69,7 +69,7 @@ func (a Actor) checkJob(j *Job, action Action) error {
 }
 
 // Version returns the version of a queue with this pause, or with the zero Pause, of one that runs.
-func (p Pause) Version() string { return strconv.FormatInt(int64(p.Since), 36) }
+func (p Pause) Version() string { return strconv.FormatInt(int64(p.Since), 36) + p.Mark }
 
 func (a Actor) checkQueue(queue string, p Pause) error {
 	what := fmt.Sprintf("the queue %q", queue)
