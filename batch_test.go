@@ -345,3 +345,18 @@ func TestScenarioRetentionIsShorterThanABatchTakes(t *testing.T) {
 		s.is(after, errand.Succeeded)
 	})
 }
+
+func TestAClientsFirstActionReachesAWholeBatch(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, r *rig) {
+		batch := errand.NewBatch("import")
+		for range 200 {
+			batch.Add(errand.Define[int]("row").With(0))
+		}
+		id, err := r.EnqueueBatch(r.ctx, batch)
+		r.check(err)
+		r.check(errand.NewClient(r.Store()).Cancel(r.ctx, id))
+		if j := r.job(id); j.State != errand.Cancelled {
+			t.Errorf("with no server, the batch is %s with %+v", j.State, j.Members)
+		}
+	})
+}

@@ -159,29 +159,34 @@ func (tx *txn) lostMembers(batch *Job) bool {
 	return batch.Members.Failed+batch.Members.Cancelled > 0
 }
 
+// orderMember leaves a member with something in its way as it is.
+func (tx *txn) orderMember(j *Job, order memberOrder) {
+	switch unsuccessful := j.State == Failed || j.State == Cancelled; {
+	case order == cancelMembers:
+		tx.cancel(j, "its batch was cancelled")
+	case order == giveUpMembers && unsuccessful:
+		_ = tx.giveUp(j, "given up, with the other failures of its batch")
+	case order == requeueMembers && (unsuccessful || j.IsBatch && !j.State.Ended()):
+		_ = tx.requeue(j, "its batch was requeued")
+	}
+}
+
 func (tx *txn) spreadToMembers(batch *Job, at *followUp) (done bool) {
 	if batch.Members.order == 0 {
 		return true
 	}
-	if tx.spent >= page {
-		return false
-	}
-	var members []*Job
-	members, at.Members = tx.members(batch, at.Members, page-tx.spent)
-	tx.spent += len(members) + scanCost
-	for _, j := range members {
-		// A member with something in its way stays as it is.
-		switch order, unsuccessful := batch.Members.order, j.State == Failed || j.State == Cancelled; {
-		case order == cancelMembers:
-			tx.cancel(j, "its batch was cancelled")
-		case order == giveUpMembers && unsuccessful:
-			_ = tx.giveUp(j, "given up, with the other failures of its batch")
-		case order == requeueMembers && (unsuccessful || j.IsBatch && !j.State.Ended()):
-			_ = tx.requeue(j, "its batch was requeued")
+	// A page may be short, as a process's first is, so it reads on while the txn has room.
+	for bytes, more := 0, true; more; more = at.Members != "" {
+		if tx.spent >= page || bytes >= maxReadBytes/2 {
+			return false
 		}
-	}
-	if at.Members != "" {
-		return false
+		var members []*Job
+		members, at.Members = tx.members(batch, at.Members, page-tx.spent)
+		tx.spent += len(members) + scanCost
+		for _, j := range members {
+			bytes += j.Size()
+			tx.orderMember(j, batch.Members.order)
+		}
 	}
 	batch.Members.order, batch.changed = 0, true
 	return true
