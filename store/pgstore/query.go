@@ -13,7 +13,7 @@ import (
 )
 
 // labelReach is how many jobs one page of a query by label may look at.
-const labelReach = 10_000
+const labelReach = 2000
 
 var lastID = store.ID(bytes.Repeat([]byte{0xff}, len(store.ID{})))
 

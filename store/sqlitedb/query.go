@@ -14,7 +14,7 @@ import (
 )
 
 // labelWork bounds the jobs that one page of a query by label looks at.
-const labelWork = 10_000
+const labelWork = 2000
 
 var errBadCursor = errors.New("the cursor is not one that this query gave")
 
