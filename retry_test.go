@@ -89,7 +89,7 @@ func TestWaysForAnAttemptToEnd(t *testing.T) {
 		"time-out":       {handler: timeOut, opt: brief, state: errand.Retrying, attempts: 1, reason: "timed out after 1ms"},
 		"late success":   {handler: func(ctx context.Context) error { <-ctx.Done(); return nil }, opt: brief, state: errand.Succeeded, attempts: 1},
 		"once, in error": {handler: func(context.Context) error { return errNo }, opt: once, state: errand.Failed, attempts: 1, reason: "no"},
-		"once, snoozed":  {handler: func(context.Context) error { return errand.Snooze(time.Hour) }, opt: once, state: errand.Failed, reason: "at most once"},
+		"once, snoozed":  {handler: func(context.Context) error { return errand.Snooze(time.Hour) }, opt: once, state: errand.Failed, attempts: 1, reason: "at most once"},
 	}
 	tellStory(t, func(s *story) {
 		kind := errand.Define[string]("ending", errand.Backoff(time.Hour, time.Hour))
