@@ -3,10 +3,13 @@ package errand
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/payload"
 	"github.com/errand/errand/store"
 )
 
@@ -39,6 +42,39 @@ func (c *Client) Cancel(ctx context.Context, id ID) error {
 // linked copy. It returns the ID of the job that will run.
 func (c *Client) Requeue(ctx context.Context, id ID) (ID, error) {
 	run, err := c.engine.Act(ctx, lifecycle.Requeue, store.ID(id), c.actor)
+	if err != nil {
+		return ID{}, err
+	}
+	return ID(run), nil
+}
+
+// RequeueWith enqueues a linked copy of a Failed, Cancelled or Succeeded job with other
+// arguments, and returns its ID. The job itself stays as it is, and so do its batch and its
+// children. The arguments are checked as by [Client.RequestByName].
+//
+// They may be edited from [Job.MaskedArgs]: a mask that is left in its place keeps the
+// secret. A mask elsewhere, or in a list whose length or whose item has changed, is refused.
+func (c *Client) RequeueWith(ctx context.Context, id ID, args json.RawMessage) (ID, error) {
+	j, err := c.engine.Get(ctx, store.ID(id), true)
+	if err != nil {
+		return ID{}, err
+	}
+	kind, err := c.engine.Kind(ctx, j.Kind)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return ID{}, err
+	}
+	kind.Name = j.Kind
+	r := Request{kind: &kind, untyped: !j.LenientArgs}.WithArgs(args)
+	if err := cmp.Or(r.err, lifecycle.CheckPayload("the arguments", r.args)); err != nil {
+		return ID{}, err
+	}
+	if r.args, err = payload.Unmask(r.args, j.Args, j.Secrets); err != nil {
+		return ID{}, invalid("%w", err)
+	}
+	if err := cmp.Or(lifecycle.CheckPayload("the arguments", r.args), r.checkArgs()); err != nil {
+		return ID{}, err
+	}
+	run, err := c.engine.RequeueWith(ctx, j.ID, r.args, j.Secrets, c.actor)
 	if err != nil {
 		return ID{}, err
 	}
@@ -111,7 +147,7 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 	if err != nil {
 		return 0, err
 	}
-	if len(s.IDs)+len(s.States)+len(s.Kinds)+len(s.Queues)+len(s.Labels)+len(s.Text) == 0 && s.Since+s.Until == 0 && f.ChildOf.IsZero() {
+	if len(s.IDs)+len(s.States)+len(s.Kinds)+len(s.Queues)+len(s.Labels)+len(s.Text)+len(s.Group) == 0 && s.Since+s.Until == 0 && f.ChildOf.IsZero() {
 		return 0, invalid("the filter is empty and would select every job; name their states to mean that")
 	}
 	if c.actor.Saw != "" {

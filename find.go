@@ -28,6 +28,8 @@ type Filter struct {
 	// more characters of the ID. It has no index, so the search reads every job that
 	// the other fields select.
 	Text string
+	// Group is the ID of a [FailureGroup]. Like Text, it has no index.
+	Group string
 	// AsOf is when a person was shown the jobs, or their number. It leaves out those
 	// made since, and those that have ended since and were in none of the States then.
 	// CancelWhere and its like also leave out those that have had the same action since.
@@ -58,7 +60,7 @@ const (
 func (f *Filter) search() (s lifecycle.Search, err error) {
 	s = lifecycle.Search{
 		Query:   store.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Limit: f.Limit},
-		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), MaxScan: f.MaxScan,
+		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), Group: f.Group, MaxScan: f.MaxScan,
 	}
 	bound := func(t time.Time) store.Time {
 		if t.IsZero() {
@@ -129,6 +131,7 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 		page.Jobs[i] = newJob(j)
 	}
 	c.explainWaits(ctx, page.Jobs...)
+	c.explainStranded(ctx, found, page.Jobs)
 	return page, err
 }
 
@@ -140,6 +143,7 @@ func (c *Client) Job(ctx context.Context, id ID) (*Job, error) {
 	}
 	job := newJob(j)
 	c.explainWaits(ctx, job)
+	c.explainStranded(ctx, []*lifecycle.Job{j}, []*Job{job})
 	return job, nil
 }
 
@@ -159,6 +163,26 @@ func (c *Client) explainWaits(ctx context.Context, jobs ...*Job) {
 			job.WaitingFor = fmt.Sprintf("the queue %q to be resumed", job.Queue)
 		} else if err == nil && !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(job.Queue, job.Kind) }) {
 			job.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", job.Kind, job.Queue)
+		}
+	}
+}
+
+// explainStranded does the same for Running jobs whose server is gone. jobs are in step with stored.
+func (c *Client) explainStranded(ctx context.Context, stored []*lifecycle.Job, jobs []*Job) {
+	running := slices.DeleteFunc(slices.Clone(stored), func(j *lifecycle.Job) bool { return j.State != lifecycle.Running })
+	if c.engine.InTx() || len(running) == 0 {
+		return
+	}
+	stranded, err := c.engine.Stranded(ctx, running)
+	if err != nil {
+		return
+	}
+	for _, job := range jobs {
+		switch keptUntil, isStranded := stranded[store.ID(job.ID)]; {
+		case keptUntil != 0:
+			job.WaitingFor = fmt.Sprintf("its lost server to come back, until about %s; it runs at most once, and may still be running there", keptUntil.Std().Format(time.RFC3339))
+		case isStranded:
+			job.WaitingFor = "a live server to rescue it, since its own has stopped answering"
 		}
 	}
 }

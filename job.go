@@ -55,7 +55,8 @@ type Job struct {
 	Version string
 	// Cancelling says, for people, who cancelled a running job or a batch that has not ended yet.
 	Cancelling string
-	// WaitingFor says, for people, what an unfinished job that is not running waits for.
+	// WaitingFor says, for people, what an unfinished job waits for. A Running one waits
+	// only if its server has stopped answering.
 	WaitingFor string
 	// Attempts counts those that failed or were cancelled, and one that is running or succeeded.
 	Attempts, MaxAttempts int
@@ -72,7 +73,7 @@ type Job struct {
 	Members     *MemberCounts // nil unless it is a batch
 	Schedule    string        // the schedule that made it
 	Tick        time.Time
-	CopyOf      ID // the succeeded job whose requeue made it
+	CopyOf      ID // the job whose requeue made it
 	DuplicateOf ID // of a batch's member that was Skipped: the job with the same key
 
 	secrets, resultSecrets []string

@@ -201,3 +201,35 @@ func (c *Client) Throughput(ctx context.Context, since time.Time) ([]ThroughputS
 	})
 	return samples, err
 }
+
+// KindStats describes the attempts of one kind that succeeded or failed.
+type KindStats struct {
+	Kind              string
+	Succeeded, Failed int64
+	// Run is their time in the handler, and Wait the time that they were Enqueued before.
+	Run, Wait Spread
+}
+
+// Spread has the median, the 90th and 99th percentiles and the greatest of some durations.
+// The percentiles are right to within 7%.
+type Spread struct{ P50, P90, P99, Max time.Duration }
+
+func spreadOf(h *lifecycle.Histogram) Spread {
+	return Spread{h.Quantile(0.5), h.Quantile(0.9), h.Quantile(0.99), h.Max}
+}
+
+// KindStats returns the kinds that have had attempts since a time, by name. It counts from
+// the start of that hour or, for a time over 25 hours ago, of that day in UTC. The figures
+// go back 34 days, outlive the jobs, and lag by a few seconds.
+func (c *Client) KindStats(ctx context.Context, since time.Time) ([]KindStats, error) {
+	runs, err := c.engine.RunsSince(ctx, max(0, store.TimeOf(since)))
+	if err != nil {
+		return nil, err
+	}
+	stats := make([]KindStats, 0, len(runs))
+	for _, kind := range slices.Sorted(maps.Keys(runs)) {
+		k := runs[kind]
+		stats = append(stats, KindStats{kind, k.Succeeded, k.Failed, spreadOf(&k.Run), spreadOf(&k.Wait)})
+	}
+	return stats, nil
+}

@@ -3,6 +3,8 @@ package errand
 import (
 	"context"
 	"time"
+
+	"github.com/errand/errand/internal/lifecycle"
 )
 
 // Retention says how long Succeeded, Cancelled and Skipped jobs stay. Failed
@@ -28,6 +30,8 @@ type Retention struct {
 type StatedRetention struct {
 	Program string // see [ServerConfig]
 	Since   time.Time
+	// Version is for [Client.IfUnchanged]. It changes with any program's retention.
+	Version string
 	Retention
 }
 
@@ -39,7 +43,7 @@ func (c *Client) Retention(ctx context.Context) (Retention, []StatedRetention, e
 	}
 	stated := make([]StatedRetention, len(stored))
 	for i, s := range stored {
-		stated[i] = StatedRetention{s.Program, s.Since.Std(), Retention(s.Retention)}
+		stated[i] = StatedRetention{s.Program, s.Since.Std(), lifecycle.RetentionVersion(stored), Retention(s.Retention)}
 	}
 	return Retention(inForce), stated, nil
 }
@@ -48,5 +52,5 @@ func (c *Client) Retention(ctx context.Context) (Retention, []StatedRetention, e
 // erase what only that program kept. The error matches [ErrState] while a running
 // server of the program sets a retention.
 func (c *Client) WithdrawRetention(ctx context.Context, program string) error {
-	return c.engine.WithdrawRetention(ctx, program)
+	return c.engine.WithdrawRetention(ctx, program, c.actor)
 }

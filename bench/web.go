@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/store"
 	"github.com/errand/errand/web"
 )
 
@@ -28,12 +30,16 @@ const (
 func init() {
 	g := group{name: "web", order: 60, title: "Dashboard and JSON API", about: `Callers share the process with the handler, over loopback.
 
-- pages: the slowest page or listing, searches included, with 1,000,000 jobs stored: a tenth failed, a tenth succeeded, a tenth scheduled, a tenth in one batch and the rest enqueued. Each is the median of three requests with empty caches.
+- pages: the slowest page or listing, searches included, with 100,000 schedules and 1,000,000 jobs stored: a tenth failed, a tenth succeeded, a tenth scheduled, a tenth in one batch and the rest enqueued. Each is the median of three requests with empty caches.
+- failures: with 1,000,000 failed jobs, the slowest of the overview and the pages of failures, while they are first grouped and afterwards. Each is the median of its requests.
+- grouping: the time until those groups are first complete.
 - watched: a drain of 300,000 jobs, while the overview with its graphs and a job list refresh as in two open tabs.
 - http64: 64 callers, each on its own connection, enqueue one job a request.`}
 	for _, store := range durableStores {
 		g.workloads = append(g.workloads,
 			workload{name: "pages", store: store, unit: milliseconds, errand: slowestPage, target: target{bound: 100}},
+			workload{name: "failures", store: store, unit: milliseconds, errand: slowestPageOfFailures, target: target{bound: 100}},
+			workload{name: "grouping", store: store, unit: milliseconds, errand: firstGrouping},
 			workload{"watched", store, perSecond, drainWatched, plainDrain(webDrain), target{ratio: 0.95}},
 			workload{name: "http64", store: store, unit: perSecond, errand: enqueueOverHTTP, target: target{bound: 10_000}},
 		)
@@ -71,18 +77,38 @@ func expectStatus(what string, response *http.Response, want int) error {
 	return err
 }
 
+// runOnce gives each of n new jobs one attempt.
+func runOnce(t *trial, e *errandLibrary, n int, handle func(args) error) {
+	inCalls(n, func(first, end int) { e.enqueueWith(first, end, func(int) errand.Option { return errand.Retries(0) }) })
+	server := errand.NewServer(e.client, errand.ServerConfig{Logger: slog.New(slog.DiscardHandler)})
+	welcome.Handle(server, func(_ context.Context, a args) error { return handle(a) })
+	t.must(server.Drain(t.ctx))
+}
+
+// copySchedule stores n schedules like the named one, many to a write.
+func copySchedule(t *trial, e *errandLibrary, name string, n int) {
+	stored, err := e.client.Store().Records(t.ctx, []string{"schedule/" + name})
+	t.must(err)
+	inCalls(n, func(first, end int) {
+		var change store.Change
+		for i := first; i < end; i++ {
+			other := fmt.Sprintf("tenant-%06d", i)
+			value := bytes.Replace(stored[0].Value, []byte(name), []byte(other), 1)
+			change.PutRecords = append(change.PutRecords, store.Record{Key: "schedule/" + other, Value: value, Due: stored[0].Due})
+		}
+		t.must(e.client.Store().Commit(t.ctx, change))
+	})
+}
+
 // fill stores jobs in several states, and returns the ID of a batch and of a member.
 func fill(t *trial, e *errandLibrary) (batchID, member errand.ID) {
 	tenth := t.count(fullStore / 10)
-	inCalls(2*tenth, func(first, end int) { e.enqueueWith(first, end, func(int) errand.Option { return errand.Retries(0) }) })
-	server := errand.NewServer(e.client, errand.ServerConfig{Logger: slog.New(slog.DiscardHandler)})
-	welcome.Handle(server, func(_ context.Context, a args) error {
+	runOnce(t, e, 2*tenth, func(a args) error {
 		if a.UserID%2 == 0 {
 			return fmt.Errorf("user %d has no mailbox", a.UserID)
 		}
 		return nil
 	})
-	t.must(server.Drain(t.ctx))
 	inCalls(tenth, func(first, end int) {
 		e.enqueueWith(first, end, func(int) errand.Option { return errand.Delay(time.Hour) })
 	})
@@ -94,6 +120,7 @@ func fill(t *trial, e *errandLibrary) (batchID, member errand.ID) {
 	t.must(err)
 	inCalls(6*tenth, e.enqueueMany)
 	t.must(e.client.SetSchedule(t.ctx, errand.Schedule{Name: "digest", Spec: "0 8 * * MON", Request: welcome.With(args{})}))
+	copySchedule(t, e, "digest", tenth)
 	return batchID, member
 }
 
@@ -103,13 +130,16 @@ func slowestPage(t *trial) (slowest float64) {
 	paths := []string{
 		"/", "/failures", "/schedules", "/schedule?name=digest", "/queues", "/servers", "/api", "/jobs/" + batch.String(), "/jobs/" + member.String(),
 		"/api/v1/overview", "/api/v1/failures", "/api/v1/queues", "/api/v1/throughput?span=month", "/api/v1/bulk/requeue?q=mailbox",
+		"/failures?kind=" + kindName, "/kinds", "/kinds?span=month", "/kind?name=" + kindName, "/api/v1/kinds/stats?span=month",
+		"/schedules?q=absent", "/schedules?q=tenant", "/schedules?cursor=tenant-05", "/schedules?skipping=true", "/api/v1/schedules?limit=100",
 	}
 	for _, query := range []string{
 		"", "state=failed", "state=succeeded", "state=scheduled", "state=enqueued", "state=running", "queue=imports", "kind=import", "kind=absent",
-		"tag=absent", "until=1h", "q=annual", "q=absent", "state=failed&q=mailbox", "batch=" + batch.String(), "state=failed&batch=" + batch.String(),
+		"tag=absent", "until=1h", "q=annual", "q=absent", "state=failed&q=mailbox", "state=failed&group=absent", "batch=" + batch.String(), "state=failed&batch=" + batch.String(),
 	} {
 		paths = append(paths, "/jobs?"+query, "/api/v1/jobs?"+query)
 	}
+	t.must(getPage(t.ctx, e.dashboard(), "/api/v1/failures")) // the first grouping has workloads of its own
 	t.timed(func() {
 		for _, path := range paths {
 			var times []time.Duration
@@ -118,8 +148,49 @@ func slowestPage(t *trial) (slowest float64) {
 				t.must(getPage(t.ctx, site, path))
 				times = append(times, time.Since(start))
 			}
-			slowest = max(slowest, percentile(times, 50))
+			slowest = max(slowest, medianFor(t, path, times))
 		}
+	})
+	return slowest
+}
+
+// medianFor also names a page that takes over half of the time allowed.
+func medianFor(t *trial, path string, times []time.Duration) float64 {
+	median := percentile(times, 50)
+	if median > 50 {
+		fmt.Fprintf(t.runner.progress, "\n  %-60s %s ", path, milliseconds.format(median))
+	}
+	return median
+}
+
+func siteOfFailures(t *trial) *httptest.Server {
+	e := openErrand(t)
+	runOnce(t, e, t.count(fullStore), func(a args) error { return fmt.Errorf("POST /users/%d/mail: status %d", a.UserID, 500+a.UserID%4) })
+	return e.dashboard()
+}
+
+func firstGrouping(t *trial) float64 {
+	site := siteOfFailures(t)
+	return percentile([]time.Duration{t.timed(func() { t.must(getPage(t.ctx, site, "/api/v1/failures")) })}, 50)
+}
+
+func slowestPageOfFailures(t *trial) (slowest float64) {
+	site := siteOfFailures(t)
+	measure := func() {
+		for _, path := range []string{"/", "/failures", "/failures?kind=" + kindName} {
+			var times []time.Duration
+			for range 5 {
+				start := time.Now()
+				t.must(getPage(t.ctx, site, path))
+				times = append(times, time.Since(start))
+			}
+			slowest = max(slowest, medianFor(t, path, times))
+		}
+	}
+	t.timed(func() {
+		measure()
+		t.must(getPage(t.ctx, site, "/api/v1/failures")) // which answers once they are grouped
+		measure()
 	})
 	return slowest
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/errand/errand"
@@ -10,6 +11,10 @@ import (
 
 type newTime struct {
 	At string `json:"at" doc:"An RFC 3339 time, or a wait from now such as 90s or 7d."`
+}
+
+type newArgs struct {
+	Args json.RawMessage `json:"args" doc:"All of the copy's arguments. A secret's mask that is left in its place keeps the secret."`
 }
 
 // addJobActions adds the routes that change one job.
@@ -28,6 +33,11 @@ func (h *Handler) addJobActions() {
 		IfVersion
 		Body newTime
 	}
+	type requeueWithInput struct {
+		Job
+		IfVersion
+		Body newArgs
+	}
 	add := func(op operation, act func(*errand.Client, context.Context, errand.ID) error) {
 		op.tag = tag
 		register(h, op, func(ctx context.Context, in *actionInput) (*nothing, error) {
@@ -45,6 +55,19 @@ func (h *Handler) addJobActions() {
 		id, err := notation.ID(in.ID)
 		if err == nil {
 			id, err = h.acting(ctx).Requeue(ctx, id)
+		}
+		return answer(jobRef{id}, err)
+	})
+	register(h, operation{
+		id: "requeue-job-with", route: "POST /jobs/{id}/requeue-with", tag: tag, summary: "Run a linked copy of a job with other arguments",
+		notes: "For a failed, cancelled or succeeded job, which stays as it is.",
+	}, func(ctx context.Context, in *requeueWithInput) (*body[jobRef], error) {
+		if in.Body.Args == nil {
+			return nil, invalid("args is missing")
+		}
+		id, err := notation.ID(in.ID)
+		if err == nil {
+			id, err = h.acting(ctx).RequeueWith(ctx, id, in.Body.Args)
 		}
 		return answer(jobRef{id}, err)
 	})

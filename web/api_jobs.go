@@ -33,10 +33,6 @@ func (h *Handler) addJobAPI() {
 		Limit  int    `query:"limit" default:"50" minimum:"1" maximum:"1000" doc:"The most jobs to return."`
 		Cursor string `query:"cursor" doc:"From the last page, with the same filter."`
 	}
-	type failuresInput struct {
-		Filter
-		Cursor string `query:"cursor" doc:"From the last answer, with the same filter."`
-	}
 	register(h, operation{
 		id: "list-jobs", route: "GET /jobs", tag: "Jobs", summary: "List and search jobs",
 		notes: "Latest change first. A search answers quickly with what it has found so far, so go on until there is no cursor.",
@@ -46,12 +42,7 @@ func (h *Handler) addJobAPI() {
 	register(h, operation{id: "get-job", route: "GET /jobs/{id}", tag: "Jobs", summary: "Read a job, with its history"}, h.getJob)
 	register(h, operation{id: "get-log", route: "GET /jobs/{id}/log", tag: "Jobs", summary: "Read or follow a job's log"}, h.getLog)
 	h.addJobActions()
-	register(h, operation{
-		id: "list-failures", route: "GET /failures", tag: "Jobs", summary: "Group failed jobs by kind and error",
-		notes: "Errors that differ only in numbers, IDs and addresses share a group. Each answer reads up to 5,000 jobs, newest first.",
-	}, func(ctx context.Context, in *failuresInput) (*body[failureGroups], error) {
-		return answer(h.groupFailures(ctx, in.Filter, in.Cursor))
-	})
+	h.addFailuresAPI()
 }
 
 func (h *Handler) listJobs(ctx context.Context, f filter, cursor string, limit int) (*body[jobList], error) {

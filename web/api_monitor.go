@@ -26,6 +26,14 @@ type kindList struct {
 	Kinds []string `json:"kinds"`
 }
 
+type kindStatsInput struct {
+	Span string `query:"span" enum:"day,month" default:"day" doc:"The last 24 hours, or 30 days."`
+}
+
+type kindStatsList struct {
+	Kinds []jsonview.KindStats `json:"kinds" doc:"Those that are published or had attempts, by name."`
+}
+
 type throughputInput struct {
 	Span string `query:"span" enum:"hour,day,month" default:"day" doc:"An hour by minutes, a day by half hours, or 30 days by days."`
 }
@@ -58,6 +66,11 @@ func (h *Handler) addMonitorAPI() {
 		func(ctx context.Context, _ *nothing) (*body[kindList], error) {
 			kinds, err := h.client.Kinds(ctx)
 			return answer(kindList{kinds}, err)
+		})
+	register(h, operation{id: "get-kind-stats", route: "GET /kinds/stats", tag: tag, summary: "Count and time the attempts of each kind", notes: "Some seconds old."},
+		func(ctx context.Context, in *kindStatsInput) (*body[kindStatsList], error) {
+			stats, err := h.cache.kindStats[in.Span].get(ctx)
+			return answer(kindStatsList{jsonview.List(stats, jsonview.NewKindStats)}, err)
 		})
 	register(h, operation{id: "get-retention", route: "GET /retention", tag: tag, summary: "Read the retention in force, and who set it"},
 		func(ctx context.Context, _ *nothing) (*body[jsonview.Retention], error) {

@@ -15,10 +15,6 @@ import (
 	"github.com/errand/errand/internal/jsonview"
 )
 
-type scheduleList struct {
-	Schedules []jsonview.Schedule `json:"schedules"`
-}
-
 // nameInput has a second way to give a name, since proxies and browsers rewrite
 // paths that hold a slash or are only dots.
 type nameInput struct {
@@ -59,11 +55,7 @@ func (h *Handler) addScheduleAPI() {
 		IfVersion
 		Body scheduleChange
 	}
-	register(h, operation{id: "list-schedules", route: "GET /schedules", tag: tag, summary: "List schedules"},
-		func(ctx context.Context, _ *nothing) (*body[scheduleList], error) {
-			schedules, err := h.client.Schedules(ctx)
-			return answer(scheduleList{jsonview.List(schedules, jsonview.NewSchedule)}, err)
-		})
+	register(h, operation{id: "list-schedules", route: "GET /schedules", tag: tag, summary: "List and search schedules, by name"}, h.listSchedules)
 	register(h, operation{id: "get-schedule", route: "GET /schedules/{name}", tag: tag, summary: "Read a schedule"},
 		func(ctx context.Context, in *nameInput) (*body[jsonview.Schedule], error) {
 			return h.getSchedule(ctx, in.name())

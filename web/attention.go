@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/operator"
@@ -13,11 +12,12 @@ import (
 
 // status is the state of the whole store, up to a second old.
 type status struct {
-	Counts    errand.Counts
-	Queues    []errand.QueueInfo
-	Servers   []errand.ServerInfo
-	Schedules []errand.ScheduleInfo
-	Scripts   []script.Info
+	Counts   errand.Counts
+	Queues   []errand.QueueInfo
+	Servers  []errand.ServerInfo
+	Stranded int
+	Skipping errand.SchedulePage
+	Scripts  []script.Info
 }
 
 func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
@@ -30,7 +30,13 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 	if s.Servers, err = h.cache.servers.get(ctx); err != nil {
 		return s, err
 	}
-	if s.Schedules, err = h.cache.schedules.get(ctx); err != nil || h.scripts == nil {
+	// With no live server every running job is stranded, however long ago its own was lost.
+	if s.Stranded = s.Counts.Total(errand.Running); s.Stranded > 0 && len(s.Servers) > 0 {
+		if s.Stranded, err = h.cache.stranded.get(ctx); err != nil {
+			return s, err
+		}
+	}
+	if s.Skipping, err = h.cache.skipping.get(ctx); err != nil || h.scripts == nil {
 		return s, err
 	}
 	s.Scripts, err = h.cache.scripts.get(ctx)
@@ -39,7 +45,7 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 
 // A concern is something that needs a person.
 type concern struct {
-	Type     string `json:"type" enum:"no-servers,failing-task,stuck,script,unhandled,paused-queue,skipping-schedule,failed"`
+	Type     string `json:"type" enum:"no-servers,stranded,failing-task,stuck,script,unhandled,paused-queue,skipping-schedule,retrying,failed"`
 	Message  string `json:"message"`
 	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
 	Kind     string `json:"kind,omitempty"`
@@ -55,6 +61,9 @@ func (s status) concerns() []concern {
 	all := []concern{}
 	if len(s.Servers) == 0 {
 		all = append(all, concern{Type: "no-servers", Message: "No server is running", Count: s.Counts.Total(errand.Enqueued)})
+	}
+	if s.Stranded > 0 {
+		all = append(all, concern{Type: "stranded", Count: s.Stranded, Message: "The server of " + plural(s.Stranded, "running job") + " has stopped answering"})
 	}
 	for _, server := range s.Servers {
 		// A task's error stays out, since a driver's text may name the database's host.
@@ -83,26 +92,15 @@ func (s status) concerns() []concern {
 				Message: fmt.Sprintf("The queue %s was paused by %s", q.Name, cmp.Or(q.PausedBy, "a program"))})
 		}
 	}
-	for _, schedule := range s.Schedules {
-		if operator.KeepsSkipping(schedule) {
-			all = append(all, concern{Type: "skipping-schedule", Count: schedule.SkippedInARow, Schedule: schedule.Name,
-				Message: fmt.Sprintf("The schedule %s keeps skipping ticks", schedule.Name)})
-		}
+	for _, k := range countByKind(s.Counts, errand.Retrying) {
+		all = append(all, concern{Type: "retrying", Count: k.Count, Kind: k.Kind, Message: plural(k.Count, k.Kind+" job") + " failing and being retried"})
 	}
-	return append(all, failedKinds(s.Counts)...)
-}
-
-// failedKinds returns a concern for each kind that has failed jobs, largest first.
-func failedKinds(counts errand.Counts) (all []concern) {
-	failed := map[string]int{}
-	for _, c := range counts {
-		if c.State == errand.Failed {
-			failed[c.Kind] += c.N
-		}
+	for _, k := range countByKind(s.Counts, errand.Failed) {
+		all = append(all, concern{Type: "failed", Count: k.Count, Kind: k.Kind, Message: plural(k.Count, k.Kind+" job") + " failed"})
 	}
-	for kind, n := range failed {
-		all = append(all, concern{Type: "failed", Count: n, Kind: kind, Message: plural(n, kind+" job") + " failed"})
+	for _, schedule := range s.Skipping.Schedules {
+		all = append(all, concern{Type: "skipping-schedule", Count: schedule.SkippedInARow, Schedule: schedule.Name,
+			Message: fmt.Sprintf("The schedule %s keeps skipping ticks", schedule.Name)})
 	}
-	slices.SortFunc(all, func(a, b concern) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Kind, b.Kind)) })
 	return all
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/operator"
 	"github.com/errand/errand/script"
 )
 
@@ -20,24 +21,39 @@ type cache struct {
 	counts    *cached[errand.Counts]
 	queues    *cached[[]errand.QueueInfo]
 	servers   *cached[[]errand.ServerInfo]
-	schedules *cached[[]errand.ScheduleInfo]
+	stranded  *cached[int]
+	skipping  *cached[errand.SchedulePage]
 	scripts   *cached[[]script.Info] // nil without Config.Scripts
-	failures  *cached[failureGroups]
+	failures  map[errand.State]*background[[]errand.FailureGroup]
+	kindStats map[string]*cached[[]errand.KindStats] // by period
 	spans     map[string]*cached[throughput]
 }
 
 func newCache(h *Handler) *cache {
-	c := &cache{spans: map[string]*cached[throughput]{}}
+	c := &cache{
+		spans: map[string]*cached[throughput]{}, kindStats: map[string]*cached[[]errand.KindStats]{},
+		failures: map[errand.State]*background[[]errand.FailureGroup]{},
+	}
 	c.counts = keep(c, time.Second, h.client.Counts)
 	c.queues = keep(c, time.Second, h.client.Queues)
 	c.servers = keep(c, time.Second, h.client.Servers)
-	c.schedules = keep(c, time.Second, h.client.Schedules)
+	c.stranded = keep(c, time.Second, func(ctx context.Context) (int, error) { return operator.Stranded(ctx, h.client) })
+	c.skipping = keep(c, time.Second, func(ctx context.Context) (errand.SchedulePage, error) {
+		return h.client.FindSchedules(ctx, errand.ScheduleFilter{Skipping: true, Limit: 2 * pageSize, MaxScan: 10 * pageSize})
+	})
 	if h.scripts != nil {
 		c.scripts = keep(c, time.Second, h.scripts.List)
 	}
-	c.failures = keep(c, 10*time.Second, func(ctx context.Context) (failureGroups, error) {
-		return h.groupFailures(ctx, filter{}, "")
-	})
+	for _, state := range failingStates {
+		c.failures[state] = &background[[]errand.FailureGroup]{changes: &c.changes, read: func(ctx context.Context) ([]errand.FailureGroup, error) {
+			return h.client.Failures(ctx, errand.Filter{States: []errand.State{state}})
+		}}
+	}
+	for name, period := range operator.Periods {
+		c.kindStats[name] = keep(c, 5*time.Second, func(ctx context.Context) ([]errand.KindStats, error) {
+			return operator.KindStats(ctx, h.client, time.Now().Add(-period))
+		})
+	}
 	for name, s := range spans {
 		c.spans[name] = keep(c, s.fresh, func(ctx context.Context) (throughput, error) { return s.read(ctx, h.client) })
 	}
@@ -73,6 +89,62 @@ func (c *cached[T]) get(ctx context.Context) (value T, err error) {
 		c.value, c.at, c.seen = value, time.Now(), changes
 	}
 	return c.value, nil
+}
+
+// background is cached for a read that may take longer than a page can wait. The read
+// outlasts the request that began it, and pages have the last result meanwhile.
+type background[T any] struct {
+	read    func(context.Context) (T, error)
+	changes *atomic.Int64
+
+	mu      sync.Mutex
+	last    reading[T]
+	err     error
+	seen    int64
+	next    time.Time     // of the next read, if nothing is changed through this handler
+	running chan struct{} // closed, and then nil, when the read ends
+}
+
+// A reading is a value, and when its read began. That is zero until a read has ended.
+type reading[T any] struct {
+	value T
+	at    time.Time
+}
+
+// get waits for a read that is due until ctx ends.
+func (b *background[T]) get(ctx context.Context) (reading[T], error) {
+	b.mu.Lock()
+	if changes := b.changes.Load(); b.running == nil && (changes != b.seen || !time.Now().Before(b.next)) {
+		b.seen, b.running = changes, make(chan struct{})
+		go b.refresh(context.WithoutCancel(ctx))
+	}
+	running := b.running
+	b.mu.Unlock()
+	if running != nil {
+		select {
+		case <-running:
+		case <-ctx.Done():
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.last, b.err
+}
+
+func (b *background[T]) refresh(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, longestGrouping)
+	defer cancel()
+	began := time.Now()
+	value, err := b.read(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.err, b.next = err, time.Now()
+	if err == nil {
+		// It rests three times as long as it worked, to spare the store.
+		b.last, b.next = reading[T]{value, began}, b.next.Add(max(time.Second, 3*time.Since(began)))
+	}
+	close(b.running)
+	b.running = nil
 }
 
 // kindCache spares each enqueue a read of its kind's defaults. It holds only

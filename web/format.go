@@ -24,6 +24,7 @@ var templateFuncs = template.FuncMap{
 	"asset":    func(name string) string { return "assets/" + name + "?v=" + assetVersion() },
 	"sections": func() []section { return sections },
 	"icon":     icon, "badge": badgeOf, "linkIDs": linkIDs, "actionsOn": actionsOn,
+	"unlisted": unlisted, "measure": measure, "percent": percent,
 }
 
 // clip cuts s to about n bytes.
@@ -104,6 +105,31 @@ func lapse(d time.Duration) string {
 		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 	}
 	return fmt.Sprintf("%d days", d/day)
+}
+
+// measure is lapse for figures that are compared, which need digits at every scale.
+func measure(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return fmt.Sprintf("%d µs", d.Microseconds())
+	case d < 10*time.Millisecond:
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+	case d >= time.Minute && d < 10*time.Minute:
+		return fmt.Sprintf("%.1f min", d.Minutes())
+	}
+	return lapse(d)
+}
+
+// percent rounds no share to none or to all.
+func percent(part, whole int64) string {
+	switch share := 100 * float64(part) / float64(max(whole, 1)); {
+	case part > 0 && share < 0.1:
+		return "under 0.1%"
+	case part < whole && share > 99.9:
+		return "over 99.9%"
+	default:
+		return strings.TrimSuffix(fmt.Sprintf("%.1f", share), ".0") + "%"
+	}
 }
 
 const stampLayout = "2006-01-02 15:04:05 UTC"

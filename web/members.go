@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/errand/errand"
@@ -32,7 +33,7 @@ func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, er
 	if err != nil {
 		return c, err
 	}
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(patience / 2) // its page has other reads to make
 	for _, state := range holdingStates {
 		if all.Total(state) == 0 || state.Final() && c.Counts[state] == 0 || !state.Final() && unseen <= 0 {
 			continue
@@ -68,4 +69,16 @@ func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, er
 		clear(c.AtLeast)
 	}
 	return c, nil
+}
+
+// endIfNoMembers spares a search of a whole batch for states in which, by its own counts, it has no member.
+func (h *Handler) endIfNoMembers(ctx context.Context, s *search) {
+	if s.Batch.IsZero() || len(s.States) == 0 || operator.Moving(s.States) {
+		return
+	}
+	// If the batch cannot be read, the search finds out why.
+	if batch, err := h.client.Job(ctx, s.Batch); err == nil && batch.Members != nil {
+		counts := operator.MembersByState(*batch.Members)
+		s.ended = !slices.ContainsFunc(s.States, func(state errand.State) bool { return counts[state] > 0 })
+	}
 }

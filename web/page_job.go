@@ -21,6 +21,7 @@ type jobPage struct {
 	Census             census // of a batch
 	States             []errand.State
 	MayGiveUp, MayMove bool
+	Editable           *shownJSON  // its arguments, if a copy can run with others
 	Script             *scriptView // that it is a run of
 }
 
@@ -41,6 +42,11 @@ func (h *Handler) jobPage(r *http.Request, fr *frame) (p jobPage, err error) {
 	fr.Title, p.Actions, p.Runs = p.Kind+" "+shortID(p.ID), actionsOn(p.Job), runsOf(p.History)
 	p.MayMove = slices.Contains([]errand.State{errand.Scheduled, errand.Throttled, errand.Enqueued, errand.Retrying}, p.State) && p.Cancelling == ""
 	p.MayGiveUp = !p.Batch.IsZero() && slices.Contains([]errand.State{errand.Failed, errand.Cancelled, errand.Retrying}, p.State)
+	if p.Members == nil && p.State.Final() && p.State != errand.Skipped {
+		if args := showJSON(p.MaskedArgs()); !args.Clipped {
+			p.Editable = &args
+		}
+	}
 	if ref, ok := script.RefOfKind(p.Kind); ok && h.scripts != nil {
 		p.Script = new(newScriptView(script.Info{Ref: ref}))
 	}

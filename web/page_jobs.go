@@ -66,6 +66,7 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 		return p, elsewhereError("jobs/" + j.ID.String())
 	}
 	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Periods: periods, Everything: f.empty()}
+	h.endIfNoMembers(r.Context(), s)
 	if p.Jobs, err = s.next(r.Context(), h.client, pageSize); err != nil {
 		return p, err
 	}
@@ -143,30 +144,4 @@ func with(query url.Values, name, value string) url.Values {
 
 func choices(counts errand.Counts, chosen []string, name func(errand.Count) string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(jsonview.List(counts, name), chosen...))))
-}
-
-type failuresPage struct {
-	failureGroups
-	Kind   string
-	Total  int
-	Hidden int // groups
-	ByKind []concern
-}
-
-func (h *Handler) failuresPage(r *http.Request, fr *frame) (p failuresPage, err error) {
-	query := r.URL.Query()
-	p.Kind = query.Get("kind")
-	for _, c := range failedKinds(fr.Counts) {
-		if p.ByKind = append(p.ByKind, c); p.Kind == "" || p.Kind == c.Kind {
-			p.Total += c.Count
-		}
-	}
-	if fr.Live = len(query) == 0; fr.Live {
-		p.failureGroups, err = h.cache.failures.get(r.Context())
-	} else {
-		p.failureGroups, err = h.groupFailures(r.Context(), filterOf(query), query.Get("cursor"))
-	}
-	p.Hidden = max(len(p.Groups)-2*pageSize, 0)
-	p.Groups = p.Groups[:len(p.Groups)-p.Hidden]
-	return p, err
 }

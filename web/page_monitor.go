@@ -14,7 +14,7 @@ import (
 type overviewPage struct {
 	Concerns         []concern
 	MoreConcerns     int
-	Errors           map[string]string // the commonest recent one of each kind
+	Errors           map[string]map[string]string // the commonest, by state and kind
 	States           []errand.State
 	Servers          int
 	Running, Workers int
@@ -26,19 +26,19 @@ func (h *Handler) overviewPage(r *http.Request, _ *frame) (p overviewPage, err e
 	if err != nil {
 		return p, err
 	}
-	p = overviewPage{Concerns: s.concerns(), Errors: map[string]string{}, States: errand.States(), Servers: len(s.Servers)}
+	p = overviewPage{Concerns: s.concerns(), Errors: map[string]map[string]string{}, States: errand.States(), Servers: len(s.Servers)}
 	if len(p.Concerns) > maxConcerns {
 		p.Concerns, p.MoreConcerns = p.Concerns[:maxConcerns], len(p.Concerns)-maxConcerns
 	}
 	for _, server := range s.Servers {
 		p.Running, p.Workers = p.Running+server.Running, p.Workers+server.Workers
 	}
-	if s.Counts.Total(errand.Failed) == 0 {
-		return p, nil
-	}
-	failures, err := h.cache.failures.get(r.Context())
-	for _, group := range slices.Backward(failures.Groups) {
-		p.Errors[group.Kind] = group.Error
+	readings, err := h.groupsOf(r.Context(), s.Counts)
+	for state, groups := range readings {
+		p.Errors[string(state)] = map[string]string{}
+		for _, group := range slices.Backward(groups.value) {
+			p.Errors[string(state)][group.Kind] = group.Error
+		}
 	}
 	return p, err
 }
@@ -58,7 +58,7 @@ func listingOf[T any](r *http.Request, all []T, name func(T) string) listing[T] 
 	l.Items = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !strings.Contains(strings.ToLower(name(item)), text) })
 	skip, _ := strconv.Atoi(query.Get("skip")) // anything else is the first page
 	if l.Items = l.Items[min(max(skip, 0), len(l.Items)):]; len(l.Items) > size {
-		l.Items, l.More = l.Items[:size], link("."+r.URL.Path, "q", l.Text, "skip", strconv.Itoa(max(skip, 0)+size))
+		l.Items, l.More = l.Items[:size], withQuery("."+r.URL.Path, with(query, "skip", strconv.Itoa(max(skip, 0)+size)))
 	}
 	return l
 }
@@ -69,16 +69,31 @@ func (h *Handler) queuesPage(r *http.Request, _ *frame) (listing[errand.QueueInf
 }
 
 type schedulesPage struct {
-	listing[jsonview.Schedule]
+	Items    []jsonview.Schedule
 	LastRuns map[errand.ID]*errand.Job
+	Text     string
+	Skipping bool
+	Narrowed bool   // so there may be others
+	More     string // the address of the next part
+	Reached  string // the name at which a search stopped short of a page
 }
 
-func (h *Handler) schedulesPage(r *http.Request, _ *frame) (p schedulesPage, err error) {
-	schedules, err := h.cache.schedules.get(r.Context())
+func (h *Handler) schedulesPage(r *http.Request, fr *frame) (p schedulesPage, err error) {
+	query := r.URL.Query()
+	f := errand.ScheduleFilter{Text: strings.TrimSpace(query.Get("q")), Skipping: query.Get("skipping") == "true", Cursor: query.Get("cursor"), Limit: pageSize}
+	found, err := h.findSchedules(r.Context(), f)
 	if err != nil {
 		return p, err
 	}
-	p.listing = listingOf(r, jsonview.List(schedules, jsonview.NewSchedule), func(s jsonview.Schedule) string { return s.Name })
+	p = schedulesPage{Items: jsonview.List(found.Schedules, jsonview.NewSchedule), Text: f.Text, Skipping: f.Skipping, Narrowed: f.Text+f.Cursor != "" || f.Skipping}
+	if found.Cursor != "" {
+		p.More = withQuery("schedules", with(query, "cursor", found.Cursor))
+		if len(p.Items) < pageSize {
+			p.Reached = found.Cursor
+		}
+	}
+	// A search reads many schedules, so it is not repeated unasked.
+	fr.Live = f.Text == ""
 	ids := slices.DeleteFunc(jsonview.List(p.Items, func(s jsonview.Schedule) errand.ID { return s.LastRun }), errand.ID.IsZero)
 	if len(ids) == 0 {
 		return p, nil

@@ -25,6 +25,7 @@ type statedRetention struct {
 	retentionText
 	Program string
 	Since   time.Time
+	Version string
 	Running bool
 	Loss    string // what withdrawing it erases
 }
@@ -39,7 +40,7 @@ func (h *Handler) serversPage(r *http.Request, _ *frame) (p serversPage, err err
 	p.InForce = describeRetention(inForce)
 	for _, s := range stated {
 		p.Stated = append(p.Stated, statedRetention{
-			retentionText: describeRetention(s.Retention), Program: s.Program, Since: s.Since,
+			retentionText: describeRetention(s.Retention), Program: s.Program, Since: s.Since, Version: s.Version,
 			Running: slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return server.Program == s.Program }),
 			Loss:    describeLoss(inForce, operator.RetentionWithout(h.client, stated, s.Program)),
 		})

@@ -22,7 +22,7 @@ import (
 type section struct{ Name, Path string }
 
 var sections = []section{
-	{"Overview", "./"}, {"Jobs", "jobs"}, {"Failures", "failures"}, {"Schedules", "schedules"},
+	{"Overview", "./"}, {"Jobs", "jobs"}, {"Failures", "failures"}, {"Kinds", "kinds"}, {"Schedules", "schedules"},
 	{"Scripts", "scripts"}, {"Queues", "queues"}, {"Servers", "servers"}, {"API", "api"},
 }
 
@@ -32,6 +32,8 @@ func (h *Handler) addPages() {
 	addPage(h, "/jobs", "Jobs", "jobs", h.jobsPage)
 	addPage(h, "/jobs/{id}", "Jobs", "job", h.jobPage)
 	addPage(h, "/failures", "Failures", "failures", h.failuresPage)
+	addPage(h, "/kinds", "Kinds", "kinds", h.kindsPage)
+	addPage(h, "/kind", "Kinds", "kind", h.kindPage)
 	addPage(h, "/schedules", "Schedules", "schedules", h.schedulesPage)
 	addPage(h, "/schedule", "Schedules", "schedule", h.schedulePage)
 	addPage(h, "/queues", "Queues", "queues", h.queuesPage)

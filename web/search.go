@@ -64,7 +64,6 @@ func (f filter) empty() bool { return f.countable() && len(f.States)+len(f.Kinds
 // A search is a walk over the jobs that match a filter, which can be put down and taken up again.
 type search struct {
 	errand.Filter
-	group    string
 	ended    bool
 	again    bool      // a bulk action walks once more after this pass
 	deadline time.Time // for all its walks; by default each has its own patience
@@ -83,7 +82,7 @@ func (f filter) search(cursor string) (*search, error) {
 	if len(f.States)+len(f.Kinds)+len(f.Queues) > maxValues {
 		return nil, invalid(fmt.Sprintf("the filter names over %d states, kinds and queues", maxValues))
 	}
-	s := &search{group: f.Group, Filter: errand.Filter{Kinds: f.Kinds, Queues: f.Queues, Text: f.Text, Tag: f.Tag, Schedule: f.Schedule}}
+	s := &search{Filter: errand.Filter{Group: f.Group, Kinds: f.Kinds, Queues: f.Queues, Text: f.Text, Tag: f.Tag, Schedule: f.Schedule}}
 	for _, text := range f.States {
 		state, err := notation.State(text)
 		if err != nil {
@@ -141,10 +140,8 @@ func (s *search) walk(ctx context.Context, client *errand.Client, limit int, vis
 		}
 		s.read += stride
 		for _, j := range page.Jobs {
-			if s.group == "" || s.group == groupOf(j) {
-				visit(j)
-				limit--
-			}
+			visit(j)
+			limit--
 		}
 		if s.Cursor, s.ended = page.Cursor, page.Cursor == ""; time.Now().After(deadline) {
 			break

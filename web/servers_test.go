@@ -31,12 +31,15 @@ func TestTheServersPageSaysWhatAWithdrawalErases(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.get("/servers").has("the defaults hold", "1 day", "100,000 jobs", "128 MiB")
-	for program, days := range map[string]time.Duration{"archive": 90, "shop": 7} {
-		config := errand.ServerConfig{Program: program, Logger: quiet, Retention: errand.Retention{Age: days * 24 * time.Hour}}
+	for program, days := range map[string]int{"archive": 90, "shop": 7} {
+		config := errand.ServerConfig{Program: program, Logger: quiet, Retention: errand.Retention{Age: time.Duration(days) * 24 * time.Hour}}
 		r.check(errand.NewServer(r.client, config).Drain(t.Context()))
 	}
 	r.get("/servers").has("ended over 7 days ago (now kept for 90 days)", "Nothing is erased", "DELETE retention/-?name=archive")
 	r.call("GET /servers", "", "Authorization", "Bearer "+viewerToken).has("archive").lacks("Withdraw")
-	r.call("DELETE /api/v1/retention/-?name=archive", "").is(http.StatusNoContent)
+	shown := decode[struct{ Stated []struct{ Version string } }](r.get("/api/v1/retention")).Stated
+	r.call("DELETE /api/v1/retention/archive?if_version="+shown[0].Version, "").is(http.StatusNoContent)
+	// Someone who was told that this erases nothing would now erase six days.
+	r.call("DELETE /api/v1/retention/shop?if_version="+shown[1].Version, "").is(http.StatusConflict)
 	r.get("/servers").has("ended over 1 day ago (now kept for 7 days)").lacks("archive")
 }

@@ -20,6 +20,7 @@ func commands() []*cobra.Command {
 		serviceCommand(),
 		enqueueCommand(),
 		jobsCommand(),
+		kindsCommand(),
 		schedulesCommand(),
 		scriptsCommand(),
 		queuesCommand(),

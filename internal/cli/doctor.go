@@ -49,7 +49,7 @@ var checks = []struct {
 	{"queues", "none is paused or far behind", checkQueues},
 	{"schedules", "none keeps skipping ticks or lacks a server", checkSchedules},
 	{"scripts", "none is refused, unable to run or crashing", checkScripts},
-	{"failures", "no job has failed for good", checkFailures},
+	{"failures", "no job has failed for good or is being retried", checkFailures},
 }
 
 const (
@@ -57,6 +57,8 @@ const (
 	lockPatience  = 3 * time.Second
 	maxSkew       = 2 * time.Second
 	longWait      = 10 * time.Minute
+	// checkedSchedules keeps doctor quick where there are very many.
+	checkedSchedules = 1000
 )
 
 func doctorCommand() *cobra.Command {
@@ -190,6 +192,13 @@ func checkServers(ctx context.Context, c *call) (findings []finding, err error) 
 		findings = append(findings, found(problem, "no live server handles %q on the queue %q, which has %s; start one that does, or see errand jobs cancel",
 			n.Kind, n.Queue, count(n.N, string(n.State)+" job")))
 	}
+	stranded, err := operator.Stranded(ctx, c.client)
+	if err != nil {
+		return nil, err
+	}
+	if stranded > 0 && len(servers) > 0 {
+		findings = append(findings, found(note, "the server of %s has stopped answering; errand jobs list --state running says what each waits for", count(stranded, "running job")))
+	}
 	switch {
 	case len(servers) == 0 && counts.Total(errand.Running) > 0:
 		findings = append(findings, found(problem, "a dead server left %s; start a server to rescue them", count(counts.Total(errand.Running), "running job")))
@@ -242,17 +251,28 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 	if err != nil {
 		return nil, err
 	}
-	schedules, err := c.client.Schedules(ctx)
-	for _, s := range schedules {
+	skipping, err := c.client.FindSchedules(ctx, errand.ScheduleFilter{Skipping: true})
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range skipping.Schedules {
+		findings = append(findings, found(problem, "%q has skipped %d ticks in a row for an unfinished run; see errand jobs show %s", s.Name, s.SkippedInARow, s.LastRun))
+	}
+	if skipping.Cursor != "" {
+		findings = append(findings, found(problem, "more keep skipping; see errand schedules list --skipping"))
+	}
+	first, err := c.client.FindSchedules(ctx, errand.ScheduleFilter{Limit: checkedSchedules})
+	for _, s := range first.Schedules {
 		switch kind := s.Request.Kind(); {
 		case s.Paused:
 			findings = append(findings, found(note, "%q is paused; see errand schedules resume", s.Name))
-		case len(s.Next) == 0:
-		case operator.KeepsSkipping(s):
-			findings = append(findings, found(problem, "%q has skipped %d ticks in a row for an unfinished run; see errand jobs show %s", s.Name, s.SkippedInARow, s.LastRun))
+		case len(s.Next) == 0, s.SkippedInARow >= lifecycle.AlarmingSkips:
 		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
 			findings = append(findings, found(problem, "no live server handles %q, the kind of %q; start one that does, or pause the schedule", kind, s.Name))
 		}
+	}
+	if first.Cursor != "" {
+		findings = append(findings, found(note, "the first %d were checked for a pause and a handler, and all for skipped ticks; a tick with no handler shows under servers", checkedSchedules))
 	}
 	return findings, err
 }
@@ -271,10 +291,13 @@ func checkScripts(ctx context.Context, c *call) (findings []finding, err error) 
 	return findings, err
 }
 
-func checkFailures(ctx context.Context, c *call) ([]finding, error) {
+func checkFailures(ctx context.Context, c *call) (findings []finding, _ error) {
 	counts, err := c.client.Counts(ctx)
 	if n := counts.Total(errand.Failed); n > 0 {
-		return []finding{found(note, "%s failed for good; see errand jobs list --state failed, then requeue or delete", count(n, "job"))}, nil
+		findings = append(findings, found(note, "%s failed for good; see errand jobs failures, then requeue or delete", count(n, "job")))
 	}
-	return nil, err
+	if n := counts.Total(errand.Retrying); n > 0 {
+		findings = append(findings, found(note, "%s failing and being retried; see errand jobs failures", count(n, "job")))
+	}
+	return findings, err
 }

@@ -17,7 +17,7 @@ import (
 
 func jobsCommand() *cobra.Command {
 	cmd := group("jobs", "List, inspect and control jobs", jobsListCommand(), jobsShowCommand(), jobsLogsCommand(), jobsWaitCommand(),
-		jobsRescheduleCommand(), jobsGiveUpCommand())
+		jobsRescheduleCommand(), jobsGiveUpCommand(), jobsFailuresCommand(), jobsRequeueWithCommand())
 	for _, a := range jobActions {
 		cmd.AddCommand(a.command())
 	}
@@ -89,6 +89,8 @@ func remark(j *errand.Job) string {
 	switch {
 	case j.Cancelling != "":
 		return j.Cancelling + ", but has not ended yet"
+	case j.State == errand.Running && j.WaitingFor != "":
+		return "waits for " + j.WaitingFor
 	case j.State == errand.Running && j.Progress != errand.Progress{}:
 		return progressText(j.Progress)
 	case j.State == errand.Running:

@@ -57,3 +57,30 @@ that has ended, all its failed and cancelled members are, also deleted ones.`, s
 		}),
 	})
 }
+
+func jobsRequeueWithCommand() *cobra.Command {
+	cmd := withIfVersion(&cobra.Command{
+		Use:   "requeue-with ID ARGS_JSON",
+		Short: "Run a linked copy of an ended job with other arguments, and print its ID",
+		Long: `Run a linked copy of an ended job with other arguments, and print its ID.
+
+The job itself stays as it is. A secret's "********" that is left in its place
+keeps the secret. Give - as ARGS_JSON to read the arguments from standard input.`,
+		Example:           `  errand jobs requeue-with 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 '{"UserID": 43, "Key": "********"}'`,
+		Args:              takes(2, 2),
+		ValidArgsFunction: latestJobs(errand.Failed, errand.Cancelled).at(0),
+	})
+	w := newWaitFlags(withJSON(cmd))
+	cmd.RunE = onJob(func(ctx context.Context, c *call, id errand.ID) error {
+		args, err := readArguments(ctx, cmd, c.args[1:])
+		if err != nil {
+			return err
+		}
+		run, err := c.client.RequeueWith(ctx, id, args)
+		if err != nil {
+			return err
+		}
+		return w.announce(ctx, c, run)
+	})
+	return cmd
+}

@@ -60,7 +60,7 @@ func parseNumber(text string) (int, error) {
 
 // request takes the words KIND [ARGS_JSON].
 func (r *requestFlags) request(ctx context.Context, client *errand.Client, words []string) (errand.Request, error) {
-	args, err := r.arguments(ctx, words[1:])
+	args, err := readArguments(ctx, r.cmd, words[1:])
 	if err != nil {
 		return errand.Request{}, err
 	}
@@ -90,14 +90,14 @@ func unknownKind(ctx context.Context, client *errand.Client, name string) error 
 	return exitf(exitNotFound, "no server has published the kind %q; start one that handles it, or use --force\n%s", name, known)
 }
 
-func (r *requestFlags) arguments(ctx context.Context, words []string) (json.RawMessage, error) {
+func readArguments(ctx context.Context, cmd *cobra.Command, words []string) (json.RawMessage, error) {
 	if len(words) == 0 {
 		return nil, nil
 	}
 	args := []byte(words[0])
 	if words[0] == "-" {
 		// Windows shells put a byte-order mark on what they pipe.
-		text := transform.NewReader(r.cmd.InOrStdin(), unicode.BOMOverride(transform.Nop))
+		text := transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop))
 		var err error
 		args, err = interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(text, 2*lifecycle.MaxPayload)) })
 		if err != nil {

@@ -25,7 +25,7 @@ func retentionCommand() *cobra.Command {
 	}
 	return group("retention", "See how long ended jobs stay, and who set that",
 		withJSON(&cobra.Command{Use: "show", Short: "Show the retention in force, and what each program has set", Args: takes(0, 0), RunE: onStore(showRetention)}),
-		withdraw)
+		withIfVersion(withdraw))
 }
 
 func showRetention(ctx context.Context, c *call) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -33,35 +34,55 @@ func nextTick(s *errand.ScheduleInfo) string {
 }
 
 func schedulesListCommand() *cobra.Command {
-	return withJSON(&cobra.Command{
-		Use:   "list",
-		Short: "List schedules with their next ticks",
-		Args:  takes(0, 0),
-		RunE: onStore(func(ctx context.Context, c *call) error {
-			schedules, err := c.client.Schedules(ctx)
+	cmd := withJSON(&cobra.Command{Use: "list", Short: "List schedules with their next ticks, by name", Args: takes(0, 0)})
+	var filter errand.ScheduleFilter
+	cmd.Flags().Var(flagOf(&filter.Text, parseText), "search", "only those with this `TEXT` in their name")
+	cmd.Flags().BoolVar(&filter.Skipping, "skipping", false, "only those that have skipped three ticks in a row")
+	cmd.Flags().Var(flagOf(&filter.Cursor, parseText), "after", "start after this `NAME`")
+	limit := cmd.Flags().UintP("limit", "n", 0, "list at most `N` schedules; 0 is all")
+	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
+		ifEmpty := "There are no schedules. Add one with errand schedules set."
+		if filter != (errand.ScheduleFilter{}) {
+			ifEmpty = "No schedule matches."
+		}
+		list := c.list("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
+		for left, more := cmp.Or(*limit, math.MaxUint), true; more; more = filter.Cursor != "" && left > 0 {
+			filter.Limit = int(min(left, pageSize))
+			page, err := c.client.FindSchedules(ctx, filter)
 			if err != nil {
 				return err
 			}
-			outcomes, err := lastOutcomes(ctx, c.client, schedules)
-			if err != nil {
+			if err := addSchedules(ctx, c.client, list, page.Schedules); err != nil {
 				return err
 			}
-			list := c.list("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
-			for _, s := range schedules {
-				last := string(outcomes[s.LastRun])
-				if last == "" && !s.LastRun.IsZero() {
-					last = "no longer kept"
-				}
-				if s.SkippedInARow > 0 {
-					last += ", " + count(s.SkippedInARow, "tick") + " skipped"
-				}
-				view := jsonview.NewSchedule(s)
-				list.add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
-			}
-			list.end("There are no schedules. Add one with errand schedules set.")
-			return nil
-		}),
+			left, filter.Cursor = left-uint(len(page.Schedules)), page.Cursor
+		}
+		list.end(ifEmpty)
+		if filter.Cursor != "" {
+			c.notef("There may be more; go on with --after %q.", filter.Cursor)
+		}
+		return nil
 	})
+	return cmd
+}
+
+func addSchedules(ctx context.Context, client *errand.Client, list *listing, schedules []errand.ScheduleInfo) error {
+	outcomes, err := lastOutcomes(ctx, client, schedules)
+	if err != nil {
+		return err
+	}
+	for _, s := range schedules {
+		last := string(outcomes[s.LastRun])
+		if last == "" && !s.LastRun.IsZero() {
+			last = "no longer kept"
+		}
+		if s.SkippedInARow > 0 {
+			last += ", " + count(s.SkippedInARow, "tick") + " skipped"
+		}
+		view := jsonview.NewSchedule(s)
+		list.add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
+	}
+	return nil
 }
 
 func lastOutcomes(ctx context.Context, client *errand.Client, schedules []errand.ScheduleInfo) (map[errand.ID]errand.State, error) {

@@ -92,6 +92,7 @@ type RetentionValues struct {
 type StatedRetention struct {
 	Program string    `json:"program"`
 	Since   time.Time `json:"since"`
+	Version string    `json:"version" doc:"Send it with a withdrawal, which is then refused if any program's retention has changed."`
 	RetentionValues
 }
 
@@ -99,6 +100,31 @@ type StatedRetention struct {
 func NewRetention(inForce errand.Retention, stated []errand.StatedRetention) Retention {
 	values := func(r errand.Retention) RetentionValues { return RetentionValues{r.Age.Seconds(), r.Count, r.LogBytes} }
 	return Retention{values(inForce), List(stated, func(s errand.StatedRetention) StatedRetention {
-		return StatedRetention{s.Program, s.Since, values(s.Retention)}
+		return StatedRetention{s.Program, s.Since, s.Version, values(s.Retention)}
 	})}
+}
+
+// KindStats describes the attempts of one kind that succeeded or failed.
+type KindStats struct {
+	Kind      string `json:"kind"`
+	Succeeded int64  `json:"succeeded"`
+	Failed    int64  `json:"failed"`
+	Run       Spread `json:"run_seconds" doc:"Time in the handler."`
+	Wait      Spread `json:"wait_seconds" doc:"Time spent enqueued before an attempt."`
+}
+
+// Spread has percentiles, right to within 7%, and the greatest of some durations.
+type Spread struct {
+	P50 float64 `json:"p50"`
+	P90 float64 `json:"p90"`
+	P99 float64 `json:"p99"`
+	Max float64 `json:"max"`
+}
+
+// NewKindStats has durations in seconds.
+func NewKindStats(k errand.KindStats) KindStats {
+	seconds := func(s errand.Spread) Spread {
+		return Spread{s.P50.Seconds(), s.P90.Seconds(), s.P99.Seconds(), s.Max.Seconds()}
+	}
+	return KindStats{k.Kind, k.Succeeded, k.Failed, seconds(k.Run), seconds(k.Wait)}
 }

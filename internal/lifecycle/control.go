@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/payload"
 	"github.com/errand/errand/store"
 )
 
@@ -19,6 +20,7 @@ const (
 	Delete
 	GiveUp
 	reschedule
+	requeueWith
 )
 
 // Act applies an action to one job. It returns the job's ID, or that of the copy
@@ -33,6 +35,14 @@ func (e *Engine) Reschedule(ctx context.Context, id store.ID, at store.Time, by 
 	o.at = at
 	_, err := e.actOn(ctx, id, o)
 	return err
+}
+
+// RequeueWith enqueues a copy of an ended job with other arguments, in which the named
+// members are secret too, and returns its ID.
+func (e *Engine) RequeueWith(ctx context.Context, id store.ID, args []byte, secrets []string, by Actor) (store.ID, error) {
+	o := newOrder(requeueWith, by)
+	o.args, o.secrets = args, secrets
+	return e.actOn(ctx, id, o)
 }
 
 func (e *Engine) actOn(ctx context.Context, id store.ID, o *order) (result store.ID, err error) {
@@ -66,10 +76,12 @@ func (e *Engine) actOn(ctx context.Context, id store.ID, o *order) (result store
 // An order is an action with a memory of its tries, so that it is not carried
 // out again when the store's reply is lost.
 type order struct {
-	action Action
-	by     Actor
-	at     store.Time // for reschedule
-	tried  map[store.ID]*tries
+	action  Action
+	by      Actor
+	at      store.Time // for reschedule
+	args    []byte     // for requeueWith
+	secrets []string   // for requeueWith
+	tried   map[store.ID]*tries
 }
 
 type tries struct {
@@ -102,7 +114,7 @@ func (o *order) landed(tx *txn, id store.ID) store.ID {
 		if j == nil || j.Erasing {
 			return id
 		}
-	case o.action == Requeue && tx.job(t.copyID) != nil:
+	case (o.action == Requeue || o.action == requeueWith) && tx.job(t.copyID) != nil:
 		return t.copyID
 	case j != nil && slices.ContainsFunc(j.history.decode(), func(e Event) bool { return slices.Contains(t.times, e.Time) }):
 		return id
@@ -127,7 +139,7 @@ func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
 	case Requeue:
 		switch {
 		case j.State == Succeeded && !j.IsBatch:
-			return tx.copyJob(j, copyID, o.by)
+			return tx.copyJob(j, copyID, tx.args(j), j.Secrets, o.by.did("requeued"), o.by)
 		case j.IsBatch && j.State.Ended() && tx.lostMembers(j):
 			return j.ID, Refuse(ErrState, "batch %s has nothing to requeue, since its failed and cancelled members are gone; "+
 				"give up on them to let it go on", Show(j.ID))
@@ -135,6 +147,16 @@ func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
 			tx.remark(j, o.by.did("requeued"))
 		}
 		return j.ID, tx.requeue(j, o.by.did("requeued"))
+	case requeueWith:
+		switch {
+		case j.IsBatch:
+			return j.ID, Refuse(ErrState, "batch %s has no arguments; choose one of its members", Show(j.ID))
+		case j.Damaged:
+			return j.ID, Refuse(ErrState, "job %s is damaged; enqueue it again", Show(j.ID))
+		case !j.State.Ended() || j.State == Skipped:
+			return j.ID, Refuse(ErrState, "job %s is %s; only a failed, cancelled or succeeded job can run again with other arguments", Show(j.ID), StateName(j.State))
+		}
+		return tx.copyJob(j, copyID, o.args, payload.Union(j.Secrets, o.secrets), o.by.did("requeued with edited arguments"), o.by)
 	case RunNow:
 		if j.State != Scheduled && j.State != Retrying {
 			return j.ID, Refuse(ErrState, "job %s is %s; only a scheduled or retrying job waits for a time", Show(j.ID), StateName(j.State))
@@ -203,22 +225,22 @@ func (tx *txn) requeue(j *Job, reason string) error {
 
 // copyJob enqueues a job like j. Its parents come along, since its handler may
 // read their results, but its batch and its schedule are done with it.
-func (tx *txn) copyJob(j *Job, id store.ID, by Actor) (store.ID, error) {
+func (tx *txn) copyJob(j *Job, id store.ID, args []byte, secrets []string, reason string, by Actor) (store.ID, error) {
 	if holder := tx.keyHolder(j); holder != none && holder != j.ID {
 		return j.ID, Refuse(ErrState, "job %s holds the key of job %s", Show(holder), Show(j.ID))
 	}
-	c := &Job{Job: store.Job{ID: id, Lane: j.Lane, Priority: j.Priority, Args: tx.args(j)}}
+	c := &Job{Job: store.Job{ID: id, Lane: j.Lane, Priority: j.Priority, Args: args}}
 	c.Labels = slices.DeleteFunc(slices.Clone(j.Labels), func(label string) bool {
 		return label == BatchLabel(j.Batch) || label == ScheduleLabel+j.Schedule
 	})
 	c.Policy, c.CopyOf, c.Tick = j.Policy, j.ID, j.Tick
 	c.UniqueKey, c.UniqueFor, c.DebounceKey = j.UniqueKey, j.UniqueFor, j.DebounceKey
-	c.Aliases, c.LenientArgs = j.Aliases, j.LenientArgs
+	c.Aliases, c.LenientArgs, c.Secrets = j.Aliases, j.LenientArgs, secrets
 	c.Parents = slices.DeleteFunc(slices.Clone(j.Parents), func(p Parent) bool { return !p.Declared() })
 	tx.retakeKeys(c)
 	tx.add(c)
 	tx.linkParents(c)
-	tx.advance(c, by.did("requeued"))
+	tx.advance(c, reason)
 	tx.remark(j, by.did("copied to "+Show(id)))
 	return id, nil
 }

@@ -37,6 +37,7 @@ type Engine struct {
 	sweeps, timers, rules Pager // for the reads of each, whose jobs tend to be alike
 	lost                  lostWatch
 	jobTimesChecked       atomic.Bool // see mendClockStep
+	failures              atomic.Pointer[settledFailures]
 
 	// turn is shared by updates until one keeps losing, and then is its alone,
 	// so that small updates of this process cannot starve a large one.

@@ -18,6 +18,7 @@ type Search struct {
 	Labels  []string // all of them
 	ChildOf store.ID
 	Text    string     // in lower case
+	Group   string     // the ID of a FailureGroup
 	AsOf    store.Time // see heldAsOf
 	MaxScan int        // jobs to look at before giving a cursor back; 0 is any number
 }
@@ -38,7 +39,7 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 	for scanned, bytes := 0, 0; ; {
 		room := s.Limit - len(jobs)
 		n := min(room, page)
-		if s.Text != "" {
+		if s.Text != "" || s.Group != "" {
 			n = scanPage
 		} else if scanned > 0 {
 			n = max(n, scanPage)
@@ -158,6 +159,7 @@ func (s *Search) matches(j *Job) bool {
 		j.Changed >= s.Since && (s.Until == 0 || j.Changed <= s.Until) && s.heldAsOf(j) &&
 		!slices.ContainsFunc(s.Labels, func(label string) bool { return !slices.Contains(j.Labels, label) }) &&
 		(s.ChildOf == none || slices.ContainsFunc(j.Parents, isChild)) &&
+		(s.Group == "" || s.Group == groupID(groupOf(j.Kind, j.lastError()))) &&
 		(s.Text == "" || s.isIn(j.ID, j.Error, j.Args))
 }
 

@@ -16,6 +16,9 @@ const (
 	// the moment, as while a deploy is rolled back and forth.
 	pausePrefix = ExpiringPrefix + "pause/"
 	pauseMemory = 7 * 24 * time.Hour
+	// skippingPrefix marks the schedules that keep skipping, so that finding them reads no
+	// others. A mark lasts until an hour after the next tick, and readers check it.
+	skippingPrefix = ExpiringPrefix + "skipping/"
 )
 
 // Overlap is what a tick does while the last run is unfinished. It is stored.
@@ -101,6 +104,15 @@ func (tx *txn) saveSchedule(s *Schedule) {
 	tx.markClock()
 	r := tx.record(schedulePrefix + s.Name)
 	r.put(encodeOver(tx, r.Value, s), s.Next)
+	tx.markIfSkipping(s)
+}
+
+func (s *Schedule) keepsSkipping() bool { return s.Next != 0 && s.SkipsInARow >= AlarmingSkips }
+
+func (tx *txn) markIfSkipping(s *Schedule) {
+	if s.keepsSkipping() {
+		tx.record(skippingPrefix+s.Name).put(nil, s.Next.Add(time.Hour))
+	}
 }
 
 // setSchedule stores a definition. program is empty unless a server declares it.
@@ -264,6 +276,9 @@ func (e *Engine) Declare(ctx context.Context, self *Server, declared []Definitio
 		if slices.Contains(s.Programs, self.Program) && !self.declares(s.Name) {
 			items = append(items, item{name: s.Name})
 		}
+	}
+	if err := e.markSkipping(ctx, stored); err != nil {
+		return err
 	}
 	for some := range slices.Chunk(items, page/2) {
 		err := e.update(ctx, func(tx *txn) error {

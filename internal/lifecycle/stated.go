@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/errand/errand/store"
@@ -58,7 +60,7 @@ func (tx *txn) askedBy(program string) (asked Retention) {
 }
 
 // WithdrawRetention forgets what a program has asked for.
-func (e *Engine) WithdrawRetention(ctx context.Context, program string) error {
+func (e *Engine) WithdrawRetention(ctx context.Context, program string, by Actor) error {
 	if err := CheckName("the program's name", program); err != nil {
 		return err
 	}
@@ -69,6 +71,17 @@ func (e *Engine) WithdrawRetention(ctx context.Context, program string) error {
 			return Refuse(ErrNotFound, "no program called %q has stated a retention", program)
 		case tx.askedBy(program) != Retention{}:
 			return Refuse(ErrState, "a running server of %q states a retention; take that out of its settings, or stop it, first", program)
+		}
+		if by.Saw != "" && r.exists {
+			var stated []StatedRetention
+			for _, other := range tx.scanAll(retentionPrefix) {
+				if s, exists := readJSON[StatedRetention](tx, other.Key); exists {
+					stated = append(stated, s)
+				}
+			}
+			if by.Saw != RetentionVersion(stated) {
+				return Refuse(ErrState, "a program's retention has changed since it was shown, so withdrawing that of %q may erase more", program)
+			}
 		}
 		r.delete()
 		return nil
@@ -85,6 +98,11 @@ func (e *Engine) Retention(ctx context.Context) (inForce Retention, stated []Sta
 		stated = append(stated, s)
 	}
 	return InForce(stated, e.Traits), stated, tx.err
+}
+
+// RetentionVersion covers all statements, since what withdrawing one erases depends on the others.
+func RetentionVersion(stated []StatedRetention) string {
+	return fmt.Sprintf("%08x", crc32.ChecksumIEEE(fmt.Append(nil, stated)))
 }
 
 // InForce returns the retention that some statements make on a store.

@@ -40,6 +40,7 @@ func (tx *txn) tickAll(keys []string) {
 	}
 	tx.loadJobs(runs...)
 	tx.loadKindsOf(schedules)
+	tx.loadMarksOf(schedules)
 	for i := range schedules {
 		if tx.err == nil && len(tx.added) < page {
 			tx.tick(&schedules[i])

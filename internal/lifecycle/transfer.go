@@ -57,6 +57,7 @@ var fates = map[string]Fate{
 	"script/def/": Moves, "script/bundle/": Moves, "script/upload/": Moves, "script/log/": Moves, "script/kudu/hooks": Moves,
 
 	kindPrefix: Replaces, retentionPrefix: Replaces, alertsKey: Replaces, pausePrefix: Replaces, statsPrefix: Replaces,
+	skippingPrefix: Replaces, hourlyRunsPrefix: Replaces, dailyRunsPrefix: Replaces,
 	"script/site": Replaces, "script/revision": Replaces,
 
 	serversKey: Stays, serverPrefix: Stays, PulsePrefix: Stays, lostPrefix: Stays, clockKey: Stays, "lease/": Stays,

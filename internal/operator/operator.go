@@ -3,6 +3,7 @@
 package operator
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 
@@ -18,9 +19,9 @@ func Unhandled(counts errand.Counts, servers []errand.ServerInfo, states ...erra
 	})
 }
 
-// KeepsSkipping reports whether a schedule that still ticks has skipped enough to raise an alert.
-func KeepsSkipping(s errand.ScheduleInfo) bool {
-	return len(s.Next) > 0 && s.SkippedInARow >= lifecycle.AlarmingSkips
+// Stranded counts the Running jobs whose server has stopped answering.
+func Stranded(ctx context.Context, client *errand.Client) (int, error) {
+	return lifecycle.New(client.Store()).CountStranded(ctx)
 }
 
 // EnqueuedBy records with a job who asked for it.

@@ -18,12 +18,13 @@ type Attempt struct {
 	// LenientSteps is set before the handler runs, if its kind is lenient.
 	LenientSteps bool
 
-	server  *Server
-	handler Handler
-	queue   *queue
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	outcome lifecycle.Outcome
+	server      *Server
+	handler     Handler
+	queue       *queue
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	outcome     lifecycle.Outcome
+	waited, ran time.Duration // for a worker, and in its handler
 
 	mu         sync.Mutex
 	running    handlerState

@@ -85,10 +85,6 @@ func (s *Server) termOf(pulse store.Record) time.Duration {
 	return p.Lease
 }
 
-func (s *Server) tally() lifecycle.Tally {
-	return lifecycle.Tally{Succeeded: s.succeeded.Load(), Failed: s.failed.Load()}
-}
-
 // join registers the server under a new ID.
 func (s *Server) join(ctx context.Context) (err error) {
 	m := &membership{id: lifecycle.NewID(), term: s.Lease}
@@ -113,7 +109,7 @@ func (s *Server) Leave(ctx context.Context) {
 	m := s.member.Load()
 	strays, err := s.runningJobs(ctx, m.id)
 	if err == nil {
-		err = errors.Join(s.handBack(ctx, strays), s.flushTally(ctx))
+		err = errors.Join(s.handBack(ctx, strays), s.flushTally(ctx), s.flushRuns(ctx))
 	}
 	if err == nil {
 		err = s.engine.Unregister(ctx, m.id, 0)

@@ -44,7 +44,9 @@ func (s *Server) run(a *Attempt, goroutine string) {
 		s.starts.add(a)
 	}
 	o, returned := &a.outcome, false
+	began := time.Since(s.born)
 	defer func() {
+		a.waited, a.ran = j.Waited(), time.Since(s.born)-began
 		if !returned {
 			o.Verdict, o.Reason = lifecycle.Failure, "the handler called runtime.Goexit"
 			if p := recover(); p != nil {
@@ -85,14 +87,15 @@ func (s *Server) finish(a *Attempt) {
 	cancelled := errors.Is(context.Cause(a.ctx), ErrCancelled)
 	a.cancel(nil)
 	a.close()
-	switch o := &a.outcome; {
-	case o.Verdict == lifecycle.Success:
-		s.succeeded.Add(1)
-	case (o.Verdict == lifecycle.Failure || o.Verdict == lifecycle.Fatal) && !cancelled:
-		s.failed.Add(1)
+	verdict := a.outcome.Verdict
+	failed := (verdict == lifecycle.Failure || verdict == lifecycle.Fatal) && !cancelled
+	if failed {
 		s.logFailure(a)
 	}
 	s.mu.Lock()
+	if failed || verdict == lifecycle.Success {
+		s.count(a, failed)
+	}
 	s.running--
 	s.lanes.release(a.queue, 1)
 	s.finished = append(s.finished, a)

@@ -78,9 +78,11 @@ type Server struct {
 	catalog atomic.Pointer[Catalog]
 	base    context.Context // has Run's values, and outlasts it
 	member  atomic.Pointer[membership]
+	born    time.Time // time.Since of it reads one clock, where time.Now reads two
 
-	succeeded, failed atomic.Int64
-	flushed           lifecycle.Tally // the part of those that the store has
+	succeeded, failed       atomic.Int64
+	flushed                 lifecycle.Tally // the part of those that the store has
+	runsFlushed, runsMerged time.Time
 
 	// exchanging is shared by exchanges from their sending until their claims
 	// are in attempts. Held alone, it makes attempts the whole truth.
@@ -95,6 +97,7 @@ type Server struct {
 	running  int // handlers that have not returned
 	reserved int // workers that exchanges in flight will add to attempts
 	lanes    lanes
+	runs     lifecycle.Runs // the attempts that the store has not been told of
 	stopping bool
 	changed  wake.Signal // when running or attempts shrink while stopping
 	quiet    wake.Signal // when the last attempt has gone, or a timer has fired
@@ -120,8 +123,9 @@ type attemptKey struct {
 // New returns a server that has not started.
 func New(e *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 	s := &Server{
-		Config: config, engine: e, store: e.Store,
+		Config: config, engine: e, store: e.Store, born: time.Now(),
 		attempts: map[attemptKey]*Attempt{},
+		runs:     lifecycle.Runs{},
 		lanes:    newLanes(config, e.Traits),
 		changed:  wake.New(), quiet: wake.New(), wakeClaim: wake.New(), wakeLanes: wake.New(),
 		wakeInspect: wake.New(), wakeRescue: wake.New(), wakeDeclare: wake.New(), wakeRetry: wake.New(),

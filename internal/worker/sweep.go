@@ -5,8 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-
 	"github.com/errand/errand/internal/wake"
 )
 
@@ -33,7 +31,7 @@ func (s *Server) sweepLoop(ctx context.Context) {
 			}
 			return err
 		})
-		s.call(ctx, "storing statistics", s.storePatience(), s.flushTally)
+		s.call(ctx, "storing statistics", s.storePatience(), s.flushStatistics)
 		s.call(ctx, "removing old jobs", sweepLimit, s.sweep)
 	}
 }
@@ -44,19 +42,4 @@ func (s *Server) sweep(ctx context.Context) error {
 		return err
 	}
 	return s.engine.Sweep(ctx, inForce)
-}
-
-func (s *Server) flushTally(ctx context.Context) error {
-	total := s.tally()
-	if total == s.flushed {
-		return nil
-	}
-	err := s.engine.AddTally(ctx, lifecycle.Tally{
-		Succeeded: total.Succeeded - s.flushed.Succeeded,
-		Failed:    total.Failed - s.flushed.Failed,
-	})
-	if err == nil {
-		s.flushed = total
-	}
-	return err
 }

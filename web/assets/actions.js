@@ -65,6 +65,7 @@ function onAction(selector, act) {
   on("click", selector, async (button) => {
     const meaning = meaningOf(button);
     if (pending.has(meaning)) return;
+    const row = button.closest("#rows > tr");
     pending.add(meaning);
     showPending();
     try {
@@ -73,6 +74,7 @@ function onAction(selector, act) {
       toast(failure(error), { failed: true });
       await refresh(true); // a refusal mostly means that the page was out of date
     }
+    await refreshRow(row);
     pending.delete(meaning);
     showPending();
   });

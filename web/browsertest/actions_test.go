@@ -38,6 +38,7 @@ func playScenes(t *testing.T, start starter) {
 		{"Back", scene.back}, {"DoubleClicks", scene.doubleClicks}, {"PendingActions", scene.pendingActions}, {"Focus", scene.focus},
 		{"StalePages", scene.stalePages}, {"MovingJobs", scene.movingJobs}, {"Batches", scene.batches}, {"Search", scene.search},
 		{"Times", scene.times}, {"ExpiredSignIn", scene.expiredSignIn},
+		{"FailingNow", scene.failingNow}, {"Kinds", scene.kinds}, {"ManySchedules", scene.manySchedules}, {"Retention", scene.retention},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			faulty := &faultyStore{Store: memstore.New()}
@@ -308,7 +309,7 @@ func (s scene) search() {
 	}
 	for _, text := range []string{" ada@example.com ", wanted.String()[28:], customer} {
 		find(text)
-		s.until(fmt.Sprintf(`location.search.includes("q=") && $("#job-%s") && shownJobs() === 1 && !$(".more a")`, wanted))
+		s.until(fmt.Sprintf(`location.search.includes("q=") && $("#job-%s") && shownRows() === 1 && !$(".more a")`, wanted))
 	}
 	find(wanted.String() + " ")
 	s.see(".crumbs", wanted.String())

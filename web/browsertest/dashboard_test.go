@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -234,6 +235,7 @@ func TestEveryPageFitsAPhone(t *testing.T) {
 	b.visit(web.SignInPath(viewerToken))
 	for _, path := range []string{
 		"/", "/jobs", "/jobs/" + id.String(), "/jobs/" + member.String(), "/failures", "/schedules", "/schedule?name=s", "/queues", "/servers", "/api",
+		"/kinds", "/kind?name=" + url.QueryEscape(long),
 	} {
 		b.visit(path)
 		if got := b.eval("[document.documentElement.scrollWidth <= innerWidth, document.images.length]"); got != "true,0" {
