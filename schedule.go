@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/timezone"
 )
 
 // Schedule is a recurring job. It fires once per tick, however many servers run.
@@ -17,7 +18,7 @@ type Schedule struct {
 	// Spec is cron text, such as "0 8 * * MON", or an interval, such as
 	// "@every 90s". Package cron has the syntax.
 	Spec string
-	// Zone is the IANA zone in which Spec is read. The default is UTC.
+	// Zone is where Spec is read, by its IANA or Windows name. The default is UTC.
 	Zone string
 	// Request is the job of each tick. Under [Client.SetSchedule], what its options
 	// leave open follows the defaults that are published for its kind at the tick.
@@ -38,6 +39,7 @@ type ScheduleInfo struct {
 	Schedule
 	// Programs are those that declare it in a [ServerConfig].
 	Programs []string
+	Owner    string // see [Client.AsOwner]
 	Paused   bool
 	// Next is the next five ticks, in the schedule's zone. It is empty if the
 	// schedule is paused or has ended.
@@ -72,7 +74,7 @@ func (s *Schedule) definition() (d lifecycle.Definition, err error) {
 		return d, err
 	}
 	d = lifecycle.Definition{
-		Name: s.Name, Timing: lifecycle.Timing{Spec: s.Spec, Zone: s.Zone},
+		Name: s.Name, Timing: lifecycle.Timing{Spec: s.Spec, Zone: timezone.IANA(s.Zone)},
 		CatchUp: max(0, int(cmp.Or(s.Missed, 1))), Overlap: lifecycle.Overlap(s.Overlap),
 	}
 	var badStart, badEnd error
@@ -154,7 +156,7 @@ func newScheduleInfo(s *lifecycle.ScheduleWithRun) ScheduleInfo {
 			Name: s.Name, Spec: s.Spec, Zone: s.Zone, Start: s.Start.Std(), End: s.End.Std(),
 			Missed: Missed(s.CatchUp), Overlap: Overlap(s.Overlap), Request: requestOf(s),
 		},
-		Programs: s.Programs, Paused: s.Paused, LastTick: s.LastTick.Std(), LastRun: ID(s.LastRun),
+		Programs: s.Programs, Owner: s.Owner, Paused: s.Paused, LastTick: s.LastTick.Std(), LastRun: ID(s.LastRun),
 		SkippedInARow: s.SkipsInARow, ChangedBy: s.ChangedBy, Version: s.Version(),
 	}
 	if s.CatchUp <= 1 {
@@ -181,6 +183,20 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) error {
 		return err
 	}
 	return c.engine.SetSchedule(ctx, d, c.actor)
+}
+
+// AsOwner returns a client for code that derives schedules from records of its own,
+// as package script does. The owner names those records for people, as in "the
+// table reminders". Others may pause and trigger a schedule that it sets, but their
+// changes and deletes are refused, with an error that matches [ErrState].
+//
+// If the owner deletes a paused schedule and sets it again, it is still paused,
+// unless the owner has resumed it in between. A [Unique] key on its request only has
+// ticks give way to jobs from elsewhere, and keeps no [Client.Trigger] from running.
+func (c *Client) AsOwner(owner string) *Client {
+	copied := *c
+	copied.actor = lifecycle.Actor{Name: c.actor.Name, Owner: owner}
+	return &copied
 }
 
 // Schedule returns the schedule of a name.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/errand/errand"
@@ -17,36 +16,24 @@ import (
 type Client struct {
 	jobs  *errand.Client
 	store store.Store
+	saw   string // see IfCurrent
 }
 
 // NewClient returns a client for the scripts in a job client's store.
-func NewClient(jobs *errand.Client) *Client { return &Client{jobs, jobs.Store()} }
+func NewClient(jobs *errand.Client) *Client { return &Client{jobs: jobs, store: jobs.Store()} }
 
 // A definition is a stored script. One that is absent or damaged has no Current.
 type definition struct {
 	Ref
 	Current  *release
-	Previous *release `json:",omitzero"`
-	Stopped  bool     `json:",omitzero"`
+	Previous *release   `json:",omitzero"`
+	Older    []*release `json:",omitzero"`
+	Stopped  bool       `json:",omitzero"`
 	// Offers is what each watched folder last deployed, newest last.
 	Offers []offer `json:",omitzero"`
 }
 
-// releases returns the versions that are kept, newest first.
-func (d *definition) releases() []*release {
-	return slices.DeleteFunc([]*release{d.Current, d.Previous}, func(r *release) bool { return r == nil })
-}
-
 type offer struct{ Folder, Digest string }
-
-// switchTo makes r current. A disable.job counts when it comes or goes, so that
-// other deploys leave the stopped state alone.
-func (d *definition) switchTo(r *release) {
-	if was := d.Current != nil && d.Current.Disabled; was != r.Disabled {
-		d.Stopped = r.Disabled
-	}
-	d.Current, d.Previous = r, d.Current
-}
 
 func scriptKey(ref Ref) string { return scriptPrefix + ref.key() }
 
@@ -108,16 +95,18 @@ func (c *Client) definition(ctx context.Context, ref Ref) (records.Typed[definit
 	return def, err
 }
 
-func (c *Client) change(ctx context.Context, ref Ref, edit func(*definition) error) error {
+// change edits a script's record, and removes the files of the versions that edit has dropped.
+func (c *Client) change(ctx context.Context, ref Ref, edit func(*definition) (dropped []*release, err error)) error {
 	err := records.UntilSettled(ctx, func() error {
 		def, err := c.definition(ctx, ref)
-		if err == nil {
-			err = edit(&def.Value)
-		}
 		if err != nil {
 			return err
 		}
-		return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}})
+		dropped, err := edit(&def.Value)
+		if err != nil {
+			return err
+		}
+		return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}, DeletePrefixes: chunksOf(dropped)})
 	})
 	if err != nil {
 		return err
@@ -143,31 +132,15 @@ func (c *Client) setStopped(ctx context.Context, ref Ref, stopped bool, onSchedu
 		return err
 	}
 	if ref.Type == Continuous {
-		return c.change(ctx, ref, func(d *definition) error {
+		return c.change(ctx, ref, func(d *definition) ([]*release, error) {
 			d.Stopped = stopped
-			return nil
+			return nil, nil
 		})
 	}
 	if err = onSchedule(ctx, ref.Kind()); errors.Is(err, errand.ErrNotFound) {
 		return badState("%q has no schedule to start or stop; it is run on demand, and a run can be cancelled", ref)
 	}
 	return err
-}
-
-// Rollback swaps a script's current and previous versions, and returns the one now current.
-func (c *Client) Rollback(ctx context.Context, ref Ref) (now Version, err error) {
-	if ref, err = c.resolve(ctx, ref); err != nil {
-		return now, err
-	}
-	err = c.change(ctx, ref, func(d *definition) error {
-		if d.Previous == nil {
-			return badState("%q has no previous version", ref)
-		}
-		d.switchTo(d.Previous)
-		now = d.Current.Version
-		return nil
-	})
-	return now, err
 }
 
 // Delete removes a script with its versions, schedule, history and logs, and
@@ -196,22 +169,21 @@ func (c *Client) Delete(ctx context.Context, ref Ref) error {
 		if err != nil || !def.Exists() {
 			return err
 		}
+		if err := c.checkCurrent(ref, &def.Value); err != nil {
+			return err
+		}
 		return c.announce(ctx, removal(ref, &def))
 	})
 	if err != nil || ref.Type == Continuous {
 		return err
 	}
 	err = c.publish(ctx, ref)
-	if _, failed := c.jobs.DeleteWhere(ctx, errand.Filter{Kinds: []string{ref.Kind()}}); failed != nil {
+	if _, failed := c.owner(ref).DeleteWhere(ctx, errand.Filter{Kinds: []string{ref.Kind()}}); failed != nil {
 		err = errors.Join(err, fmt.Errorf("the script is deleted, but not all its runs: %w", failed))
 	}
 	return err
 }
 
 func removal(ref Ref, def *records.Typed[definition]) store.Change {
-	change := store.Change{DeleteRecords: []store.Record{def.Record}, DeletePrefixes: []string{logPrefixOf(ref)}}
-	for _, r := range def.Value.releases() {
-		change.DeletePrefixes = append(change.DeletePrefixes, chunkPrefix(r.Bundle))
-	}
-	return change
+	return store.Change{DeleteRecords: []store.Record{def.Record}, DeletePrefixes: append(chunksOf(def.Value.releases()), logPrefixOf(ref))}
 }

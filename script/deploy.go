@@ -25,44 +25,18 @@ type Deployment struct {
 // at once. A run under way keeps its version, and a continuous script restarts.
 // If the files are refused, the error says why and nothing has changed.
 func (c *Client) Deploy(ctx context.Context, ref Ref, source Source) (Deployment, error) {
-	return c.deploy(ctx, ref, source, "", "")
-}
-
-// SetSettings deploys the current version again with another settings.job.
-func (c *Client) SetSettings(ctx context.Context, ref Ref, settings []byte) (Deployment, error) {
-	return c.amend(ctx, ref, func(b *bundle.Bundle, current *release) error { return b.Write(current.SettingsPath, settings) })
-}
-
-// Overlay deploys the current version again with the source's files laid over it.
-func (c *Client) Overlay(ctx context.Context, ref Ref, source Source) (d Deployment, err error) {
-	if source.with == nil {
-		return d, errNoSource
-	}
-	err = source.with(func(top *bundle.Bundle) error {
-		d, err = c.amend(ctx, ref, func(b *bundle.Bundle, _ *release) error { return b.Overlay(top) })
-		return err
-	})
-	return d, err
+	return c.deploy(ctx, ref, source, origin{})
 }
 
 var errNoSource = invalid("the deploy has no source")
 
-func (c *Client) amend(ctx context.Context, ref Ref, edit func(*bundle.Bundle, *release) error) (d Deployment, err error) {
-	if ref, err = c.resolve(ctx, ref); err != nil {
-		return d, err
-	}
-	def, err := c.definition(ctx, ref)
-	if err != nil {
-		return d, err
-	}
-	current := def.Value.Current
-	edited := c.stored(ctx, current).edited(func(b *bundle.Bundle) error { return edit(b, current) })
-	return c.deploy(ctx, ref, edited, "", current.Digest)
+// An origin is where a version comes from, unless it was simply uploaded.
+type origin struct {
+	folder string // see Version.Folder
+	amends string // see Version.Amends
 }
 
-// deploy takes the watched folder that the files come from, and the digest that
-// must still be current, where there are such.
-func (c *Client) deploy(ctx context.Context, ref Ref, source Source, folder, replaces string) (d Deployment, err error) {
+func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin) (d Deployment, err error) {
 	if err := checkName(ref.Name); err != nil {
 		return d, err
 	}
@@ -77,15 +51,18 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, folder, rep
 		if err != nil {
 			return invalid("%w", err)
 		}
-		r.Folder = folder
+		r.Folder, r.Amends = from.folder, from.amends
 		return withTempFile(func(packed *os.File) error {
 			if r.Digest, err = b.Pack(packed); err != nil {
 				return invalid("%w", err)
 			}
+			if r.Size, err = packed.Seek(0, io.SeekCurrent); err != nil {
+				return err
+			}
 			if _, err := packed.Seek(0, io.SeekStart); err != nil {
 				return err
 			}
-			d, err = c.install(ctx, ref, r, packed, replaces)
+			d, err = c.install(ctx, ref, r, packed)
 			return err
 		})
 	})
@@ -95,7 +72,7 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, folder, rep
 	return d, c.publish(ctx, ref)
 }
 
-func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Reader, replaces string) (d Deployment, err error) {
+func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Reader) (d Deployment, err error) {
 	now, err := c.store.Now(ctx)
 	if err != nil {
 		return d, err
@@ -108,8 +85,8 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 			return err
 		}
 		script, change := &def.Value, store.Change{}
-		if replaces != "" && (script.Current == nil || script.Current.Digest != replaces) {
-			return badState("%q was changed meanwhile; try again", ref)
+		if err := c.checkCurrent(ref, script); err != nil {
+			return err
 		}
 		// A folder has its say once for each content, so two that differ do not take turns.
 		news := r.Folder == "" || script.noteOffer(offer{r.Folder, r.Digest})
@@ -118,17 +95,15 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 			if change, err = c.claimUpload(ctx, r, packed); err != nil {
 				return err
 			}
-			if script.Previous != nil {
-				change.DeletePrefixes = []string{chunkPrefix(script.Previous.Bundle)}
-			}
 			script.Ref = ref
 			next := *r // a retry starts from r as it was
-			if was := script.Current; replaces == "" && was != nil && was.Settings.Schedule != "" && r.Settings.Schedule == "" {
+			if was := script.Current; r.Amends == "" && was != nil && was.Settings.Schedule != "" && r.Settings.Schedule == "" {
 				next.warn("this version has no schedule, so %q no longer fires; to keep it, deploy a %s that has it", was.Settings.Schedule, settingsFile)
 			}
-			script.switchTo(&next)
+			change.DeletePrefixes = chunksOf(script.switchTo(&next))
 		}
-		if d.Version = script.Current.Version; !d.Changed && (r.Folder == "" || !news) {
+		d.Version = script.Current.Version
+		if !d.Changed && (r.Folder == "" || !news) {
 			return nil
 		}
 		change.PutRecords = []store.Record{def.Encoded()}

@@ -150,7 +150,7 @@ func TestSettingsAsPeopleSaveThem(t *testing.T) {
 		return s
 	}
 	for _, saved := range []string{
-		text, "\ufeff" + text, strings.ReplaceAll(text, "é", "\xe9"),
+		text, "\ufeff" + text, strings.ReplaceAll(text, "\n", ""), strings.ReplaceAll(text, "é", "\xe9"),
 		encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
 		encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(text)),
 		encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewEncoder().String(text)),
@@ -229,8 +229,8 @@ func TestVersionsOnEveryStore(t *testing.T) {
 		r.awaitInfo(job, "the schedule is the current version's", func(i script.Info) bool {
 			return i.Schedule != nil && i.Schedule.Spec == "azure:"+i.Current.Settings.Schedule
 		})
-		if chunks := r.keys("script/bundle/"); len(chunks) != 2 {
-			t.Errorf("two small versions take the chunks %q", chunks)
+		if chunks := r.keys("script/bundle/"); len(chunks) != 3+5 {
+			t.Errorf("a version of over 2 MiB and five small ones take the chunks %q", chunks)
 		}
 
 		r.deploy(daemon, files{"run.sh": "echo up\n" + polite})

@@ -75,6 +75,7 @@ func TestLongWaitDelaysTheSignalOnlyForAWatcher(t *testing.T) {
 	r.check(err)
 	r.check(w.Close())
 
+	defer r.write(r.tmp, files{"go": ""}) // a failure must not wait for the scripts
 	libraries := files{"plain": "nothing", "dotnet": strings.Repeat("\x00", 256<<10-9) + wide, "java": jar.String()}
 	for name, library := range libraries {
 		ref := script.Ref{Name: name, Type: script.Continuous}

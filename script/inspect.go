@@ -23,6 +23,7 @@ const (
 type release struct {
 	Version
 	Bundle string // names its chunks
+	Size   int64  `json:",omitzero"` // of those together
 	// Dir is the script's folder within the bundle, where it starts.
 	Dir           string
 	SettingsPath  string

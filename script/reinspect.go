@@ -32,14 +32,15 @@ func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) er
 		if err != nil {
 			return err
 		}
-		found.Bundle, found.Digest, found.Deployed, found.Folder = old.Bundle, old.Digest, old.Deployed, old.Folder
-		return c.change(ctx, ref, func(d *definition) error {
+		found.Bundle, found.Size, found.Amends = old.Bundle, old.Size, old.Amends
+		found.Digest, found.Deployed, found.Folder = old.Digest, old.Deployed, old.Folder
+		return c.change(ctx, ref, func(d *definition) ([]*release, error) {
 			for _, r := range d.releases() {
 				if r.Bundle == found.Bundle {
 					*r = *found
 				}
 			}
-			return nil
+			return nil, nil
 		})
 	})
 }

@@ -62,7 +62,7 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(), warnings: map[string]string{},
 		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
-	r.patient = &Client{client, patientStore{client.Store()}}
+	r.patient = &Client{jobs: client, store: patientStore{client.Store()}}
 	r.workspace.client, r.workspace.root = r.patient, filepath.Join(config.Dir, "work", rand.Text()[:10])
 	r.site.Store(&siteState{Site: config.Site})
 	if config.WatchDir != "" {

@@ -9,12 +9,16 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/httpjob/rawbody"
+	"github.com/errand/errand/internal/lifecycle"
 	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
 const (
 	triggerHeader = "script-trigger"
+	// versionNote and a digest are a run's note of progress, which unlike its result is there from its start.
+	versionNote = "Version "
 	// maxArguments keeps clear of the kernel's limit on one environment variable.
 	maxArguments = 100 << 10
 )
@@ -95,8 +99,15 @@ type Run struct {
 	*errand.Job
 	// WebJobsID is its WEBJOBS_RUN_ID: when it was enqueued, as 18 digits.
 	WebJobsID string
-	// Trigger is the one given in [RunOptions], if any.
+	// Trigger says who or what started it, if that is known: the one given in
+	// [RunOptions], its schedule, or whoever triggered that by hand.
 	Trigger string
+	// Scheduled says that a tick started it.
+	Scheduled bool
+	// Arguments is the text that is split into its command line's arguments.
+	Arguments string
+	// Version is the digest of the version that it has run, if any.
+	Version string
 	// Start and End are those of the last attempt. Each is zero until it has happened.
 	Start, End time.Time
 	// Server is where it ran, once it has ended.
@@ -120,9 +131,20 @@ type Exit struct {
 // RunOf reads a script's job as a run.
 func RunOf(job *errand.Job) Run {
 	run := Run{Job: job, WebJobsID: webjobs.RunID(job.ID), Trigger: job.Headers[triggerHeader]}
+	run.Scheduled = job.Schedule != ""
+	if run.Scheduled {
+		run.Trigger = cmp.Or(run.Trigger, webjobs.ScheduleTrigger+job.Schedule)
+	}
+	if job.Headers[rawbody.Header] == "" {
+		run.Arguments = argumentsOf(job.MaskedArgs())
+	}
+	run.Version = strings.TrimPrefix(job.Progress.Note, versionNote)
 	for _, event := range job.History {
 		if event.State == errand.Running {
 			run.Start, run.Server = event.Time, event.Server
+		}
+		if who, byHand := strings.CutPrefix(event.Reason, lifecycle.Triggered); byHand && event.State == errand.Awaiting && run.Scheduled {
+			run.Trigger, run.Scheduled = "Triggered"+cmp.Or(who, " by hand"), false
 		}
 	}
 	if job.State == errand.Running {
@@ -131,6 +153,9 @@ func RunOf(job *errand.Job) Run {
 	if job.State.Final() {
 		run.End = job.Changed
 		run.Aborted = job.DecodeResult(&run.Exit) != nil || job.State == errand.Cancelled
+	}
+	if run.Exit != nil {
+		run.Version = run.Exit.Version
 	}
 	return run
 }

@@ -98,6 +98,9 @@ type Version struct {
 	Deployed time.Time
 	// Folder names the watched folder that it came from, if it did.
 	Folder string `json:",omitzero"`
+	// Amends is set if it was made by a change of settings. It is the digest of
+	// the version that brought its other files.
+	Amends string `json:",omitzero"`
 	// Entry is what is run, from the top of the bundle. A server on Windows may choose otherwise.
 	Entry    string
 	Settings Settings
@@ -109,9 +112,11 @@ func invalid(format string, args ...any) error {
 	return lifecycle.Refuse(errand.ErrInvalid, format, args...)
 }
 
-func notFound(ref Ref) error {
-	return lifecycle.Refuse(errand.ErrNotFound, "there is no script %q", ref)
+func missing(format string, args ...any) error {
+	return lifecycle.Refuse(errand.ErrNotFound, format, args...)
 }
+
+func notFound(ref Ref) error { return missing("there is no script %q", ref) }
 
 func badState(format string, args ...any) error {
 	return lifecycle.Refuse(errand.ErrState, format, args...)

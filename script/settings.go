@@ -16,7 +16,10 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 
+	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
+	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/timezone"
 )
 
 const (
@@ -32,10 +35,12 @@ type Settings struct {
 	// JSON is the whole file without its comments, unknown keys included.
 	JSON json.RawMessage
 
-	Schedule  string `json:",omitzero"` // as written
-	Zone      string `json:",omitzero"` // an IANA name
-	Singleton bool   `json:",omitzero"`
-	Host      string `json:",omitzero"`
+	Schedule  string         `json:",omitzero"` // as written
+	Zone      string         `json:",omitzero"` // an IANA name
+	Overlap   errand.Overlap `json:",omitzero"`
+	Missed    errand.Missed  `json:",omitzero"`
+	Singleton bool           `json:",omitzero"`
+	Host      string         `json:",omitzero"`
 
 	Command []string          `json:",omitzero"`
 	Env     map[string]string `json:",omitzero"`
@@ -120,16 +125,25 @@ func parseSettings(data []byte, t Type) (s Settings, warnings []string, err erro
 			}
 		}
 	}
+	if s.Schedule != "" {
+		if _, err := lifecycle.ParseTiming(lifecycle.Timing{Spec: cronSpec(s.Schedule), Zone: s.Zone}); err != nil {
+			return s, nil, fmt.Errorf("%s: %s", settingsFile, lifecycle.Message(err))
+		}
+	}
 	return s, warnings, nil
 }
 
-func parseObject(data []byte, standard *json.RawMessage) (members map[string]json.RawMessage, err error) {
+// parseCommented reads a file that holds an object, and keeps its comments.
+func parseCommented(data []byte) (*hujson.Value, error) {
 	if len(data) > maxSettings {
 		return nil, fmt.Errorf("the file is over %d KiB", maxSettings>>10)
 	}
 	text := decodeText(data)
 	if len(bytes.TrimSpace(text)) == 0 {
 		text = []byte("{}")
+	}
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // only that ends a comment
 	}
 	if bytes.Contains(text, []byte{0}) {
 		return nil, errors.New("it is not UTF-8 and has no byte-order mark; save it as UTF-8")
@@ -141,8 +155,17 @@ func parseObject(data []byte, standard *json.RawMessage) (members map[string]jso
 	if root.Value.Kind() != '{' {
 		return nil, errors.New("it must hold one JSON object")
 	}
+	return &root, nil
+}
+
+func parseObject(data []byte, standard *json.RawMessage) (members map[string]json.RawMessage, err error) {
+	root, err := parseCommented(data)
+	if err != nil {
+		return nil, err
+	}
 	root.Minimize()
-	if *standard = root.Pack(); bytes.ContainsRune(*standard, '\uFFFD') {
+	*standard = root.Pack()
+	if bytes.ContainsRune(*standard, '\uFFFD') {
 		return nil, errors.New("a value is not UTF-8; save the file in that encoding")
 	}
 	return members, json.Unmarshal(*standard, &members)
@@ -164,6 +187,15 @@ var settingKeys = map[string]settingKey{
 			return nil
 		}
 		return checkSchedule(s.Schedule)
+	}},
+	"overlap": {only: Triggered, read: func(s *Settings, v json.RawMessage) error {
+		return s.Overlap.UnmarshalText(bytes.Trim(v, `"`))
+	}},
+	"missed": {only: Triggered, read: func(s *Settings, v json.RawMessage) error {
+		if err := s.Missed.UnmarshalText(bytes.Trim(v, `"`)); err != nil || s.Missed <= lifecycle.MaxCatchUp {
+			return err
+		}
+		return fmt.Errorf("at most %d missed ticks can run", lifecycle.MaxCatchUp)
 	}},
 	"is_singleton": {lenient: true, read: func(s *Settings, v json.RawMessage) error { return decode(v, &s.Singleton, "true or false") }},
 	"is_in_place":  {lenient: true, read: func(_ *Settings, v json.RawMessage) error { return decode(v, new(bool), "true or false") }},
@@ -261,7 +293,7 @@ func checkSchedule(schedule string) error {
 
 // IANAName returns the IANA name of a Windows time zone, such as Europe/Paris for
 // "Romance Standard Time". It returns any other text unchanged.
-func IANAName(zone string) string { return cmp.Or(windowsZones[strings.ToLower(zone)], zone) }
+func IANAName(zone string) string { return timezone.IANA(zone) }
 
 // ianaZone takes the name of a zone as IANA or Windows has it.
 func ianaZone(name string) (string, error) {

@@ -115,7 +115,7 @@ type policy struct {
 
 func (d *definition) policy(site *siteState) policy {
 	s := &d.Current.Settings
-	return policy{retries: s.Retries, history: site.history(), timeout: s.Timeout, onEnd: site.OnEnd}
+	return policy{retries: s.Retries, history: site.history(), timeout: s.Timeout, onEnd: site.OnEnd, parallel: s.Overlap == errand.OverlapAllow}
 }
 
 func (p policy) kind(ref Ref) (*errand.Kind[json.RawMessage], error) {
@@ -160,32 +160,46 @@ func (c *Client) publish(ctx context.Context, ref Ref) error {
 	}
 }
 
+// owner returns the client through which a script's record decides its schedule and its runs.
+func (c *Client) owner(ref Ref) *errand.Client {
+	return c.jobs.AsOwner("the " + settingsFile + " of " + ref.key())
+}
+
 func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site *siteState) error {
-	if def.Current != nil {
-		kind, err := def.policy(site).kind(ref)
-		if err == nil {
-			err = kind.Publish(ctx, c.jobs)
-		}
-		if err != nil {
-			return err
-		}
-		if s := &def.Current.Settings; s.Schedule != "" {
-			schedule := errand.Schedule{
-				Name: ref.Kind(), Spec: cronSpec(s.Schedule), Zone: cmp.Or(s.Zone, site.Zone),
-				Request: kind.With(json.RawMessage("{}"), errand.Unique(soleRun), errand.Header(triggerHeader, webjobs.ScheduleTrigger+s.Schedule)),
-			}
-			if site.Stopped || site.DisableSchedule {
-				schedule.End = time.Unix(1, 0) // deleting it would forget a pause
-			}
-			return c.jobs.SetSchedule(ctx, schedule)
-		}
-	} else if err := c.unpublish(ctx, ref); err != nil {
-		return err
+	owner := c.owner(ref)
+	if def.Current == nil {
+		// Resuming a schedule that has gone makes the store forget its pause.
+		return cmp.Or(c.unpublish(ctx, ref), ifFound(owner.DeleteSchedule(ctx, ref.Kind())), owner.ResumeSchedule(ctx, ref.Kind()))
 	}
-	if err := c.jobs.DeleteSchedule(ctx, ref.Kind()); !errors.Is(err, errand.ErrNotFound) {
-		return err
+	kind, err := def.policy(site).kind(ref)
+	if err == nil {
+		err = kind.Publish(ctx, c.jobs)
 	}
-	return nil
+	s := &def.Current.Settings
+	switch {
+	case err != nil:
+		return err
+	case s.Schedule == "":
+		return ifFound(owner.DeleteSchedule(ctx, ref.Kind()))
+	}
+	schedule := errand.Schedule{
+		Name: ref.Kind(), Spec: cronSpec(s.Schedule), Zone: s.zone(&site.Site), Overlap: s.Overlap, Missed: s.Missed,
+		Request: kind.With(json.RawMessage("{}"), errand.Header(triggerHeader, webjobs.ScheduleTrigger+s.Schedule)),
+	}
+	if s.Overlap == errand.OverlapSkip {
+		schedule.Request = schedule.Request.With(errand.Unique(soleRun))
+	}
+	if site.Stopped || site.DisableSchedule {
+		schedule.End = time.Unix(1, 0) // it stays, to be seen and triggered
+	}
+	return owner.SetSchedule(ctx, schedule)
+}
+
+func ifFound(err error) error {
+	if errors.Is(err, errand.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // unpublish has runs of a deleted script refused, which would otherwise wait for ever.

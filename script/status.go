@@ -16,7 +16,7 @@ import (
 // Status is what a server is doing with a script. The names are Kudu's, where it has one.
 type Status string
 
-// The statuses. Only a continuous script has those after Ready.
+// The statuses. On a server, only a continuous script has those after Ready.
 const (
 	Unable           Status = "Unable" // the Problem says why
 	Ready            Status = "Ready"
@@ -52,11 +52,13 @@ type Info struct {
 	// Current is nil for a command, and for a watched folder that has never been
 	// fit to deploy.
 	Current, Previous *Version
+	// Earlier are the versions that it can be rolled back to, beginning with Previous.
+	Earlier []Version
 	// Command is the line of a command.
 	Command string
 	// Stopped says that someone stopped it, or paused its schedule.
 	Stopped bool
-	// Status sums up Servers: the one that is furthest along.
+	// Status sums up Servers: the one that is furthest along. It is Running while a run is going.
 	Status  Status
 	Servers []ServerStatus
 	// Runnable says that a live server can run it.
@@ -65,6 +67,8 @@ type Info struct {
 	Problems []string
 	// Schedule is nil if it has none.
 	Schedule *errand.ScheduleInfo
+	// Going counts its runs that have a process, and Waiting its other unfinished ones.
+	Going, Waiting int
 	// LastRun is the run that changed last, if there is one.
 	LastRun *Run
 }
@@ -139,7 +143,8 @@ func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
 func (c *Client) describe(ctx context.Context, defs []records.Typed[definition], wanted func(Ref) bool) (list []Info, err error) {
 	servers, badServers := c.presences(ctx)
 	site, badSite := c.site(ctx)
-	if err := cmp.Or(badServers, badSite); err != nil {
+	counts, badCounts := c.jobs.Counts(ctx)
+	if err := cmp.Or(badServers, badSite, badCounts); err != nil {
 		return nil, err
 	}
 	infos := map[string]*Info{}
@@ -153,6 +158,7 @@ func (c *Client) describe(ctx context.Context, defs []records.Typed[definition],
 	for _, key := range slices.Sorted(maps.Keys(infos)) {
 		info := infos[key]
 		info.sumUp(len(servers))
+		info.countRuns(counts)
 		if err := c.addRuns(ctx, info); err != nil {
 			return nil, err
 		}
@@ -167,8 +173,11 @@ func newInfo(def *records.Typed[definition], site *siteState) *Info {
 		return &Info{Ref: refOfKey(def.Record.Key), Problems: []string{"its record in the store is damaged; deploy it again"}}
 	}
 	info := &Info{Ref: d.Ref, Current: &d.Current.Version, Stopped: d.Stopped}
-	if d.Previous != nil {
-		info.Previous = &d.Previous.Version
+	for _, r := range d.releases()[1:] {
+		info.Earlier = append(info.Earlier, r.Version)
+	}
+	if len(info.Earlier) > 0 {
+		info.Previous = &info.Earlier[0]
 	}
 	if site.Stopped {
 		info.problem("%v", ErrAllStopped)
@@ -226,6 +235,22 @@ func (i *Info) sumUp(servers int) {
 		if s.Status == PendingRestart && s.Restarts >= crashLoop {
 			i.problem("on %s it has exited %d times, last with %s", s.Server, s.Restarts, s.LastExit)
 		}
+	}
+}
+
+func (i *Info) countRuns(counts errand.Counts) {
+	kind := i.Kind()
+	for _, count := range counts {
+		switch {
+		case i.Type == Continuous || count.Kind != kind || count.State.Final():
+		case count.State == errand.Running:
+			i.Going += count.N
+		default:
+			i.Waiting += count.N
+		}
+	}
+	if i.Going > 0 && i.Status == Ready {
+		i.Status = Running
 	}
 }
 

@@ -39,6 +39,7 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 	if err := l.feed(ctx, args); err != nil {
 		return err
 	}
+	errand.SetProgress(ctx, 0, 0, versionNote+def.Current.Digest)
 	return r.runJob(ctx, l)
 }
 

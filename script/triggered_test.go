@@ -150,7 +150,7 @@ func TestSchedule(t *testing.T) {
 	r.lines("began", 1)
 	began := time.Now()
 	r.awaitInfo(job, "a tick has given way to it", func(i script.Info) bool {
-		return i.Schedule.LastRun == byHand || slices.ContainsFunc(i.Schedule.Skipped, func(s errand.SkippedTick) bool { return s.Tick.After(began) })
+		return slices.ContainsFunc(i.Schedule.Skipped, func(s errand.SkippedTick) bool { return s.Tick.After(began) })
 	})
 	r.want(r.info(job).LastRun.ID.String(), byHand.String())
 	r.check(r.Stop(r.ctx, job))

@@ -190,7 +190,7 @@ func fingerprint(dir string) uint64 {
 // offer returns an error only if trying again may help.
 func (w *watcher) offer(ctx context.Context, ref Ref, state *watched) error {
 	problem, log := "", w.config.Logger.With("script", ref.String())
-	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), w.origin, ""); {
+	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), origin{folder: w.origin}); {
 	case errors.Is(err, errand.ErrInvalid):
 		problem = lifecycle.Message(err)
 		if problem != state.problem {

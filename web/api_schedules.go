@@ -13,6 +13,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/script"
 )
 
 // nameInput has a second way to give a name, since proxies and browsers rewrite
@@ -31,7 +32,7 @@ func (n nameInput) name() string {
 
 type scheduleChange struct {
 	Spec    string          `json:"spec,omitempty" doc:"Cron text, or an interval such as @every 90s."`
-	Zone    string          `json:"zone,omitempty" doc:"An IANA zone. The default is UTC."`
+	Zone    string          `json:"zone,omitempty" doc:"An IANA or Windows zone. The default is UTC."`
 	Kind    string          `json:"kind,omitempty" doc:"A published kind. Another than before resets the job's options to its defaults."`
 	Args    json.RawMessage `json:"args,omitempty"`
 	Start   *time.Time      `json:"start,omitempty"`
@@ -62,7 +63,7 @@ func (h *Handler) addScheduleAPI() {
 		})
 	register(h, operation{
 		id: "set-schedule", route: "PUT /schedules/{name}", tag: tag, summary: "Create or change a schedule",
-		notes: "A new one needs spec and kind. Fields left out keep their values. One that a program declares is refused.",
+		notes: "A new one needs spec and kind. Fields left out keep their values. One that a program declares is refused. A script's is changed in its settings.job.",
 	}, func(ctx context.Context, in *setScheduleInput) (*body[jsonview.Schedule], error) {
 		return h.setSchedule(ctx, in.name(), in.Body)
 	})
@@ -79,6 +80,11 @@ func (h *Handler) addScheduleAPI() {
 	}, func(client *errand.Client, ctx context.Context, name string) error {
 		if _, err := h.undeclared(ctx, name); err != nil {
 			return err
+		}
+		if owner, err := h.scheduleOwner(ctx, name); err != nil {
+			return err
+		} else if owner != nil {
+			return h.changeScriptSchedule(ctx, owner, script.SettingsChange{Schedule: new("")})
 		}
 		return client.DeleteSchedule(ctx, name)
 	})
@@ -114,6 +120,14 @@ func (h *Handler) undeclared(ctx context.Context, name string) (errand.ScheduleI
 }
 
 func (h *Handler) setSchedule(ctx context.Context, name string, change scheduleChange) (*body[jsonview.Schedule], error) {
+	if owner, err := h.scheduleOwner(ctx, name); err != nil {
+		return nil, err
+	} else if owner != nil {
+		if err := h.setScriptSchedule(ctx, owner, change); err != nil {
+			return nil, err
+		}
+		return h.getSchedule(ctx, name)
+	}
 	old, err := h.undeclared(ctx, name)
 	if err != nil && !errors.Is(err, errand.ErrNotFound) {
 		return nil, err

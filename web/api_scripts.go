@@ -2,9 +2,8 @@ package web
 
 import (
 	"context"
-	"encoding/json"
-	"strconv"
 
+	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
@@ -32,6 +31,42 @@ type scriptInput struct {
 
 func (in scriptInput) ref() script.Ref { return script.Ref{Name: in.Name, Type: in.Type} }
 
+// changeInput is for a change that may be held to the version that the caller saw.
+type changeInput struct {
+	Type    script.Type `path:"type" enum:"triggered,continuous,command"`
+	Name    string      `path:"script" doc:"Its name, in any case."`
+	Version string      `query:"if_version" doc:"Answer 409, with what happened, unless this digest is the current version's."`
+}
+
+func (in changeInput) ref() script.Ref { return script.Ref{Name: in.Name, Type: in.Type} }
+
+// scriptsAsSeen returns the client that changes no script whose version has changed since the caller saw it.
+func (h *Handler) scriptsAsSeen(ctx context.Context) *script.Client {
+	if query := callerOf(ctx).url.Query(); query.Has("if_version") {
+		return h.scripts.IfCurrent(query.Get("if_version"))
+	}
+	return h.scripts
+}
+
+type settingsChange struct {
+	Schedule *string `json:"schedule,omitempty" doc:"As in settings.job. Empty removes it."`
+	Zone     *string `json:"zone,omitempty" doc:"An IANA or Windows zone. Empty means the site's."`
+	Overlap  string  `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
+	Missed   *int    `json:"missed,omitempty" minimum:"-1" maximum:"1000" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
+	Single   *bool   `json:"is_singleton,omitempty"`
+}
+
+func (s settingsChange) parse() (script.SettingsChange, error) {
+	change := script.SettingsChange{Schedule: s.Schedule, Zone: s.Zone, Missed: (*errand.Missed)(s.Missed), Singleton: s.Single}
+	if s.Overlap != "" {
+		change.Overlap = new(errand.Overlap)
+		if err := change.Overlap.UnmarshalText([]byte(s.Overlap)); err != nil {
+			return change, badValue("overlap", s.Overlap, err)
+		}
+	}
+	return change, nil
+}
+
 const scriptRoute = "/scripts/{type}/{script}"
 
 func (h *Handler) addScriptAPI() {
@@ -49,8 +84,17 @@ func (h *Handler) addScriptAPI() {
 		Script
 		From int64 `query:"from" doc:"The last page's next. If negative, that many bytes before the end."`
 	}
+	type Change = changeInput
+	type rollbackInput struct {
+		Change
+		To string `query:"to" doc:"The digest of an earlier version, or its first six characters or more. The default is the previous version."`
+	}
+	type settingsInput struct {
+		Change
+		Body settingsChange
+	}
 	type scaleInput struct {
-		Script
+		Change
 		To string `query:"to" required:"true" enum:"all,single"`
 	}
 	register(h, operation{id: "list-scripts", route: "GET /scripts", tag: tag, summary: "List scripts and commands"},
@@ -87,14 +131,27 @@ func (h *Handler) addScriptAPI() {
 		id: "scale-script", route: "POST " + scriptRoute + "/scale", tag: tag, summary: "Run a continuous script on all servers, or on one",
 		notes: "It deploys the current version again with another is_singleton in its settings.job.",
 	}, func(ctx context.Context, in *scaleInput) (*body[jsonview.Deployment], error) {
-		return answerDeployment(h.scaleScript(ctx, in.ref(), in.To == scaleSingle))
+		return answerDeployment(h.scriptsAsSeen(ctx).ChangeSettings(ctx, in.ref(), script.SettingsChange{Singleton: new(in.To == scaleSingle)}))
 	})
-	register(h, operation{id: "roll-back-script", route: "POST " + scriptRoute + "/rollback", tag: tag, summary: "Swap the current and previous versions"},
-		func(ctx context.Context, in *scriptInput) (*body[jsonview.Deployment], error) {
-			now, err := h.scripts.Rollback(ctx, in.ref())
+	register(h, operation{
+		id: "change-script-settings", route: "PUT " + scriptRoute + "/settings", tag: tag, summary: "Change a script's schedule or scale",
+		notes: "It deploys the current version again with these keys changed in its settings.job. Fields left out keep their values. A version from a watched folder is refused.",
+	}, func(ctx context.Context, in *settingsInput) (*body[jsonview.Deployment], error) {
+		change, err := in.Body.parse()
+		if err != nil {
+			return nil, err
+		}
+		return answerDeployment(h.scriptsAsSeen(ctx).ChangeSettings(ctx, in.ref(), change))
+	})
+	register(h, operation{id: "roll-back-script", route: "POST " + scriptRoute + "/rollback", tag: tag, summary: "Make an earlier version current"},
+		func(ctx context.Context, in *rollbackInput) (*body[jsonview.Deployment], error) {
+			now, err := h.scriptsAsSeen(ctx).RollbackTo(ctx, in.ref(), in.To)
 			return answerDeployment(script.Deployment{Version: now, Changed: true}, err)
 		})
-	h.addScriptAction(operation{id: "delete-script", route: "DELETE " + scriptRoute, summary: "Delete a script, with its history and logs"}, h.scripts.Delete)
+	register(h, operation{id: "delete-script", route: "DELETE " + scriptRoute, tag: tag, summary: "Delete a script, with its history and logs"},
+		func(ctx context.Context, in *changeInput) (*nothing, error) {
+			return nil, h.scriptsAsSeen(ctx).Delete(ctx, in.ref())
+		})
 	register(h, operation{id: "list-script-runs", route: "GET " + scriptRoute + "/runs", tag: tag, summary: "List the latest runs, newest first"},
 		func(ctx context.Context, in *historyInput) (*body[runList], error) {
 			runs, err := h.scripts.History(ctx, in.ref(), in.Limit)
@@ -119,23 +176,43 @@ func (h *Handler) addScriptAction(op operation, act func(context.Context, script
 
 const scaleSingle = "single"
 
-var errNoScale = invalid("only a continuous script has a scale; any other has one run at a time")
-
-func (h *Handler) scaleScript(ctx context.Context, ref script.Ref, single bool) (d script.Deployment, err error) {
-	info, err := h.scripts.Get(ctx, ref)
-	switch {
-	case err != nil:
-		return d, err
-	case info.Type != script.Continuous:
-		return d, errNoScale
-	case info.Current == nil:
-		return d, invalid("the script has no deployed version")
-	case info.Current.Settings.Singleton == single:
-		return script.Deployment{Version: *info.Current}, nil
+// scheduleOwner returns the script whose settings decide a schedule, or nil.
+func (h *Handler) scheduleOwner(ctx context.Context, name string) (*script.Info, error) {
+	if h.scripts == nil {
+		return nil, nil // the client then refuses to change a script's schedule
 	}
-	settings := map[string]json.RawMessage{}
-	_ = json.Unmarshal(info.Current.Settings.JSON, &settings) // it is an object, or absent
-	settings["is_singleton"] = strconv.AppendBool(nil, single)
-	text, _ := json.Marshal(settings) // its members are JSON already
-	return h.scripts.SetSettings(ctx, ref, text)
+	return h.scripts.ScheduleOwner(ctx, name)
+}
+
+// setScriptSchedule makes a change that was sent for a schedule to the settings of its script.
+func (h *Handler) setScriptSchedule(ctx context.Context, owner *script.Info, sent scheduleChange) error {
+	if sent.Start != nil || sent.End != nil || sent.Kind != "" && sent.Kind != owner.Kind() || sent.Args != nil && string(sent.Args) != "{}" {
+		return invalid("the schedule of a script is in its settings.job, and has no kind, args, start or end of its own")
+	}
+	settings := settingsChange{Overlap: sent.Overlap, Missed: sent.Missed}
+	if sent.Zone != "" {
+		settings.Zone = &sent.Zone
+	}
+	if sent.Spec != "" || owner.Schedule == nil {
+		text, err := script.ScheduleSetting(sent.Spec)
+		if err != nil {
+			return err
+		}
+		settings.Schedule = &text
+	}
+	change, err := settings.parse()
+	if err != nil {
+		return err
+	}
+	return h.changeScriptSchedule(ctx, owner, change)
+}
+
+func (h *Handler) changeScriptSchedule(ctx context.Context, owner *script.Info, change script.SettingsChange) error {
+	if query := callerOf(ctx).url.Query(); query.Has("if_version") {
+		if err := owner.CheckSchedule(query.Get("if_version")); err != nil {
+			return err
+		}
+	}
+	_, err := h.scripts.IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
+	return err
 }

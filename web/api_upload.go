@@ -1,9 +1,7 @@
 package web
 
 import (
-	"archive/zip"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +9,6 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -20,11 +17,14 @@ import (
 )
 
 type uploadInput struct {
-	Type     script.Type `path:"type" enum:"triggered,continuous"`
-	Name     string      `path:"script" doc:"Up to 100 bytes of letters, digits, spaces and -_.,+@()."`
-	File     string      `query:"file" required:"true" doc:"The file's name, such as run.py. One that ends in .zip is unpacked."`
-	Scale    string      `query:"scale" enum:"all,single" doc:"For one continuous file: on all servers, the default, or on one."`
-	Schedule string      `query:"schedule" doc:"For one triggered file: its schedule, as in settings.job."`
+	Type         script.Type `path:"type" enum:"triggered,continuous"`
+	Name         string      `path:"script" doc:"Up to 100 bytes of letters, digits, spaces and -_.,+@()."`
+	File         string      `query:"file" required:"true" doc:"The file's name, such as run.py. One that ends in .zip is unpacked."`
+	Scale        string      `query:"scale" enum:"all,single" doc:"For one continuous file: on all servers, the default, or on one."`
+	Schedule     string      `query:"schedule" doc:"For one triggered file: its schedule, as in settings.job. The current zone and policies stay with it."`
+	Zone         string      `query:"zone" doc:"For one file: its IANA or Windows zone."`
+	KeepSettings bool        `query:"keep_settings" doc:"Files with no settings.job get the current one, with the changes above."`
+	Version      string      `query:"if_version" doc:"Answer 409, with what happened, unless this digest is the current version's."`
 
 	content io.Reader
 	size    int64 // 0 if it is not known
@@ -50,53 +50,26 @@ func (r uploadReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// fileSettings is the settings.job of a script that is one file.
-type fileSettings struct {
-	Single   bool   `json:"is_singleton,omitzero"`
-	Schedule string `json:"schedule,omitzero"`
-}
-
 func (h *Handler) deployScript(ctx context.Context, in *uploadInput) (*body[jsonview.Deployment], error) {
-	ref, name := script.Ref{Name: in.Name, Type: in.Type}, path.Base(strings.ReplaceAll(in.File, `\`, "/"))
-	settings := fileSettings{in.Scale == scaleSingle, in.Schedule}
+	options, query := script.DeployOptions{KeepSettings: in.KeepSettings}, callerOf(ctx).url.Query()
+	if in.Scale != "" {
+		options.Change.Singleton = new(in.Scale == scaleSingle)
+	}
+	// An empty one removes what would be kept.
+	if in.Schedule != "" || in.KeepSettings && query.Has("schedule") {
+		options.Change.Schedule = &in.Schedule
+	}
+	if in.Zone != "" || in.KeepSettings && query.Has("zone") {
+		options.Change.Zone = &in.Zone
+	}
 	switch {
 	case in.form:
 		return nil, newProblem(http.StatusUnsupportedMediaType, "the body is a multipart form; send the file's own bytes, as curl -T FILE does")
 	case in.size > script.MaxBundleBytes:
 		return nil, newProblem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the file is over the limit of %d MiB", script.MaxBundleBytes>>20))
-	case in.Scale != "" && in.Type != script.Continuous:
-		return nil, errNoScale
-	case in.Schedule != "" && in.Type != script.Triggered:
-		return nil, invalid("only a triggered script has a schedule")
-	case in.Scale+in.Schedule != "" && strings.EqualFold(path.Ext(name), ".zip"):
-		return nil, invalid("a zip's scale and schedule are is_singleton and schedule in its own settings.job")
-	case settings == fileSettings{}:
-		return answerDeployment(h.scripts.Deploy(ctx, ref, script.FromReader(name, in.content)))
+	case in.Scale+in.Schedule+in.Zone != "" && strings.EqualFold(path.Ext(in.File), ".zip"):
+		return nil, invalid("a zip's scale, schedule and zone are is_singleton, schedule and zone in its own settings.job")
 	}
-	// One deploy, since between two a single instance would start on every server.
-	archive, w := io.Pipe()
-	var packing sync.WaitGroup
-	defer packing.Wait()
-	defer archive.Close()
-	packing.Go(func() { w.CloseWithError(settings.pack(w, name, in.content)) })
-	return answerDeployment(h.scripts.Deploy(ctx, ref, script.FromZip(archive)))
-}
-
-// pack writes a zip of the settings and one file.
-func (s fileSettings) pack(w io.Writer, name string, content io.Reader) error {
-	archive := zip.NewWriter(w)
-	entry, err := archive.Create("settings.job")
-	if err == nil {
-		err = json.NewEncoder(entry).Encode(s)
-	}
-	if err == nil {
-		entry, err = archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
-	}
-	if err == nil {
-		_, err = io.Copy(entry, content)
-	}
-	if err != nil {
-		return err
-	}
-	return archive.Close()
+	ref := script.Ref{Name: in.Name, Type: in.Type}
+	return answerDeployment(h.scriptsAsSeen(ctx).DeployWith(ctx, ref, script.FromReader(in.File, in.content), options))
 }

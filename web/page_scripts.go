@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/notation"
 	"github.com/errand/errand/script"
 )
 
@@ -46,11 +47,7 @@ type scriptView struct {
 }
 
 func newScriptView(info script.Info) scriptView {
-	v := scriptView{jsonview.NewScript(info), scriptPath(info.Ref), info.Kind()}
-	if v.LastRun != nil && v.LastRun.State == errand.Running {
-		v.Status = script.Running
-	}
-	return v
+	return scriptView{jsonview.NewScript(info), scriptPath(info.Ref), info.Kind()}
 }
 
 // When returns the schedule of a script that has one, as its author wrote it.
@@ -82,6 +79,42 @@ type scriptPage struct {
 	Shown *jsonview.Run // the run whose log is shown
 }
 
+// Editable reports whether its settings can be changed here.
+func (v scriptView) Editable() bool { return v.Current != nil && v.Current.Folder == "" }
+
+// Overlaps returns the choices of its schedule's form.
+func (scriptPage) Overlaps() []string { return notation.OverlapNames }
+
+// A rollback is an earlier version, with what its button needs.
+type rollback struct {
+	jsonview.Version
+	Path, From string
+	InList     bool
+}
+
+// Rollback returns the one to the previous version, if there is one.
+func (p scriptPage) Rollback() *rollback {
+	if p.Previous == nil {
+		return nil
+	}
+	return &rollback{*p.Previous, p.Path, p.Current.Digest, false}
+}
+
+// Rollbacks returns one for each earlier version.
+func (p scriptPage) Rollbacks() []rollback {
+	return jsonview.List(p.Earlier, func(v jsonview.Version) rollback { return rollback{v, p.Path, p.Current.Digest, true} })
+}
+
+// Skips returns its schedule's skipped ticks, newest first.
+func (p scriptPage) Skips() []jsonview.SkippedTick {
+	if p.Schedule == nil {
+		return nil
+	}
+	skips := slices.Clone(p.Schedule.Skipped)
+	slices.Reverse(skips)
+	return skips
+}
+
 func (h *Handler) scriptPage(r *http.Request, fr *frame) (p scriptPage, err error) {
 	info, err := h.scripts.Get(r.Context(), refOf(r))
 	if err != nil {
@@ -96,7 +129,7 @@ func (h *Handler) scriptPage(r *http.Request, fr *frame) (p scriptPage, err erro
 	p.Runs = jsonview.List(runs.Jobs, func(j *errand.Job) jsonview.Run { return jsonview.NewRun(script.RunOf(j)) })
 	slices.SortStableFunc(p.Runs, func(a, b jsonview.Run) int { return b.Created.Compare(a.Created) })
 	if i := slices.IndexFunc(p.Runs, func(r jsonview.Run) bool { return r.State == errand.Running }); i >= 0 {
-		p.Status, p.Shown = script.Running, &p.Runs[i]
+		p.Shown = &p.Runs[i]
 	} else if i := slices.IndexFunc(p.Runs, func(r jsonview.Run) bool { return !r.Start.IsZero() }); i >= 0 {
 		p.Shown = &p.Runs[i]
 	}

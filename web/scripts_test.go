@@ -4,14 +4,17 @@ package web_test
 
 import (
 	"archive/zip"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"testing/iotest"
 	"time"
 
@@ -195,4 +198,80 @@ func TestScriptProblemsShowAsText(t *testing.T) {
 	}
 	r.get("/scripts").has("Cannot run", "No server can run it", "absent&lt;img&gt;")
 	r.get("/scripts/command/vacuum").has("&lt;img src=x", "Failed").lacks("data-upload", "DELETE")
+}
+
+const reportSchedule = "/api/v1/schedules/-?name=script:month+end"
+
+func TestEditOfAScriptsScheduleLasts(t *testing.T) {
+	r := newRig(t)
+	r.call("PUT "+report+"?file=run.sh&schedule=0+0+0+1+1+*&zone=Tokyo+Standard+Time", "true").is(200)
+	seen, err := r.client.Schedule(r.Context(), "script:month end")
+	r.check(err)
+	r.call("PUT "+reportSchedule+"&if_version="+seen.Version, `{"spec": "30 2 1 1 *", "overlap": "queue"}`).is(200)
+	r.call("PUT "+reportSchedule+"&if_version="+seen.Version, `{"spec": "@daily"}`).is(409).has("0 30 2 1 1 *")
+	r.call("PUT "+reportSchedule, `{"args": {"n": 1}}`).is(422).has("settings.job")
+	r.runScripts(script.Config{})
+	r.await(report, `"runnable":true`).has(`"schedule":"0 30 2 1 1 *"`, "T02:30:00+09:00", `"overlap":"queue"`)
+
+	// One file with a schedule keeps the zone.
+	r.call("PUT "+report+"?file=run.sh&schedule=0+30+2+1+1+*", "echo new").is(200)
+	r.get(reportSchedule).has("T02:30:00+09:00", `"overlap":"queue"`)
+
+	r.call("PUT "+report+"/settings", `{"zone": "Romance Standard Time", "missed": -1}`).is(200).has(`"zone":"Europe/Paris"`, `"missed":-1`)
+	r.call("PUT "+report+"/settings", `{"zone": "Mars"}`).is(422).has("not a time zone")
+	r.call("DELETE "+reportSchedule, "").is(204)
+	r.get(report).has(`"amends"`).lacks(`"spec"`)
+
+	// A dashboard without scripts cannot make the change, and does not pretend to.
+	r.call("PUT "+reportSchedule, `{"spec": "@yearly"}`).is(200)
+	r.configure(web.Config{Token: adminToken})
+	r.call("PUT "+reportSchedule, `{"spec": "@daily"}`).is(409).has("belongs to the settings.job")
+}
+
+func TestWatchedFolderRefusesEdits(t *testing.T) {
+	r := newRig(t)
+	dir := t.TempDir()
+	r.check(os.CopyFS(dir, fstest.MapFS{
+		"triggered/Month end/run.sh": {}, "triggered/Month end/settings.job": {Data: []byte(`{"schedule": "@yearly"}`)}, "continuous/worker/run.cmd": {},
+	}))
+	r.runScripts(script.Config{WatchDir: dir})
+	r.call("PUT "+reportSchedule, `{"spec": "@daily"}`).is(409).has("watched folder", dir)
+	for _, route := range []string{"DELETE " + reportSchedule, "DELETE " + report, "POST " + worker + "/scale?to=single"} {
+		r.call(route, "").is(409).has("watched folder", dir)
+	}
+	r.get("/scripts/triggered/Month%20end").has("in that folder").lacks("edit-schedule")
+}
+
+func TestStaleRollbackIsRefused(t *testing.T) {
+	r := newRig(t)
+	var digests []string
+	for _, text := range []string{"echo good", "echo worse", "echo broken"} {
+		var d struct{ Current struct{ Digest string } }
+		r.check(json.Unmarshal([]byte(r.call("PUT "+report+"?file=run.sh", text).is(200).body), &d))
+		digests = append(digests, d.Current.Digest)
+	}
+	r.get("/scripts/triggered/Month%20end").has("rollback?to="+digests[0], "rollback?to="+digests[1], `data-version="`+digests[2])
+	rollback := "POST " + report + "/rollback?if_version=" + digests[2]
+	r.call(rollback+"&to="+digests[0], "").is(200).has(digests[0])
+	r.call(rollback, "").is(409).has(digests[0][:12], "rolled back")
+	r.call("POST "+report+"/rollback?if_version=", "").is(409)
+	r.call("POST "+report+"/rollback?to=nothing", "").is(404).has(digests[1][:12])
+}
+
+func TestScriptPagesTellWhatIsGoingOn(t *testing.T) {
+	r := newRig(t)
+	r.runScripts(script.Config{})
+	content := r.zipOf("run.sh", "sleep 600", "settings.job", `{"schedule": "* * * * * *", "signal_after": 0}`)
+	r.call("PUT "+report+"?file=a.zip", content).is(200)
+	r.await(report, "had not finished")
+	triggered := r.call("POST /api/v1/schedules/-/trigger?name=script:month+end", "").is(200).id()
+	r.call("POST "+report+"/run", `{"arguments": "--month <3>"}`).is(200)
+	r.get(report).has(`"status":"Running","runnable"`, `"going":1,"waiting":2`)
+	r.await("/scripts", "2 waiting").has("Running", "skipped").lacks("Ready")
+	r.await("/scripts/triggered/Month%20end", " · version").
+		has(triggered.String(), "Skipped ticks", "Triggered by admin token", "Admin token", "--month &lt;3&gt;", "By its schedule").lacks("Ready")
+	if runs := r.get(report + "/runs").body; strings.Count(runs, `"scheduled":true`) != 1 {
+		t.Errorf("one of these was scheduled: %s", runs)
+	}
+	r.call("DELETE "+report, "").is(204)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -68,9 +69,13 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// keep NAME sets a variable to the last standard output.
+// keep NAME [PATTERN] sets a variable to the last standard output, or to what the pattern's group matches there.
 func keep(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv(args[0], strings.TrimSpace(ts.ReadFile("stdout")))
+	text := strings.TrimSpace(ts.ReadFile("stdout"))
+	if len(args) > 1 {
+		text = regexp.MustCompile(args[1]).FindStringSubmatch(text)[1]
+	}
+	ts.Setenv(args[0], text)
 }
 
 // isjson checks that the last standard output is one JSON value.

@@ -145,6 +145,7 @@ func showSchedule(ctx context.Context, c *call) error {
 		{"Missed", s.Missed.String()},
 		{"Overlap", s.Overlap.String()},
 		{"Declared by", strings.Join(s.Programs, ", ")},
+		{"Belongs to", s.Owner},
 		{"Changed by", s.ChangedBy},
 		{"Version", s.Version},
 		{"Last tick", localTime(s.LastTick)},
@@ -169,13 +170,15 @@ func schedulesSetCommand() *cobra.Command {
 	flags.StringVar(&s.Zone, "zone", "", "the IANA or Windows `ZONE` in which SPEC is read (default UTC)")
 	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
 	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
-	flags.TextVar(&s.Missed, "missed", s.Missed, "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
-	flags.TextVar(&s.Overlap, "overlap", s.Overlap, "the `POLICY` for a tick during the last run: "+strings.Join(notation.OverlapNames, ", "))
-	completeFlagWith(cmd, "missed", "once", "skip")
-	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
+	addTickPolicyFlags(cmd, &s)
 
 	cmd.RunE = onStore(func(ctx context.Context, c *call) (err error) {
-		s.Name, s.Spec, s.Zone = c.args[0], c.args[1], script.IANAName(s.Zone)
+		s.Name, s.Spec = c.args[0], c.args[1]
+		if owner, err := c.scripts().ScheduleOwner(ctx, s.Name); err != nil {
+			return err
+		} else if owner != nil {
+			return setScriptSchedule(ctx, c, cmd, owner, &s)
+		}
 		if err := refuseDeclared(ctx, c.client, s.Name, r.force); err != nil {
 			return err
 		}
@@ -191,6 +194,14 @@ func schedulesSetCommand() *cobra.Command {
 		return showSchedule(ctx, c)
 	})
 	return cmd
+}
+
+func addTickPolicyFlags(cmd *cobra.Command, s *errand.Schedule) {
+	flags := cmd.Flags()
+	flags.TextVar(&s.Missed, "missed", s.Missed, "the `POLICY` for ticks missed while no server ran: once, skip, or how many to run")
+	flags.TextVar(&s.Overlap, "overlap", s.Overlap, "the `POLICY` for a tick during the last run: "+strings.Join(notation.OverlapNames, ", "))
+	completeFlagWith(cmd, "missed", "once", "skip")
+	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
 }
 
 // refuseDeclared guards a schedule whose program would undo a change.
@@ -237,9 +248,15 @@ func schedulesTriggerCommand() *cobra.Command {
 
 func schedulesDeleteCommand() *cobra.Command {
 	var force bool
-	cmd := scheduleSwitch("delete", "Remove a schedule; its runs stay", func(client *errand.Client, ctx context.Context, name string) error {
+	var cmd *cobra.Command
+	cmd = scheduleSwitch("delete", "Remove a schedule; its runs stay", func(client *errand.Client, ctx context.Context, name string) error {
 		if err := refuseDeclared(ctx, client, name, force); err != nil {
 			return err
+		}
+		if owner, err := script.NewClient(client).ScheduleOwner(ctx, name); err != nil {
+			return err
+		} else if owner != nil && owner.Schedule != nil {
+			return changeScriptSchedule(ctx, client, cmd, owner, script.SettingsChange{Schedule: new("")})
 		}
 		return client.DeleteSchedule(ctx, name)
 	})

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
 
@@ -23,8 +22,7 @@ func scriptsCommand() *cobra.Command {
 		withJSON(scriptCommand("show", "Show a script with its versions, servers and latest runs", showScript)),
 		scriptCommand("start", "Start a stopped continuous script, or resume a script's schedule", startScript),
 		scriptCommand("stop", "Keep a continuous script stopped, or pause a script's schedule", stopScript),
-		scriptCommand("rollback", "Swap a script's current and previous versions", rollBackScript),
-		scriptsDeleteCommand())
+		scriptsSetCommand(), scriptsRollbackCommand(), scriptsDeleteCommand())
 }
 
 func (c *call) scripts() *script.Client { return script.NewClient(c.client) }
@@ -62,68 +60,6 @@ var scriptNames source = func(ctx context.Context, c *errand.Client) (names []st
 		names = append(names, cobra.CompletionWithDesc(s.Name, string(s.Type)))
 	}
 	return names, err
-}
-
-type deploymentJSON struct {
-	Name string      `json:"name"`
-	Type script.Type `json:"type"`
-	jsonview.Deployment
-}
-
-func scriptsDeployCommand() *cobra.Command {
-	cmd := withJSON(&cobra.Command{
-		Use:   "deploy NAME PATH",
-		Short: "Make a folder, a zip or one file a script's current version",
-		Example: `  errand scripts deploy report ./report
-  errand scripts deploy listener listener.zip --continuous`,
-		Args:              takes(2, 2),
-		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
-	})
-	continuous := cmd.Flags().Bool("continuous", false, "keep it running; by default a new script runs on demand or on its schedule")
-	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
-		ref, err := deployTarget(ctx, c, parseRef(c.args[0]), *continuous)
-		if err != nil {
-			return err
-		}
-		if _, err := parseText(c.args[1]); err != nil {
-			return usagef("PATH: %w", err)
-		}
-		d, err := c.scripts().Deploy(ctx, ref, script.FromPath(c.args[1]))
-		switch {
-		case err != nil:
-			return err
-		case c.json:
-			c.printJSON(deploymentJSON{ref.Name, ref.Type, jsonview.NewDeployment(d)})
-		case d.Changed:
-			c.printf("deployed %s: %s", ref, versionText(&d.Version))
-		default:
-			c.printf("%s is unchanged: %s", ref, versionText(&d.Version))
-		}
-		for _, warning := range d.Warnings {
-			c.notef("Warning: %s", warning)
-		}
-		return nil
-	})
-	return cmd
-}
-
-// deployTarget keeps a script's type, so that a forgotten --continuous makes no twin.
-func deployTarget(ctx context.Context, c *call, ref script.Ref, continuous bool) (script.Ref, error) {
-	switch {
-	case continuous && ref.Type != "" && ref.Type != script.Continuous:
-		return ref, usagef("%s cannot be deployed with --continuous", ref)
-	case continuous:
-		ref.Type = script.Continuous
-	case ref.Type == "":
-		existing, err := c.scripts().Get(ctx, ref)
-		if err != nil && !errors.Is(err, errand.ErrNotFound) {
-			return ref, err
-		}
-		if ref.Type = script.Triggered; existing.Type == script.Continuous {
-			ref.Type = script.Continuous
-		}
-	}
-	return ref, nil
 }
 
 func scriptsRunCommand() *cobra.Command {
@@ -197,14 +133,6 @@ func stopScript(ctx context.Context, c *call, s *script.Info) error {
 	return nil
 }
 
-func rollBackScript(ctx context.Context, c *call, s *script.Info) error {
-	now, err := c.scripts().Rollback(ctx, s.Ref)
-	if err == nil {
-		c.printf("rolled back %s: %s", s.Ref, versionText(&now))
-	}
-	return err
-}
-
 func scriptsDeleteCommand() *cobra.Command {
 	var cmd *cobra.Command
 	var yes bool
@@ -214,16 +142,17 @@ func scriptsDeleteCommand() *cobra.Command {
 				return err
 			}
 		}
-		return deleteScript(ctx, c, s)
+		if err := c.scriptsAsSeen(cmd).Delete(ctx, s.Ref); err != nil {
+			return err
+		}
+		return reportDeleted(ctx, c, s)
 	})
+	withIfCurrent(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask first")
 	return cmd
 }
 
-func deleteScript(ctx context.Context, c *call, s *script.Info) error {
-	if err := c.scripts().Delete(ctx, s.Ref); err != nil {
-		return err
-	}
+func reportDeleted(ctx context.Context, c *call, s *script.Info) error {
 	c.printf("deleted %s", s.Ref)
 	if s.Current != nil && s.Current.Folder != "" {
 		c.notef("It came from the watched folder %s. Remove it there too, or it may come back.", s.Current.Folder)

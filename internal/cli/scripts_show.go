@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
 )
@@ -25,7 +26,22 @@ func versionText(v *script.Version) string {
 	return fmt.Sprintf("version %.12s, which runs %s", v.Digest, v.Entry)
 }
 
+func earlierText(v script.Version) string {
+	text := versionText(&v) + ", of " + localTime(v.Deployed)
+	if v.Amends != "" {
+		text += fmt.Sprintf("; %.12s with other settings", v.Amends)
+	}
+	return text
+}
+
 func scriptStatus(s *script.Info) string {
+	if s.Waiting > 0 {
+		return fmt.Sprintf("%s, %d waiting", serversStatus(s), s.Waiting)
+	}
+	return serversStatus(s)
+}
+
+func serversStatus(s *script.Info) string {
 	switch {
 	case len(s.Servers) > 0:
 		return string(s.Status)
@@ -82,6 +98,10 @@ func showScript(ctx context.Context, c *call, s *script.Info) (err error) {
 	if s.Current != nil {
 		current = *s.Current
 	}
+	var schedule jsonview.Schedule
+	if s.Schedule != nil {
+		schedule = jsonview.NewSchedule(*s.Schedule)
+	}
 	spec, next := scriptSchedule(s)
 	c.printFields([]field{
 		{"Name", s.Name},
@@ -93,9 +113,12 @@ func showScript(ctx context.Context, c *call, s *script.Info) (err error) {
 		{"Deployed", localTime(current.Deployed)},
 		{"Folder", current.Folder},
 		{"Warnings", linesOf(current.Warnings, line)},
-		{"Previous", versionText(s.Previous)},
+		{"Previous", linesOf(s.Earlier, earlierText)},
 		{"Schedule", spec},
+		{"Zone", schedule.Zone},
+		{"Overlap", schedule.Overlap},
 		{"Next", next},
+		{"Skipped", linesOf(schedule.Skipped, func(t jsonview.SkippedTick) string { return localTime(t.Tick) + "  " + t.Reason })},
 		{"Servers", linesOf(s.Servers, serverText)},
 		{"Runs", linesOf(runs, runText)},
 	}...)
@@ -111,7 +134,11 @@ func linesOf[T any](items []T, text func(T) string) string {
 }
 
 func serverText(s script.ServerStatus) string {
-	parts := []string{fmt.Sprintf("%s: %s since %s", s.Server, s.Status, localTime(s.Since)), s.Problem, s.Warning}
+	status := string(s.Status)
+	if s.Status == script.Ready { // it is so during a run too
+		status = "able to run it"
+	}
+	parts := []string{fmt.Sprintf("%s: %s since %s", s.Server, status, localTime(s.Since)), s.Problem, s.Warning}
 	if s.Restarts > 0 {
 		parts = append(parts, fmt.Sprintf("%s, the last after %s", count(s.Restarts, "restart"), s.LastExit))
 	}
@@ -119,5 +146,12 @@ func serverText(s script.ServerStatus) string {
 }
 
 func runText(r script.Run) string {
-	return strings.TrimSpace(fmt.Sprintf("%s  %-9s  %s  %s", r.ID, r.State, localTime(r.Start), clip(remark(r.Job), maxCell)))
+	parts := []string{fmt.Sprintf("%s  %-9s", r.ID, r.State), localTime(r.Start), fmt.Sprintf("%.12s", r.Version), clip(r.Trigger, maxCell)}
+	if r.Arguments != "" {
+		parts = append(parts, "with "+clip(r.Arguments, maxCell))
+	}
+	if r.State != errand.Running { // the remark on a running one is its version
+		parts = append(parts, clip(remark(r.Job), maxCell))
+	}
+	return strings.TrimSpace(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "  "))
 }

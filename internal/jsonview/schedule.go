@@ -22,6 +22,7 @@ type Schedule struct {
 	Overlap       string          `json:"overlap" enum:"skip,queue,replace,allow"`
 	Paused        bool            `json:"paused"`
 	Programs      []string        `json:"programs,omitempty" doc:"Those that declare it. Such a schedule is changed in their code."`
+	Owner         string          `json:"owner,omitempty" doc:"What it is derived from, such as a script's settings.job."`
 	Next          []time.Time     `json:"next,omitempty" doc:"The next five ticks, in its zone."`
 	LastTick      time.Time       `json:"last_tick,omitzero"`
 	LastRun       errand.ID       `json:"last_run,omitzero"`
@@ -51,7 +52,7 @@ func NewSchedule(s errand.ScheduleInfo) Schedule {
 	}
 	return Schedule{
 		Name: s.Name, Spec: s.Spec, Zone: zone, Version: s.Version, Warning: warning, Kind: s.Request.Kind(), Args: s.MaskedArgs(),
-		Start: s.Start, End: s.End, Missed: int(s.Missed), Overlap: s.Overlap.String(), Paused: s.Paused, Programs: s.Programs,
+		Start: s.Start, End: s.End, Missed: int(s.Missed), Overlap: s.Overlap.String(), Paused: s.Paused, Programs: s.Programs, Owner: s.Owner,
 		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
 		Skipped: List(s.Skipped, func(t errand.SkippedTick) SkippedTick { return SkippedTick(t) }),
 	}

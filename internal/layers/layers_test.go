@@ -33,7 +33,7 @@ var layers = [][]string{
 	{"store/internal", "store/storetest"},
 	{"store"},
 	{"host/config", "internal/crontab"},
-	{"host", "cron", "internal/bearer", "internal/machine", "internal/payload", "internal/testserver", "internal/wake"},
+	{"host", "cron", "internal/bearer", "internal/machine", "internal/payload", "internal/testserver", "internal/timezone", "internal/wake"},
 }
 
 // layerOf returns a package's layer, or -1, and the name by which the table has it.

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -12,7 +13,7 @@ import (
 
 const (
 	schedulePrefix = "schedule/"
-	// pausePrefix remembers the pause of a schedule that no server declares for
+	// pausePrefix remembers the pause of a schedule that no server or owner has for
 	// the moment, as while a deploy is rolled back and forth.
 	pausePrefix = ExpiringPrefix + "pause/"
 	pauseMemory = 7 * 24 * time.Hour
@@ -73,6 +74,7 @@ func (d *Definition) equal(other *Definition) bool {
 type Schedule struct {
 	Definition
 	Programs []string   `json:",omitzero"` // that declare it
+	Owner    string     `json:",omitzero"` // see Actor
 	Next     store.Time `json:",omitzero"`
 	// DisplacedNext is what Next was before the clock stepped back.
 	DisplacedNext store.Time `json:",omitzero"`
@@ -135,16 +137,19 @@ func (tx *txn) setSchedule(d Definition, program string, by Actor) error {
 	if err := by.checkSchedule(&s); err != nil && (!tx.unsure || !s.equal(&d)) {
 		return err
 	}
+	if err := by.checkOwner(&s); err != nil && program == "" {
+		return err
+	}
 	var programs []string
 	if program != "" {
 		if programs = s.Programs; !slices.Contains(programs, program) {
 			programs = append(slices.Clip(programs), program)
 		}
 	}
-	if exists && s.equal(&d) && slices.Equal(programs, s.Programs) {
+	if exists && s.equal(&d) && slices.Equal(programs, s.Programs) && s.Owner == by.Owner {
 		return nil
 	}
-	if !exists && program != "" {
+	if !exists && (program != "" || by.Owner != "") {
 		pause := tx.record(pausePrefix + d.Name)
 		s.Paused = pause.exists
 		pause.delete()
@@ -152,10 +157,18 @@ func (tx *txn) setSchedule(d Definition, program string, by Actor) error {
 	if (!exists || s.Timing != d.Timing) && !s.Paused {
 		s.Next = ticks.first(tx.now)
 	}
-	s.Definition, s.Programs, s.ChangedBy = d, programs, by.Name
+	s.Definition, s.Programs, s.Owner, s.ChangedBy = d, programs, by.Owner, by.Name
 	s.recordChange(tx.now, by.did("set"))
 	tx.saveSchedule(&s)
 	return nil
+}
+
+// checkOwner refuses a change that the schedule's owner would undo.
+func (a Actor) checkOwner(s *Schedule) error {
+	if s.Owner == "" || s.Owner == a.Owner {
+		return nil
+	}
+	return Refuse(ErrState, "the schedule %q belongs to %s; change it there, or pause it", s.Name, s.Owner)
 }
 
 // SetSchedule stores a schedule that no program declares.
@@ -194,11 +207,19 @@ func (e *Engine) PauseSchedule(ctx context.Context, name string, paused bool, by
 	if paused {
 		deed = "paused"
 	}
-	return e.changeSchedule(ctx, name, func(tx *txn, s *Schedule) error {
+	return e.update(ctx, func(tx *txn) error {
+		if by.Owner != "" && !paused && !tx.hasSchedule(name) {
+			tx.record(pausePrefix + name).delete()
+			return nil
+		}
+		s, err := tx.schedule(name)
+		if err != nil {
+			return err
+		}
 		if s.Paused == paused && tx.unsure {
 			return nil // this call's own write has changed the version
 		}
-		if err := by.checkSchedule(s); err != nil || s.Paused == paused {
+		if err := by.checkSchedule(&s); err != nil || s.Paused == paused {
 			return err
 		}
 		s.Paused, s.Next, s.ChangedBy = paused, 0, by.Name
@@ -210,7 +231,7 @@ func (e *Engine) PauseSchedule(ctx context.Context, name string, paused bool, by
 			}
 			s.Next = ticks.first(tx.now)
 		}
-		tx.saveSchedule(s)
+		tx.saveSchedule(&s)
 		return nil
 	})
 }
@@ -223,8 +244,11 @@ func (e *Engine) DeleteSchedule(ctx context.Context, name string, by Actor) erro
 			return noSchedule(name)
 		}
 		if s, sound := decodeSound[Schedule](r.Value); sound {
-			if err := by.checkSchedule(&s); err != nil {
+			if err := cmp.Or(by.checkSchedule(&s), by.checkOwner(&s)); err != nil {
 				return err
+			}
+			if s.Paused && by.Owner != "" {
+				tx.record(pausePrefix+name).put(nil, 0)
 			}
 		}
 		r.delete()

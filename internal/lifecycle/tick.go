@@ -20,6 +20,8 @@ const (
 	AlarmingSkips = 3
 	// MaxCatchUp bounds a back-fill.
 	MaxCatchUp = 1000
+	// Triggered begins the first entry in the history of a run that no tick started.
+	Triggered = "triggered"
 )
 
 // RunID is a job's ID as text in a JSON record.
@@ -72,11 +74,13 @@ func (tx *txn) tick(s *Schedule) {
 	s.Next = ticks.After(last)
 
 	if unfinished := tx.unfinishedRuns(s); len(due) > 0 && tx.makeWay(s, unfinished) {
-		s.SkipsInARow, s.LastTick = 0, last
+		s.SkipsInARow = 0
 		for _, tick := range due {
 			id := NewID()
 			if run := tx.startRun(s, id, tick, ""); run != id {
 				s.recordSkip(tick, fmt.Sprintf("job %s holds its key", Show(run)))
+			} else {
+				s.LastTick = tick
 			}
 		}
 	} else if len(due) > 0 {
@@ -132,14 +136,22 @@ func (tx *txn) startRun(s *Schedule, id store.ID, tick store.Time, reason string
 		return none
 	}
 	j.ID, j.Schedule, j.Tick = id, s.Name, tick
-	if unfinished := tx.unfinishedRuns(s); len(unfinished) > 0 && s.Overlap != OverlapAllow {
+	unfinished := tx.unfinishedRuns(s)
+	if len(unfinished) > 0 && s.Overlap != OverlapAllow {
 		j.Parents = append(j.Parents, Parent{ID: unfinished[len(unfinished)-1].ID, When: OnTurn})
+	}
+	// An owner's unique key only has a tick give way to a job from elsewhere.
+	if s.Owner != "" && (reason != "" || len(unfinished) > 0) {
+		j.UniqueKey = ""
 	}
 	if reason != "" {
 		j.history.add(Event{Time: tx.now, State: Awaiting, Reason: reason})
 	}
-	id = tx.admit(j, false)
-	if s.LastRun = RunID(id); s.Overlap != OverlapAllow && id == j.ID {
+	if holder := tx.admit(j, false); holder != id {
+		return holder
+	}
+	s.LastRun = RunID(id)
+	if s.Overlap != OverlapAllow {
 		s.Runs = append(s.Runs, s.LastRun)
 	}
 	return id
@@ -148,7 +160,7 @@ func (tx *txn) startRun(s *Schedule, id store.ID, tick store.Time, reason string
 // Trigger runs a schedule now, paused or not, and leaves its next tick alone.
 // The run waits for an unfinished one, or is that which already waits.
 func (e *Engine) Trigger(ctx context.Context, name string, by Actor) (run store.ID, err error) {
-	id, reason := NewID(), by.did("triggered")
+	id, reason := NewID(), by.did(Triggered)
 	err = e.changeSchedule(ctx, name, func(tx *txn, s *Schedule) error {
 		if tx.unsure && tx.job(id) != nil {
 			return nil

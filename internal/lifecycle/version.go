@@ -20,6 +20,8 @@ import (
 type Actor struct {
 	Name string // empty if unknown
 	Saw  string // the version that the target must have; empty for any
+	// Owner is set for one that derives schedules from records of its own, and names those.
+	Owner string
 }
 
 // did words a deed for a history, such as "cancelled by ada".

@@ -76,7 +76,7 @@ func (c *call) schedulerLog() error {
 		lines = append(lines, script.LogLine{Time: t, Level: script.LevelSystem, Text: text})
 	}
 	for _, r := range runs {
-		if r.Schedule != "" {
+		if r.Scheduled {
 			note(r.Created, "WebJob invoked")
 		}
 	}

@@ -22,8 +22,8 @@ onForm("[data-upload]", async (form) => {
     throw new Error("A script of this name and type exists. To replace it, use Deploy on its page.");
   }
   const settings = $$("[data-for]:not([hidden]) [name]", form).map((field) => [field.name, field.value.trim()]);
-  const query = new URLSearchParams([["file", file.name], ...settings.filter(([, value]) => value)]);
-  const { changed } = await api("PUT", `${path}?${query}`, file);
+  const query = new URLSearchParams([["file", file.name], ["keep_settings", settings.length > 0], ...settings]);
+  const { changed } = await api("PUT", ifVersion(`${path}?${query}`, form.dataset.version), file);
   if ("new" in form.dataset) return new Promise(() => location.assign(path));
   toast(changed ? "Deployed" : "That is the current version already");
 });

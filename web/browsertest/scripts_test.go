@@ -5,6 +5,7 @@ package browsertest
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -53,7 +54,7 @@ func TestAddAndControlScripts(t *testing.T) {
 	b.click("#deploy")
 	b.chooseFile("run.sh", "echo second; sleep 600")
 	b.click("#upload .primary")
-	b.see("#details", "Previous")
+	b.see("#versions", "run.sh")
 	b.click("[data-call$=run]")
 	b.see("errand-log", "second")
 	b.click("#runs [data-call$=cancel]")
@@ -76,4 +77,40 @@ func TestAddAndControlScripts(t *testing.T) {
 	b.click("#ask-yes")
 	b.see("#list", "report")
 	b.expect(`document.querySelectorAll("#list tbody tr").length`, "1")
+}
+
+func TestScriptsScheduleAndVersions(t *testing.T) {
+	client, root := site(t, memstore.New())
+	runScripts(t, client, "alpha")
+	scripts, report := script.NewClient(client), script.Ref{Name: "report", Type: script.Triggered}
+	first, err := scripts.Deploy(t.Context(), report, script.FromReader("run.sh", strings.NewReader("echo first")))
+	check(t, err)
+	b := open(t, root, "status of 409")
+	b.visit(web.SignInPath(adminToken))
+	b.visit("/scripts/triggered/report")
+	b.click("#edit-schedule")
+	b.typeIn("#schedule [name=schedule]", "0 0 9 1 1 *")
+	b.typeIn("#schedule [name=zone]", "Tokyo Standard Time")
+	b.typeIn("#schedule [name=overlap]", "Q")
+	b.click("#schedule .primary")
+	b.see("#details", "Asia/Tokyo")
+
+	b.click("#deploy")
+	b.chooseFile("run.sh", "echo second")
+	b.click("#upload .primary")
+	b.see("#versions", "with other settings")
+	b.see("#details", "Asia/Tokyo")
+	b.see("#details", "Queue")
+
+	// Another admin rolls back while the question is open.
+	b.click("#version-" + first.Digest + " button")
+	b.see("#ask-title", first.Digest[:8])
+	other, err := scripts.Rollback(t.Context(), report)
+	check(t, err)
+	b.click("#ask-yes")
+	b.see("#toast", other.Digest[:12])
+	b.see("#details", other.Digest[:8])
+	b.click("#version-" + first.Digest + " button")
+	b.click("#ask-yes")
+	b.see("#details", first.Digest[:8])
 }

@@ -1,0 +1,158 @@
+package script
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	// maxEarlier is how many versions are kept besides the current one.
+	maxEarlier = 10
+	// maxKeptBytes bounds the packed size of those that are kept besides the previous one too.
+	maxKeptBytes = 256 << 20
+	// shortestDigest is how much of a digest must be given to name a version.
+	shortestDigest = 6
+)
+
+// releases returns the versions that are kept: the current one, and then those that were current last.
+func (d *definition) releases() []*release {
+	return slices.DeleteFunc(append([]*release{d.Current, d.Previous}, d.Older...), func(r *release) bool { return r == nil })
+}
+
+// switchTo makes r current, and returns the versions that are no longer kept. A
+// disable.job counts when it comes or goes, so that other deploys leave the stopped state alone.
+func (d *definition) switchTo(r *release) (dropped []*release) {
+	if was := d.Current != nil && d.Current.Disabled; was != r.Disabled {
+		d.Stopped = r.Disabled
+	}
+	kept := []*release{r}
+	for _, old := range d.releases() {
+		if old.Digest != r.Digest {
+			kept = append(kept, old)
+		} else if old.Bundle != r.Bundle {
+			dropped = append(dropped, old)
+		}
+	}
+	for tooMany(kept) {
+		i := leastMissed(kept)
+		dropped, kept = append(dropped, kept[i]), slices.Delete(kept, i, i+1)
+	}
+	d.Current, d.Previous, d.Older = r, nil, nil
+	if len(kept) > 1 {
+		d.Previous, d.Older = kept[1], kept[2:]
+	}
+	return dropped
+}
+
+func tooMany(kept []*release) bool {
+	var bytes int64
+	for _, r := range kept[min(2, len(kept)):] {
+		bytes += r.Size
+	}
+	return len(kept) > 1+maxEarlier || bytes > maxKeptBytes
+}
+
+// leastMissed returns the oldest version that differs from a newer one only in its
+// settings, or else the oldest. Changes of settings thus never push code out.
+func leastMissed(kept []*release) int {
+	for i := len(kept) - 1; i > 1; i-- {
+		if slices.ContainsFunc(kept[:i], func(newer *release) bool { return newer.code() == kept[i].code() }) {
+			return i
+		}
+	}
+	return len(kept) - 1
+}
+
+// code is the same for versions that came from one another by changes of settings.
+func (v *Version) code() string { return cmp.Or(v.Amends, v.Digest) }
+
+func (v *Version) isNamed(digest string) bool {
+	return len(digest) >= shortestDigest && strings.HasPrefix(v.Digest, strings.ToLower(digest))
+}
+
+// IfCurrent returns the same client, for a change to a script that had this
+// version when it was read: a digest, or at least its first six characters. If
+// another has become current since, a deploy, rollback, change of settings or
+// delete is refused, with an error that matches [errand.ErrState] and names that one.
+func (c *Client) IfCurrent(digest string) *Client {
+	copied := *c
+	copied.saw = cmp.Or(digest, "none")
+	return &copied
+}
+
+func (c *Client) checkCurrent(ref Ref, d *definition) error {
+	switch {
+	case c.saw == "":
+		return nil
+	case d.Current == nil:
+		return badState("%q has been deleted since its version was %.12q", ref, c.saw)
+	case d.Current.isNamed(c.saw):
+		return nil
+	}
+	how := "was deployed"
+	if d.Previous != nil && d.Previous.Deployed.After(d.Current.Deployed) {
+		how = "has been rolled back to"
+	} else if d.Current.Amends != "" {
+		how = "was made by a change of settings"
+	}
+	return badState("the current version of %q is not %.12s but %.12s, which %s", ref, c.saw, d.Current.Digest, how)
+}
+
+// Rollback makes the previous version current, and returns it. The version that
+// it replaces becomes the previous one.
+func (c *Client) Rollback(ctx context.Context, ref Ref) (Version, error) {
+	return c.RollbackTo(ctx, ref, "")
+}
+
+// RollbackTo is [Client.Rollback] to any of a script's Earlier versions, named by
+// its digest or at least the first six characters of that.
+func (c *Client) RollbackTo(ctx context.Context, ref Ref, digest string) (now Version, err error) {
+	if ref, err = c.resolve(ctx, ref); err != nil {
+		return now, err
+	}
+	err = c.change(ctx, ref, func(d *definition) (dropped []*release, err error) {
+		if err := c.checkCurrent(ref, d); err != nil {
+			return nil, err
+		}
+		target, err := d.earlier(digest)
+		if err != nil {
+			return nil, err
+		}
+		now = target.Version
+		return d.switchTo(target), nil
+	})
+	return now, err
+}
+
+// earlier returns the version of a digest, or without one the previous version.
+func (d *definition) earlier(digest string) (*release, error) {
+	kept := d.releases()
+	named := slices.DeleteFunc(slices.Clone(kept), func(r *release) bool { return !r.isNamed(digest) })
+	switch {
+	case digest == "" && len(kept) > 1:
+		return kept[1], nil
+	case digest == "":
+		return nil, badState("%q has no previous version", d.Ref)
+	case len(digest) < shortestDigest || len(named) > 1:
+		return nil, invalid("%.80q is too short to name a version; give more of its digest", digest)
+	case len(named) == 1 && named[0] == d.Current:
+		return nil, badState("version %.12s of %q is the current one already", digest, d.Ref)
+	case len(named) == 1:
+		return named[0], nil
+	}
+	var digests []string
+	for _, r := range kept {
+		digests = append(digests, fmt.Sprintf("%.12s", r.Digest))
+	}
+	return nil, missing("%q has no version %.80q; it has %s", d.Ref, digest, strings.Join(digests, ", "))
+}
+
+func chunksOf(releases []*release) (prefixes []string) {
+	for _, r := range releases {
+		prefixes = append(prefixes, chunkPrefix(r.Bundle))
+	}
+	return prefixes
+}
