@@ -110,6 +110,7 @@ type schedulePage struct {
 	jsonview.Schedule
 	Runs     []*errand.Job
 	Overlaps []string
+	Folder   string // the watched one whose script it belongs to, if any
 }
 
 func (h *Handler) schedulePage(r *http.Request, fr *frame) (p schedulePage, err error) {
@@ -119,7 +120,14 @@ func (h *Handler) schedulePage(r *http.Request, fr *frame) (p schedulePage, err 
 	}
 	fr.Title = s.Name
 	runs, err := h.client.Find(r.Context(), errand.Filter{Schedule: s.Name, Limit: maxRelatives, MaxScan: stride})
-	p = schedulePage{jsonview.NewSchedule(s), runs.Jobs, notation.OverlapNames}
+	if err != nil {
+		return p, err
+	}
+	p = schedulePage{Schedule: jsonview.NewSchedule(s), Runs: runs.Jobs, Overlaps: notation.OverlapNames}
 	slices.Reverse(p.Skipped)
+	owner, err := h.scheduleOwner(r.Context(), s.Name)
+	if owner != nil {
+		p.Folder = owner.Current.Folder
+	}
 	return p, err
 }

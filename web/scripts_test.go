@@ -240,6 +240,7 @@ func TestWatchedFolderRefusesEdits(t *testing.T) {
 		r.call(route, "").is(409).has("watched folder", dir)
 	}
 	r.get("/scripts/triggered/Month%20end").has("in that folder").lacks("edit-schedule")
+	r.get("/schedule?name=script:month+end").has("in the watched folder").lacks(`data-open="edit"`, "DELETE")
 }
 
 func TestStaleRollbackIsRefused(t *testing.T) {
