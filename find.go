@@ -31,7 +31,8 @@ type Filter struct {
 	// Group is the ID of a [FailureGroup]. Like Text, it has no index.
 	Group string
 	// AsOf is when a person was shown the jobs, or their number. It leaves out those
-	// made since, and those that have ended since and were in none of the States then.
+	// made since, and those that were in none of the States then and have since ended,
+	// begun to run or passed a limit.
 	// CancelWhere and its like also leave out those that have had the same action since.
 	AsOf time.Time
 

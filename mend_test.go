@@ -3,6 +3,7 @@ package errand_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -134,4 +135,34 @@ func TestFindByTheEndOfAnID(t *testing.T) {
 	if err != nil || len(page.Jobs) != 1 || page.Jobs[0].ID != id {
 		t.Errorf("found %v: %v", page.Jobs, err)
 	}
+}
+
+func TestGivingUpOnEveryMemberLetsTheBatchGoOn(t *testing.T) {
+	tellStory(t, func(s *story) {
+		b := errand.NewBatch("b")
+		member := b.Add(chore.With("fail"))
+		s.add("next", errand.After(s.enqueueBatchVia(s.Client, b)))
+		s.works("fail")
+		s.check(s.Delete(s.ctx, member))
+		s.check(s.GiveUp(s.ctx, b.ID()))
+		s.works("next")
+	})
+}
+
+func TestAnActionOnRunningJobsSparesThoseThatTakeTheirWorkers(t *testing.T) {
+	tellStory(t, func(s *story) {
+		const workers = 2
+		s.addAll(slices.Repeat([]errand.Request{chore.With("hang")}, 10))
+		s.serve(errand.ServerConfig{Workers: workers, StopGrace: time.Millisecond})
+		s.eventually("the first jobs run", func() bool { return s.total(errand.Running) == workers })
+		// The server follows the store's clock only to within a round trip.
+		first := s.find(errand.Filter{States: []errand.State{errand.Running}})[0]
+		running := errand.Filter{States: []errand.State{errand.Running}, AsOf: first.Changed}
+		for _, want := range []int{workers, 0} {
+			n, err := s.CancelWhere(s.ctx, running)
+			s.check(err)
+			s.same("cancelled", n, want)
+			s.eventually("the next jobs run", func() bool { return s.total(errand.Cancelled) == workers && s.total(errand.Running) == workers })
+		}
+	})
 }

@@ -16,6 +16,7 @@ type Members struct {
 
 	spreading int         // members whose change may yet bring others back
 	order     memberOrder // still on its way to the members
+	gaveUp    bool        // someone gave up on a member, so that the batch would go on
 }
 
 // Unfinished returns how many members have not ended.
@@ -102,7 +103,7 @@ func (tx *txn) endBatch(batch *Job) {
 		tx.failJob(batch, fmt.Sprintf("%d of its %d members failed", m.Failed, m.Total), "")
 	case m.Cancelled > 0:
 		tx.end(batch, Event{State: Cancelled, Reason: fmt.Sprintf("%d of its %d members were cancelled", m.Cancelled, m.Total)})
-	case m.Total > 0 && m.Skipped == m.Total:
+	case m.Total > 0 && m.Skipped == m.Total && !m.gaveUp:
 		tx.end(batch, Event{State: Skipped, Reason: "all its members were skipped"})
 	default:
 		tx.end(batch, Event{State: Succeeded})

@@ -178,6 +178,7 @@ func (d *Details) fields(c *codec) {
 	flag(c, 68, &d.HasTakenKeys)
 	number(c, 69, &d.DisplacedDue)
 	number(c, 70, &d.LastCall)
+	flag(c, 71, &d.Members.gaveUp)
 }
 
 func (d *Details) encode() []byte {

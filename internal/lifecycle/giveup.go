@@ -21,7 +21,7 @@ func (tx *txn) giveUp(j *Job, reason string) error {
 	if j.State.Ended() {
 		tx.rejoinBatch(j, "a member was given up")
 	}
-	j.SkippedBy = none
+	j.SkippedBy, tx.job(j.Batch).Members.gaveUp = none, true
 	tx.end(j, Event{State: Skipped, Reason: reason})
 	return nil
 }
@@ -43,7 +43,7 @@ func (tx *txn) giveUpMembers(batch *Job, reason string) error {
 		stored[j.State]++
 	}
 	m.Skipped += m.Failed - stored[Failed] + m.Cancelled - stored[Cancelled]
-	m.Failed, m.Cancelled = stored[Failed], stored[Cancelled]
+	m.Failed, m.Cancelled, m.gaveUp = stored[Failed], stored[Cancelled], true
 	tx.fail(tx.revive(batch, reason))
 	tx.orderMembers(batch, giveUpMembers)
 	return nil

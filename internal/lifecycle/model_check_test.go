@@ -136,7 +136,8 @@ func (m *model) checkBatchEnd(batch *Job) {
 		slices.ContainsFunc(batch.History(), func(e Event) bool { return strings.HasPrefix(e.Reason, "given up") }) {
 		want.Failed, want.Cancelled, want.Skipped = got.Failed, got.Cancelled, got.Skipped
 	}
-	if want.Open = batch.Members.Open; batch.Members != want {
+	want.Open, want.gaveUp = batch.Members.Open, batch.Members.gaveUp
+	if batch.Members != want {
 		m.t.Fatalf("%s counts %+v, want %+v", m.name(batch.ID), batch.Members, want)
 	}
 	state := Succeeded
@@ -149,7 +150,7 @@ func (m *model) checkBatchEnd(batch *Job) {
 		state = Failed
 	case want.Cancelled > 0:
 		state = Cancelled
-	case want.Total > 0 && want.Skipped == want.Total:
+	case want.Total > 0 && want.Skipped == want.Total && !want.gaveUp:
 		state = Skipped
 	}
 	changes := slices.CompactFunc(batch.History(), func(a, b Event) bool { return a.State == b.State })

@@ -80,25 +80,27 @@ func (o *order) applyToAll(tx *txn, found []*Job, s *Search, done map[store.ID]b
 	}
 }
 
-// heldAsOf reports whether j was there to be counted at s.AsOf. An unfinished job
-// goes round and round, so it only needs to have existed. One that has ended since
-// must also have been in one of the states, or a new failure would go with the old.
+// heldAsOf reports whether j was there to be counted at s.AsOf. An unfinished job goes
+// round and round, so it mostly needs only to have existed. But one must have been in one
+// of the states if it has ended since, or a new failure would go with the old. So must one
+// that may have moved up because of the action itself, into a worker or a slot that it freed.
 func (s *Search) heldAsOf(j *Job) bool {
-	if s.AsOf == 0 {
+	switch {
+	case s.AsOf == 0:
 		return true
-	}
-	if j.Created > s.AsOf {
+	case j.Created > s.AsOf:
 		return false
-	}
-	if !j.State.Ended() || j.Changed <= s.AsOf {
+	case j.Changed <= s.AsOf:
 		return true
 	}
-	for _, e := range slices.Backward(j.history.decode()) {
+	then := Awaiting // as an unresolved job is, which has no history yet
+	for _, e := range j.history.decode() {
 		if e.Time <= s.AsOf {
-			return allows(s.States, e.State)
+			then = e.State
 		}
 	}
-	return len(s.States) == 0
+	movedUp := j.State == Running || j.State == Enqueued && (then == Throttled || then == Awaiting)
+	return allows(s.States, then) || !j.State.Ended() && !movedUp
 }
 
 // underwent reports whether an action has been applied to j after a time, unless that is zero.

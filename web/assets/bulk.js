@@ -63,7 +63,7 @@ function questionOf(action, { count, capped, batches, members, members_capped: m
   const what = !open ? total : count ? `at least ${total}` : "all jobs that match";
   const note = members ? `That includes ${plural(members, "member")} of ${plural(batches, "batch", "batches")} among them. `
     : membersCapped ? "Any batch among them takes its members along. " : "";
-  const drift = moving ? " It reaches each job that exists now and matches by then, so the number may differ." : "";
+  const drift = moving ? " These jobs keep moving, so the number may differ." : "";
   return { title: `${verb} ${what}?`, text: note + effect + drift, about, yes: `${verb} ${what}`, destroys: action === "delete" };
 }
 
