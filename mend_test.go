@@ -2,6 +2,7 @@ package errand_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -164,5 +165,16 @@ func TestAnActionOnRunningJobsSparesThoseThatTakeTheirWorkers(t *testing.T) {
 			s.same("cancelled", n, want)
 			s.eventually("the next jobs run", func() bool { return s.total(errand.Cancelled) == workers && s.total(errand.Running) == workers })
 		}
+	})
+}
+
+func TestAnEditedCopyDoesNotHoldTheOriginalsKey(t *testing.T) {
+	tellStory(t, func(s *story) {
+		id := s.add("fail", errand.Unique("order-1"))
+		s.works("fail")
+		_, err := s.RequeueWith(s.ctx, id, json.RawMessage(`"order 2"`))
+		s.check(err)
+		s.add("order 1", errand.Unique("order-1"))
+		s.works("order 2", "order 1")
 	})
 }

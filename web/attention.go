@@ -16,8 +16,10 @@ type status struct {
 	Queues   []errand.QueueInfo
 	Servers  []errand.ServerInfo
 	Stranded int
-	Skipping errand.SchedulePage
-	Scripts  []script.Info
+	// FailedLately counts the attempts that failed in this minute and the one before.
+	FailedLately int
+	Skipping     errand.SchedulePage
+	Scripts      []script.Info
 }
 
 func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
@@ -36,6 +38,13 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 			return s, err
 		}
 	}
+	hour, err := h.cache.spans["hour"].get(ctx)
+	if err != nil {
+		return s, err
+	}
+	for _, minute := range hour.Samples[len(hour.Samples)-2:] {
+		s.FailedLately += int(minute.Failed)
+	}
 	if s.Skipping, err = h.cache.skipping.get(ctx); err != nil || h.scripts == nil {
 		return s, err
 	}
@@ -45,7 +54,7 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 
 // A concern is something that needs a person.
 type concern struct {
-	Type     string `json:"type" enum:"no-servers,stranded,failing-task,stuck,script,unhandled,paused-queue,skipping-schedule,retrying,failed"`
+	Type     string `json:"type" enum:"no-servers,stranded,failing-task,stuck,script,unhandled,paused-queue,skipping-schedule,retrying,failing,failed"`
 	Message  string `json:"message"`
 	Count    int    `json:"count" doc:"Of jobs, or of skipped ticks."`
 	Kind     string `json:"kind,omitempty"`
@@ -94,6 +103,10 @@ func (s status) concerns() []concern {
 	}
 	for _, k := range countByKind(s.Counts, errand.Retrying) {
 		all = append(all, concern{Type: "retrying", Count: k.Count, Kind: k.Kind, Message: plural(k.Count, k.Kind+" job") + " failing and being retried"})
+	}
+	// Behind a backlog, a job that keeps failing spends most of its time in the queue.
+	if s.FailedLately > 0 && s.Counts.Total(errand.Retrying, errand.Failed) == 0 && s.Counts.Total(errand.Enqueued, errand.Throttled) > 0 {
+		all = append(all, concern{Type: "failing", Count: s.FailedLately, Message: plural(s.FailedLately, "attempt") + " failed in the last two minutes"})
 	}
 	for _, k := range countByKind(s.Counts, errand.Failed) {
 		all = append(all, concern{Type: "failed", Count: k.Count, Kind: k.Kind, Message: plural(k.Count, k.Kind+" job") + " failed"})

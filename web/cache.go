@@ -115,7 +115,7 @@ type reading[T any] struct {
 func (b *background[T]) get(ctx context.Context) (reading[T], error) {
 	b.mu.Lock()
 	if changes := b.changes.Load(); b.running == nil && (changes != b.seen || !time.Now().Before(b.next)) {
-		b.seen, b.running = changes, make(chan struct{})
+		b.seen, b.running, b.err = changes, make(chan struct{}), nil
 		go b.refresh(context.WithoutCancel(ctx))
 	}
 	running := b.running

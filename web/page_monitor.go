@@ -33,14 +33,14 @@ func (h *Handler) overviewPage(r *http.Request, _ *frame) (p overviewPage, err e
 	for _, server := range s.Servers {
 		p.Running, p.Workers = p.Running+server.Running, p.Workers+server.Workers
 	}
-	readings, err := h.groupsOf(r.Context(), s.Counts)
+	readings, _ := h.groupsOf(r.Context(), s.Counts) // the concerns stand without their errors, and Failures says what is wrong
 	for state, groups := range readings {
 		p.Errors[string(state)] = map[string]string{}
 		for _, group := range slices.Backward(groups.value) {
 			p.Errors[string(state)][group.Kind] = group.Error
 		}
 	}
-	return p, err
+	return p, nil
 }
 
 // A listing is a page of the named things that match a search.

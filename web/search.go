@@ -76,6 +76,10 @@ const (
 )
 
 func (f filter) search(cursor string) (*search, error) {
+	if f.Text != "" && strings.TrimSpace(f.Text) == "" {
+		return nil, invalid("q holds only spaces")
+	}
+	f.Text = strings.TrimSpace(f.Text) // a paste often brings a space along
 	if len(f.Text) > maxText {
 		return nil, invalid(fmt.Sprintf("q has %d bytes; the limit is %d", len(f.Text), maxText))
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +32,7 @@ func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
 	flags.Var(flagOf(&f.ChildOf, notation.ID), "child-of", "only children of the job `ID`")
 	flags.Var(flagOf(&f.Since, parsePast), "since", "only jobs last changed since this `TIME`, or an age such as 2h")
 	flags.Var(flagOf(&f.Until, parsePast), "until", "only jobs last changed before this `TIME`, or an age such as 7d")
-	flags.Var(flagOf(&f.Text, parseText), "search", "only jobs with this `TEXT` in their arguments or error")
+	flags.Var(flagOf(&f.Text, func(text string) (string, error) { return parseText(strings.TrimSpace(text)) }), "search", "only jobs with this `TEXT` in their arguments or error")
 	flags.Var(flagOf(&f.Group, parseText), "group", "only jobs of this `GROUP` from errand jobs failures")
 	flags.UintVarP(&f.limit, "limit", "n", limit, "take at most `N` jobs; 0 is all")
 	completeFlagWith(cmd, "state", notation.StateNames(errand.States())...)

@@ -19,10 +19,12 @@ func (j *Job) lastError() string {
 	return ""
 }
 
-// headline returns an error's first line, or all of it if that line only introduces the rest.
+// headline returns an error's first line, or all of it if that line only introduces the rest,
+// such as a body of JSON.
 func headline(errorText string) string {
-	line, _, _ := strings.Cut(errorText, "\n")
-	if line = strings.TrimSpace(line); line == "" || strings.ContainsAny(line[len(line)-1:], "{[:") {
+	line, rest, _ := strings.Cut(errorText, "\n")
+	line = strings.TrimSpace(line)
+	if line == "" || strings.HasPrefix(strings.TrimSpace(rest), "{") || strings.ContainsAny(line[len(line)-1:], "{[:") {
 		return errorText
 	}
 	return line
@@ -40,7 +42,7 @@ func groupOf(kind, errorText string) uint64 {
 	gap, word, rest := nextWord(headline(errorText))
 	for n := 0; word != "" && n < causeWords; n++ {
 		nextGap, next, nextRest := nextWord(rest)
-		if !varies(word) || isCode(before, gap, word, next) {
+		if !varies(word) || isCode(before, gap, word, nextGap+next) {
 			cause = append(append(cause, word...), ' ')
 		}
 		before, gap, word, rest = word, nextGap, next, nextRest
@@ -72,28 +74,41 @@ func varies(word string) bool {
 	if strings.ContainsAny(word, "0123456789@") {
 		return true
 	}
+	// Random letters have more capitals than a name such as ERR_InvalidToken.
 	_, tail, _ := strings.Cut(word, "_")
-	return len(tail) >= 8 && strings.ContainsFunc(tail, unicode.IsUpper) && strings.ContainsFunc(tail, unicode.IsLower)
+	capitals := countRunes(tail, unicode.IsUpper)
+	return len(tail) >= 8 && 4*capitals > len(tail) && strings.ContainsFunc(tail, unicode.IsLower)
+}
+
+func countRunes(text string, counts func(rune) bool) (n int) {
+	for _, r := range text {
+		if counts(r) {
+			n++
+		}
+	}
+	return n
 }
 
 // codeNames end the words that a status or an error's code follows.
 var codeNames = []string{"status", "code", "errno", "sqlstate", "error", "signal", "http", "exit"}
 
-// isCode reports whether a word with a digit says what went wrong, and not to whom.
-func isCode(before, gap, word, next string) bool {
+// statusLeads are the words after which a number from 400 to 599 is an HTTP status.
+var statusLeads = []string{"returned", "answered", "responded", "response", "got", "with", "failed", "1.0", "1.1", "2.0"}
+
+// isCode reports whether a word with a digit says what went wrong, and not to whom. after is
+// the text up to the end of the next word.
+func isCode(before, gap, word, after string) bool {
 	const longestCode = 6
-	if len(word) > longestCode {
-		return false
-	}
 	namesID := before == "id" || strings.HasSuffix(before, "_id") || strings.HasSuffix(before, "ID") || strings.HasSuffix(before, "Id")
 	before = strings.ToLower(before)
 	if slices.ContainsFunc(codeNames, func(name string) bool { return strings.HasSuffix(before, name) }) {
-		return true
+		return len(word) <= longestCode || countRunes(word, unicode.IsDigit) == 1 && strings.Contains(word, "_") // as in 3ds_required
 	}
 	if isStatus := len(word) == 3 && word >= "400" && word < "600"; !isStatus || namesID {
 		return false
 	}
-	startsClause := before == "" || strings.ContainsAny(gap, "([") || strings.HasSuffix(gap, ": ") && gap != `": `
-	hasTitle := next != "" && unicode.IsUpper(rune(next[0])) // as in 503 Service Unavailable
-	return startsClause || hasTitle || slices.Contains([]string{"returned", "answered", "responded", "response", "got", "with"}, before)
+	// After a quote and a colon, a number is a value in JSON unless the error ends with it.
+	startsClause := before == "" || strings.ContainsAny(gap, "([") || strings.HasSuffix(gap, ": ") && (gap != `": ` || after == "")
+	hasTitle := len(after) > 1 && after[0] == ' ' && unicode.IsUpper(rune(after[1])) // as in 503 Service Unavailable
+	return startsClause || hasTitle || slices.Contains(statusLeads, before)
 }

@@ -23,6 +23,19 @@ func TestErrorsAreGroupedByCause(t *testing.T) {
 		{"refused: {\n  \"code\": \"rate_limit\"\n}"},
 		{"exit status 1\nat noon", "exit status 1\nat night"},
 		{"exit status 137"},
+		{`Post "https://example.com/orders/9": 401`, `Post "https://example.com/orders/404": 401`},
+		{`Post "https://example.com/orders/9": 503`},
+		{"request failed 401"},
+		{"request failed 503"},
+		{"HTTP/1.1 401"},
+		{"HTTP/1.1 503"},
+		{`{"code":"3ds_required"}`},
+		{`{"code":"oauth2_expired"}`},
+		{`{"amount": 450}`, `{"amount": 7}`},
+		{"ERR_InvalidToken"},
+		{"ERR_RateLimited"},
+		{"charge failed\n" + `{"code":"card_declined"}`},
+		{"charge failed\n" + `{"code":"rate_limit"}`},
 		{"ERROR: no (SQLSTATE 23505)"},
 		{"ERROR: no (SQLSTATE 40P01)"},
 		{"user 404 has no mailbox at ada@example.com.", "user 7 has no mailbox at bob@example.org."},
@@ -56,5 +69,10 @@ func TestGroupsPastTheBoundAreStillCounted(t *testing.T) {
 	}
 	if rest := g.groups[groupKey{"kind", Failed, 0}]; len(g.groups) != maxGroups+1 || rest.Count != 30 || rest.ID != "" || len(rest.Variants) != maxVariants {
 		t.Errorf("there are %d groups, and the rest is %+v", len(g.groups), rest)
+	}
+	j := &Job{Details: Details{Error: "declined"}}
+	j.Kind, j.State = "other", Failed
+	if g.add(j); g.groups[groupKey{"other", Failed, groupOf("other", j.Error)}].ID == "" {
+		t.Error("one kind's errors have left no room for another's")
 	}
 }

@@ -139,7 +139,9 @@ func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
 	case Requeue:
 		switch {
 		case j.State == Succeeded && !j.IsBatch:
-			return tx.copyJob(j, copyID, tx.args(j), j.Secrets, o.by.did("requeued"), o.by)
+			same := *j
+			same.Args = tx.args(j)
+			return tx.copyJob(j, &same, copyID, o.by.did("requeued"), o.by)
 		case j.IsBatch && j.State.Ended() && tx.lostMembers(j):
 			return j.ID, Refuse(ErrState, "batch %s has nothing to requeue, since its failed and cancelled members are gone; "+
 				"give up on them to let it go on", Show(j.ID))
@@ -156,7 +158,10 @@ func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
 		case !j.State.Ended() || j.State == Skipped:
 			return j.ID, Refuse(ErrState, "job %s is %s; only a failed, cancelled or succeeded job can run again with other arguments", Show(j.ID), StateName(j.State))
 		}
-		return tx.copyJob(j, copyID, o.args, payload.Union(j.Secrets, o.secrets), o.by.did("requeued with edited arguments"), o.by)
+		// A key stands for the old arguments, and would swallow a real call with those.
+		edited := *j
+		edited.Args, edited.Secrets, edited.UniqueKey, edited.DebounceKey = o.args, payload.Union(j.Secrets, o.secrets), "", ""
+		return tx.copyJob(j, &edited, copyID, o.by.did("requeued with edited arguments"), o.by)
 	case RunNow:
 		if j.State != Scheduled && j.State != Retrying {
 			return j.ID, Refuse(ErrState, "job %s is %s; only a scheduled or retrying job waits for a time", Show(j.ID), StateName(j.State))
@@ -223,25 +228,25 @@ func (tx *txn) requeue(j *Job, reason string) error {
 	return err
 }
 
-// copyJob enqueues a job like j. Its parents come along, since its handler may
+// copyJob enqueues a job like j, and notes that in the original. Its parents come along, since its handler may
 // read their results, but its batch and its schedule are done with it.
-func (tx *txn) copyJob(j *Job, id store.ID, args []byte, secrets []string, reason string, by Actor) (store.ID, error) {
+func (tx *txn) copyJob(original, j *Job, id store.ID, reason string, by Actor) (store.ID, error) {
 	if holder := tx.keyHolder(j); holder != none && holder != j.ID {
 		return j.ID, Refuse(ErrState, "job %s holds the key of job %s", Show(holder), Show(j.ID))
 	}
-	c := &Job{Job: store.Job{ID: id, Lane: j.Lane, Priority: j.Priority, Args: args}}
+	c := &Job{Job: store.Job{ID: id, Lane: j.Lane, Priority: j.Priority, Args: j.Args}}
 	c.Labels = slices.DeleteFunc(slices.Clone(j.Labels), func(label string) bool {
 		return label == BatchLabel(j.Batch) || label == ScheduleLabel+j.Schedule
 	})
 	c.Policy, c.CopyOf, c.Tick = j.Policy, j.ID, j.Tick
 	c.UniqueKey, c.UniqueFor, c.DebounceKey = j.UniqueKey, j.UniqueFor, j.DebounceKey
-	c.Aliases, c.LenientArgs, c.Secrets = j.Aliases, j.LenientArgs, secrets
+	c.Aliases, c.LenientArgs, c.Secrets = j.Aliases, j.LenientArgs, j.Secrets
 	c.Parents = slices.DeleteFunc(slices.Clone(j.Parents), func(p Parent) bool { return !p.Declared() })
 	tx.retakeKeys(c)
 	tx.add(c)
 	tx.linkParents(c)
 	tx.advance(c, reason)
-	tx.remark(j, by.did("copied to "+Show(id)))
+	tx.remark(original, by.did("copied to "+Show(id)))
 	return id, nil
 }
 

@@ -15,9 +15,11 @@ import (
 
 const (
 	// maxGroups bounds memory where errors have nothing in common.
-	maxGroups      = 10_000
-	maxVariants    = 10
-	maxVariantText = 500
+	maxGroups = 10_000
+	// groupsOfAnyKind is how many a kind may have even then, so that a noisy one hides no other.
+	groupsOfAnyKind = 100
+	maxVariants     = 10
+	maxVariantText  = 500
 	// failuresSettle is the age after which a failure is taken to be committed.
 	failuresSettle = 5 * time.Second
 )
@@ -50,6 +52,7 @@ type groupKey struct {
 // A grouping counts jobs into groups.
 type grouping struct {
 	groups map[groupKey]FailureGroup
+	ofKind map[string]int // how many groups
 	jobs   int
 }
 
@@ -59,7 +62,9 @@ func (g grouping) clone() grouping {
 		group.Variants = slices.Clone(group.Variants)
 		groups[key] = group
 	}
-	return grouping{groups, g.jobs}
+	ofKind := map[string]int{}
+	maps.Copy(ofKind, g.ofKind)
+	return grouping{groups, ofKind, g.jobs}
 }
 
 func (g *grouping) add(j *Job) {
@@ -68,7 +73,8 @@ func (g *grouping) add(j *Job) {
 	group, known := g.groups[key]
 	switch {
 	case known:
-	case len(g.groups) < maxGroups:
+	case len(g.groups) < maxGroups || g.ofKind[j.Kind] < groupsOfAnyKind:
+		g.ofKind[j.Kind]++
 		group.ID = groupID(key.cause)
 	default:
 		key.cause = 0
