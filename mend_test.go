@@ -176,5 +176,8 @@ func TestAnEditedCopyDoesNotHoldTheOriginalsKey(t *testing.T) {
 		s.check(err)
 		s.add("order 1", errand.Unique("order-1"))
 		s.works("order 2", "order 1")
+		n, err := s.RequeueWhere(s.ctx, errand.Filter{States: []errand.State{errand.Failed}})
+		s.check(err)
+		s.same("originals requeued with their group", n, 0)
 	})
 }

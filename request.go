@@ -82,7 +82,7 @@ func (r *Request) checkArgs() error {
 		return err
 	}
 	if r.kind.Shape.NeedsValue() && string(bytes.TrimSpace(r.args)) == "null" {
-		return invalid("%s takes arguments, and none were given; an object with no fields is written {}", r.Kind())
+		return invalid("%s takes arguments, and none were given; to leave them all unset, give %s", r.Kind(), r.kind.Shape.Zero())
 	}
 	if err := r.kind.Shape.Check(r.args); err != nil {
 		return invalid("the arguments do not fit %s: %w", r.Kind(), err)

@@ -135,7 +135,7 @@ func TestABulkActionKeepsToTheJobsOfItsTime(t *testing.T) {
 			want  int
 		}{
 			{r.RunNowWhere, errand.Retrying, 1}, {r.RunNowWhere, errand.Retrying, 0}, {r.CancelWhere, errand.Retrying, 1},
-			{r.RequeueWhere, errand.Failed, 1}, {r.RequeueWhere, errand.Failed, 0}, {r.DeleteWhere, errand.Failed, 1},
+			{r.RequeueWhere, errand.Failed, 1}, {r.RequeueWhere, errand.Failed, 0}, {r.DeleteWhere, errand.Failed, 0},
 		} {
 			n, err := step.act(r.ctx, errand.Filter{States: []errand.State{step.state}, AsOf: now.Std()})
 			if r.drainFickle(); err != nil || n != step.want {
@@ -144,8 +144,9 @@ func TestABulkActionKeepsToTheJobsOfItsTime(t *testing.T) {
 		}
 		r.ends(moving, errand.Cancelled)
 		r.ends(failsLater, errand.Failed)
-		if _, err := r.Job(r.ctx, old); !errors.Is(err, errand.ErrNotFound) || r.job(late).Attempts != 1 {
-			t.Errorf("the old failure: %v; the late job: %+v", err, r.job(late))
+		r.ends(old, errand.Failed) // it failed again after the count
+		if r.job(late).Attempts != 1 {
+			t.Errorf("the late job is %+v", r.job(late))
 		}
 	})
 }

@@ -76,19 +76,19 @@ type argsForm struct {
 }
 
 type argsField struct {
-	Name   string
-	Sort   payload.Sort
+	Name string
+	payload.Type
 	Secret bool
 	Sample string // of JSON, for a field that takes that
 }
 
 func formFor(shape payload.Shape) (form argsForm) {
 	if len(shape) == 0 || shape[0].Is != payload.Object {
-		whole := argsField{Name: "Arguments", Sort: shape.At(0).Is, Sample: shape.Sample(0)}
+		whole := argsField{Name: "Arguments", Type: shape.At(0), Sample: shape.Sample(0)}
 		return argsForm{true, []argsField{whole}}
 	}
 	for _, f := range shape[0].Fields {
-		form.Fields = append(form.Fields, argsField{f.Name, shape.At(f.Type).Is, f.Secret, shape.Sample(f.Type)})
+		form.Fields = append(form.Fields, argsField{f.Name, shape.At(f.Type), f.Secret, shape.Sample(f.Type)})
 	}
 	return form
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -262,14 +265,19 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 		findings = append(findings, found(problem, "more keep skipping; see errand schedules list --skipping"))
 	}
 	first, err := c.client.FindSchedules(ctx, errand.ScheduleFilter{Limit: checkedSchedules})
+	unhandled := map[string][]string{} // the schedules of each kind
 	for _, s := range first.Schedules {
 		switch kind := s.Request.Kind(); {
 		case s.Paused:
 			findings = append(findings, found(note, "%q is paused; see errand schedules resume", s.Name))
 		case len(s.Next) == 0, s.SkippedInARow >= lifecycle.AlarmingSkips:
 		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
-			findings = append(findings, found(problem, "no live server handles %q, the kind of %q; start one that does, or pause the schedule", kind, s.Name))
+			unhandled[kind] = append(unhandled[kind], strconv.Quote(s.Name))
 		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(unhandled)) {
+		findings = append(findings, found(problem, "no live server handles %q, the kind of %s; start one that does, or pause the schedule",
+			kind, clip(strings.Join(unhandled[kind], ", "), 200)))
 	}
 	if first.Cursor != "" {
 		findings = append(findings, found(note, "the first %d were checked for a pause and a handler, and all for skipped ticks; a tick with no handler shows under servers", checkedSchedules))

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -11,11 +12,18 @@ import (
 )
 
 func retentionCommand() *cobra.Command {
-	withdraw := &cobra.Command{
+	var yes bool
+	var withdraw *cobra.Command
+	withdraw = &cobra.Command{
 		Use:   "withdraw PROGRAM",
 		Short: "Forget a retired program's retention; what only it kept is then erased",
 		Args:  takes(1, 1),
 		RunE: onStore(func(ctx context.Context, c *call) error {
+			if !yes {
+				if err := confirm(ctx, withdraw, fmt.Sprintf("Servers will erase the ended jobs and logs that only %s keeps", c.args[0])); err != nil {
+					return err
+				}
+			}
 			if err := c.client.WithdrawRetention(ctx, c.args[0]); err != nil {
 				return err
 			}
@@ -23,6 +31,7 @@ func retentionCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	withdraw.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask first")
 	return group("retention", "See how long ended jobs stay, and who set that",
 		withJSON(&cobra.Command{Use: "show", Short: "Show the retention in force, and what each program has set", Args: takes(0, 0), RunE: onStore(showRetention)}),
 		withIfVersion(withdraw))

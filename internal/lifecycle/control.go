@@ -127,7 +127,7 @@ func NoJob(id store.ID) error {
 	return Refuse(ErrNotFound, "there is no job %s; it may have been deleted or have expired", Show(id))
 }
 
-const runNowDeed = "run now"
+const runNowDeed, copiedDeed = "run now", "copied to "
 
 func (o *order) carryOut(tx *txn, j *Job, copyID store.ID) (store.ID, error) {
 	switch o.action {
@@ -246,7 +246,7 @@ func (tx *txn) copyJob(original, j *Job, id store.ID, reason string, by Actor) (
 	tx.add(c)
 	tx.linkParents(c)
 	tx.advance(c, reason)
-	tx.remark(original, by.did("copied to "+Show(id)))
+	tx.remark(original, by.did(copiedDeed+Show(id)))
 	return id, nil
 }
 

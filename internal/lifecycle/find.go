@@ -164,7 +164,12 @@ func (s *Search) matches(j *Job) bool {
 }
 
 func (s *Search) isIn(id store.ID, errorText string, args []byte) bool {
-	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text) || endsID(s.Text, id)
+	return strings.Contains(strings.ToLower(errorText), s.Text) || payload.Contains(args, s.Text) || s.isCompactIn(args) || endsID(s.Text, id)
+}
+
+// isCompactIn finds a member as pages show it, with a space after its name.
+func (s *Search) isCompactIn(args []byte) bool {
+	return strings.Contains(s.Text, `": `) && payload.Contains(args, strings.ReplaceAll(s.Text, `": `, `":`))
 }
 
 // endsID reports whether text is an ID, or at least the eight last characters that lists show of it.

@@ -99,6 +99,9 @@ func (s *Search) heldAsOf(j *Job) bool {
 			then = e.State
 		}
 	}
+	if then.Ended() && j.State.Ended() {
+		return false // it was requeued, and this end is a new one
+	}
 	movedUp := j.State == Running || j.State == Enqueued && (then == Throttled || then == Awaiting)
 	return allows(s.States, then) || !j.State.Ended() && !movedUp
 }
@@ -106,6 +109,8 @@ func (s *Search) heldAsOf(j *Job) bool {
 // underwent reports whether an action has been applied to j after a time, unless that is zero.
 func (j *Job) underwent(action Action, after store.Time) bool {
 	switch {
+	case action == Requeue && j.State != Succeeded && strings.HasPrefix(j.lastReason(), copiedDeed):
+		return true // an edited copy has taken its place, and both must not run
 	case after == 0 || action == Delete:
 		return false
 	case action == Cancel:

@@ -8,7 +8,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // A Shape describes the JSON that a Go type takes, for programs that lack the
@@ -18,10 +20,13 @@ type Shape []Type
 
 // Type is an entry of a Shape.
 type Type struct {
-	Is     Sort    `json:",omitzero"`
-	Fields []Field `json:",omitzero"` // of an Object
-	Item   int     `json:",omitzero"` // of a List or a Map
-	Length *int    `json:",omitzero"` // of a List that is a Go array
+	Is       Sort    `json:",omitzero"`
+	Fields   []Field `json:",omitzero"` // of an Object
+	Item     int     `json:",omitzero"` // of a List or a Map
+	Length   *int    `json:",omitzero"` // of a List that is a Go array
+	Bits     int     `json:",omitzero"` // of an Integer
+	Unsigned bool    `json:",omitzero"`
+	Means    Meaning `json:",omitzero"`
 }
 
 // Field is a member of an Object.
@@ -46,6 +51,17 @@ const (
 	Boolean  Sort = "boolean"
 )
 
+// Meaning is what a value stands for, where its sort does not show that. It is stored.
+type Meaning string
+
+// The meanings.
+const (
+	Time     Meaning = "time"     // a String in the form of RFC 3339
+	Duration Meaning = "duration" // an Integer of nanoseconds
+)
+
+var meanings = map[reflect.Type]Meaning{reflect.TypeFor[time.Time](): Time, reflect.TypeFor[time.Duration](): Duration}
+
 // ShapeOf returns the shape of T.
 func ShapeOf[T any]() Shape {
 	var shape Shape
@@ -58,7 +74,7 @@ func ShapeOf[T any]() Shape {
 		if index, known := indexes[t]; known {
 			return index
 		}
-		index, entry := len(shape), Type{Is: sortOf(t)}
+		index, entry := len(shape), Type{Is: sortOf(t), Means: meanings[t]}
 		shape, indexes[t] = append(shape, Type{}), index
 		switch entry.Is {
 		case List, Map:
@@ -66,6 +82,8 @@ func ShapeOf[T any]() Shape {
 			if t.Kind() == reflect.Array {
 				entry.Length = new(t.Len())
 			}
+		case Integer:
+			entry.Bits, entry.Unsigned = t.Bits(), reflect.Zero(t).CanUint()
 		case Object:
 			for _, m := range members(t) {
 				entry.Fields = append(entry.Fields, Field{m.name, add(m.valueType()), m.secret})
@@ -80,6 +98,8 @@ func ShapeOf[T any]() Shape {
 
 func sortOf(t reflect.Type) Sort {
 	switch p, zero := reflect.PointerTo(t), reflect.Zero(t); {
+	case meanings[t] == Time:
+		return String
 	case p.Implements(reflect.TypeFor[json.Unmarshaler]()), t == reflect.TypeFor[json.Number]():
 		return Anything
 	case p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()), t.Kind() == reflect.String:
@@ -157,6 +177,11 @@ func (s Shape) NeedsValue() bool {
 	return len(s[0].Fields) > 0 || slices.Contains([]Sort{String, Integer, Number, Boolean}, s[0].Is)
 }
 
+// Zero returns the shortest JSON for a type that needs a value.
+func (s Shape) Zero() string {
+	return map[Sort]string{Object: "{}", String: `""`, Integer: "0", Number: "0", Boolean: "false"}[s[0].Is]
+}
+
 // Check refuses JSON of which the type would drop a part, or that has a value of
 // the wrong sort. The error names the field and quotes no value.
 func (s Shape) Check(data []byte) error { return s.checkBeside(data, nil) }
@@ -180,6 +205,9 @@ func (s Shape) check(index int, value, own any, path string, secret bool) error 
 	t := s[index]
 	if got := sortOfValue(value); got != t.Is && (got != Object || t.Is != Map) && (got != Integer || t.Is != Number) {
 		return fmt.Errorf("%s is %s, not %s", place(path), got.phrase(), t.Is.phrase())
+	}
+	if want := t.misfit(value); want != "" {
+		return fmt.Errorf("%s is not %s", place(path), want)
 	}
 	items, _ := value.([]any)
 	if t.Length != nil && len(items) > *t.Length {
@@ -213,6 +241,27 @@ func (s Shape) check(index int, value, own any, path string, secret bool) error 
 		}
 	}
 	return nil
+}
+
+// misfit says what a value of the right sort should have been, if the type cannot hold it.
+func (t Type) misfit(value any) (want string) {
+	text, _ := value.(string)
+	number, _ := value.(json.Number)
+	switch {
+	case t.Means == Time:
+		if new(time.Time).UnmarshalText([]byte(text)) != nil {
+			return "a time such as 2030-01-31T08:00:00Z"
+		}
+	case t.Unsigned:
+		if _, err := strconv.ParseUint(string(number), 10, t.Bits); err != nil {
+			return fmt.Sprintf("within the range of a uint%d", t.Bits)
+		}
+	case t.Bits > 0:
+		if _, err := strconv.ParseInt(string(number), 10, t.Bits); err != nil {
+			return fmt.Sprintf("within the range of an int%d", t.Bits)
+		}
+	}
+	return ""
 }
 
 // field finds a member as the decoder does: exactly, or else in any case. A map's

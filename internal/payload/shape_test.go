@@ -2,6 +2,7 @@ package payload
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -58,6 +59,22 @@ func TestAShapeAgreesWithTheDecoder(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestValuesThatATypeCannotHoldAreNamed(t *testing.T) {
+	shape := ShapeOf[struct {
+		Small uint8
+		Large int64
+		When  time.Time
+	}]()
+	for data, want := range map[string]string{
+		`{"Small": 256}`: `"Small" is not within`, `{"Small": -1}`: "uint8", `{"Large": 99999999999999999999}`: "int64", `{"When": "2030-01-31"}`: `"When" is not a time`,
+		`{"Small": 255, "Large": -9223372036854775808, "When": "2030-01-31T08:00:00+01:00"}`: "<nil>",
+	} {
+		if err := shape.Check([]byte(data)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s gave %v, want %s", data, err, want)
+		}
+	}
 }
 
 func TestAListIsNotCutToFitAnArray(t *testing.T) {

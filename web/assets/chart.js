@@ -85,7 +85,7 @@ customElements.define("errand-chart", class extends HTMLElement {
       points: { show: false },
       ...(this.live
         ? { stroke: colour(name), fill: colour(name, 0.1), width: 2, paths: uPlot.paths.spline() }
-        : { fill: colour(name, name === "failed" ? 1 : 0.7), width: 0, paths: uPlot.paths.bars({ size: [0.7, 24], radius: 0.15 }) }),
+        : { fill: colour(name, name === "failed" ? 1 : 0.7), width: 0, paths: uPlot.paths.bars({ size: [0.4, 14], radius: 0.15, align: name === "failed" ? 1 : -1 }) }),
     });
     const short = new Intl.NumberFormat("en", { notation: "compact" });
     const timeRange = (_, min, max) => {

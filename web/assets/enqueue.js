@@ -1,7 +1,14 @@
 // Forms that make a job. Arguments stay text all the way, since parsing them would round large numbers.
 "use strict";
 
-const valueOf = (field) => ("json" in field.dataset ? jsonOf(field) : JSON.stringify(field.value));
+const nanoseconds = { ms: 1_000_000n, s: 1_000_000_000n, m: 60_000_000_000n, h: 3_600_000_000_000n };
+
+function valueOf(field) {
+  if ("json" in field.dataset) return jsonOf(field);
+  if (!("duration" in field.dataset)) return JSON.stringify(field.value);
+  const [, count, unit] = field.value.match(/(\d+)(\w+)/);
+  return String(BigInt(count) * nanoseconds[unit]);
+}
 
 // One key lasts until a job is known to be stored, so sending the same form again after a lost answer makes no second job.
 let unanswered;

@@ -74,7 +74,8 @@ async function poll(interval, work, wanted = () => true) {
 Idiomorph.defaults.callbacks.beforeNodeMorphed = (old) => !old.matches?.("[data-keep], [data-held], dialog[open]");
 Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
 
-const selecting = () => !getSelection().isCollapsed;
+// A double click on a dialog's button can leave a selection that holds no text.
+const selecting = () => getSelection().toString().trim() !== "";
 
 // meaningOf says what a button or a link does, and to what.
 const meaningOf = (control) =>
