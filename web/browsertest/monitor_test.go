@@ -41,6 +41,7 @@ func (s scene) kinds() {
 		Fragile bool
 		Sizes   []uint64
 		Key     string `errand:"secret"`
+		Wait    time.Duration
 	}
 	got := make(chan string, 10)
 	kind := errand.Define[parcel]("parcel", errand.Retries(0))
@@ -63,20 +64,21 @@ func (s scene) kinds() {
 	s.typeIn("[data-member=ID]", "1970670598291982291")
 	s.typeIn("[data-member=Note]", `a "b"`)
 	s.typeIn("[data-member=Key]", "hush")
+	s.typeIn("[data-member=Wait]", "90s")
 	s.typeIn("[data-member=Sizes]", "[18446744073709551615")
 	s.click("#enqueue .primary")
 	s.see("#enqueue [role=alert]", "“Sizes” needs complete JSON")
 	s.typeIn("[data-member=Sizes]", "]")
 	s.clicks("#enqueue .primary", 2, 150*time.Millisecond)
 	s.click("#toast a")
-	ran(`{1970670598291982291 a "b" false [18446744073709551615] hush}`)
+	ran(`{1970670598291982291 a "b" false [18446744073709551615] hush 1m30s}`)
 
 	s.click("#edit")
 	s.expect(`document.documentElement.outerHTML.includes("hush")`, "false")
 	s.eval(`$("[name=args]").value = $("[name=args]").value.replace("982291", "982293")`)
 	s.click("#requeue-with .primary")
 	s.see("#aside", "Copy of")
-	ran(`{1970670598291982293 a "b" false [18446744073709551615] hush}`)
+	ran(`{1970670598291982293 a "b" false [18446744073709551615] hush 1m30s}`)
 }
 
 func (s scene) manySchedules() {
