@@ -69,6 +69,8 @@ customElements.define("errand-chart", class extends HTMLElement {
 
   draw() {
     const data = [0, 1, 2].map((i) => this.points.map((point) => point[i]));
+    // Bars are stacked: that of the failures covers the foot of the total.
+    if (!this.live) data[1] = this.points.map((point) => point[1] + point[2]);
     if (this.plot) this.plot.setData(data);
     else this.plot = new uPlot(this.options(), data, this.area);
     this.legend(this.plot.cursor.idx);
@@ -85,7 +87,7 @@ customElements.define("errand-chart", class extends HTMLElement {
       points: { show: false },
       ...(this.live
         ? { stroke: colour(name), fill: colour(name, 0.1), width: 2, paths: uPlot.paths.spline() }
-        : { fill: colour(name, name === "failed" ? 1 : 0.7), width: 0, paths: uPlot.paths.bars({ size: [0.4, 14], radius: 0.15, align: name === "failed" ? 1 : -1 }) }),
+        : { fill: colour(name, name === "failed" ? 1 : 0.7), width: 0, paths: uPlot.paths.bars({ size: [0.7, 24], radius: 0.15 }) }),
     });
     const short = new Intl.NumberFormat("en", { notation: "compact" });
     const timeRange = (_, min, max) => {
