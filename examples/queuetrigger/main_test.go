@@ -46,6 +46,7 @@ func expectLog(t *testing.T, details string) {
 
 func TestAzureQueue(t *testing.T) {
 	t.Chdir(t.TempDir())
+	testserver.UnsetAzureVariables(t)
 	connection := testserver.StartAzurite(t).Connection()
 	t.Setenv("ConnectionStrings__AzureWebJobsStorage", connection)
 	queue, err := azqueue.NewQueueClientFromConnectionString(connection, queueName, nil)
@@ -59,9 +60,7 @@ func TestAzureQueue(t *testing.T) {
 
 func TestOwnQueue(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, prefix := range []string{"", "ConnectionStrings__", "CUSTOMCONNSTR_"} {
-		t.Setenv(prefix+"AzureWebJobsStorage", "")
-	}
+	testserver.UnsetAzureVariables(t)
 	_, err := errand.NewClient(teststore.Open(t, "errand.db")).Enqueue(t.Context(), logMessage.With("Hello"))
 	check(t, err)
 	expectLog(t, "")

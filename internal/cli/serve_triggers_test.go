@@ -29,9 +29,7 @@ type triggerTest struct{ *testing.T }
 
 func newTriggerTest(t *testing.T) triggerTest {
 	t.Chdir(t.TempDir())
-	for _, prefix := range []string{"", "ConnectionStrings__", "CUSTOMCONNSTR_"} {
-		t.Setenv(prefix+"AzureWebJobsStorage", "")
-	}
+	testserver.UnsetAzureVariables(t)
 	return triggerTest{t}
 }
 

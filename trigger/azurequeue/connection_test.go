@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/errand/errand/internal/testserver"
 )
 
 const (
@@ -150,9 +152,8 @@ func FuzzConnection(f *testing.F) {
 func TestFindConnection(t *testing.T) {
 	t.Chdir(t.TempDir())
 	variables := []string{"AzureWebJobsStorage", "CUSTOMCONNSTR_AzureWebJobsStorage", "ConnectionStrings__AzureWebJobsStorage"}
-	for _, name := range append(variables, "DOTNET_ENVIRONMENT") {
-		t.Setenv(name, "")
-	}
+	testserver.UnsetAzureVariables(t)
+	t.Setenv("DOTNET_ENVIRONMENT", "")
 	if _, err := (Config{Queue: "abc"}).Address(); !errors.Is(err, ErrNoConnection) {
 		t.Errorf("with nothing set: %v", err)
 	}
@@ -176,9 +177,7 @@ func TestFindConnection(t *testing.T) {
 
 func TestDamagedSettingsFileIsNotQuoted(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, prefix := range []string{"", "ConnectionStrings__", "CUSTOMCONNSTR_"} {
-		t.Setenv(prefix+"AzureWebJobsStorage", "")
-	}
+	testserver.UnsetAzureVariables(t)
 	for _, text := range []string{
 		`{"AzureWebJobsStorage": "` + keyed + `\q"}`, `{"AzureWebJobsStorage": "` + keyed + "\n\"}", `{"AzureWebJobsStorage": hush}`,
 		`{"AzureWebJobsStorage": ["hush"]}`, `{"ConnectionStrings": "hush"}`,

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/errand/errand/internal/testserver"
 )
 
 // standInForAzure plays the identity endpoint, Microsoft Entra and the queue
@@ -47,12 +49,7 @@ func standInForAzure(t *testing.T) http.RoundTripper {
 	t.Cleanup(server.Close)
 
 	t.Chdir(t.TempDir())
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.Contains(strings.ToUpper(name), "AZURE") {
-			t.Setenv(name, "")
-			check(t, os.Unsetenv(name))
-		}
-	}
+	testserver.UnsetAzureVariables(t)
 	t.Setenv("IDENTITY_ENDPOINT", server.URL+"/identity")
 	t.Setenv("IDENTITY_HEADER", rand.Text())
 	t.Setenv("AZURE_AUTHORITY_HOST", "https://entra.test/")
