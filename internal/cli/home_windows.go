@@ -39,8 +39,8 @@ func leaveSystemFolder() error {
 	return os.Chdir(home)
 }
 
-// secureHome returns %ProgramData%\errand, which only the system, administrators,
-// the service and the account that made it can open.
+// secureHome returns %ProgramData%\errand, which only the system, administrators and the
+// service can open. An account that makes it and is no administrator can open it too.
 func secureHome() (string, error) {
 	programData, err := windows.KnownFolderPath(windows.FOLDERID_ProgramData, 0)
 	if err != nil {
@@ -50,13 +50,16 @@ func secureHome() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	const system, administrators = "S-1-5-18", "S-1-5-32-544"
-	trusted := []string{system, administrators, serviceSID(serviceName), user.User.Sid.String()}
-	list := "D:P"
-	for _, account := range trusted {
-		list += "(A;OICI;FA;;;" + account + ")"
+	group, err := windows.StringToSid(administratorsSID)
+	if err != nil {
+		return "", err
 	}
-	descriptor, err := windows.SecurityDescriptorFromString(list)
+	isAdministrator, err := windows.Token(0).IsMember(group)
+	if err != nil {
+		return "", err
+	}
+	self := user.User.Sid.String()
+	descriptor, err := windows.SecurityDescriptorFromString(homeRights(self, isAdministrator))
 	if err != nil {
 		return "", err
 	}
@@ -65,12 +68,29 @@ func secureHome() (string, error) {
 	attributes.Length = uint32(unsafe.Sizeof(*attributes))
 	err = windows.CreateDirectory(windows.StringToUTF16Ptr(home), attributes)
 	if errors.Is(err, fs.ErrExist) {
-		err = adoptHome(home, descriptor, trusted)
+		err = adoptHome(home, descriptor, append(homeAccounts(), self))
 	}
 	if err != nil {
 		return "", fmt.Errorf("preparing %s: %w", home, err)
 	}
 	return home, nil
+}
+
+const systemSID, administratorsSID = "S-1-5-18", "S-1-5-32-544"
+
+func homeAccounts() []string { return []string{systemSID, administratorsSID, serviceSID(serviceName)} }
+
+// homeRights returns the folder's security descriptor as text. It leaves out an administrator's
+// own account, whose programs could otherwise have the service run anything without being elevated.
+func homeRights(self string, isAdministrator bool) string {
+	rights, accounts := "O:BAD:P", homeAccounts()
+	if !isAdministrator {
+		rights, accounts = "D:P", append(accounts, self)
+	}
+	for _, account := range accounts {
+		rights += "(A;OICI;FA;;;" + account + ")"
+	}
+	return rights
 }
 
 // adoptHome closes a folder that was there. Any user can make one in %ProgramData%, or
