@@ -82,7 +82,7 @@ func (c *Client) amendSettings(ctx context.Context, ref Ref, edit func(file []by
 		return Deployment{}, err
 	}
 	if current.Folder != "" {
-		return Deployment{}, badState("the settings of %q belong to the watched folder %s; change its %s there", ref, current.Folder, settingsFile)
+		return Deployment{}, badState("the settings of %q belong to the watched folder %s; change its %s there, or upload the script if no server watches that any more", ref, current.Folder, settingsFile)
 	}
 	amended := c.stored(ctx, current).edited(func(b *bundle.Bundle) (err error) {
 		var before []byte
@@ -164,8 +164,9 @@ func ScheduleSetting(spec string) (string, error) {
 	if len(strings.Fields(text)) == 5 {
 		text = "0 " + text
 	}
-	// Azure's dialect lacks some forms, and reads a reversed range in another way.
-	if isAzure || checkSchedule(text) == nil && !strings.Contains(text, "-") {
+	// Azure's dialect lacks some forms, reads a reversed range in another way, and ends a step of weekdays before Sunday.
+	fields := strings.Fields(text)
+	if isAzure || checkSchedule(text) == nil && !strings.Contains(text, "-") && !strings.Contains(fields[len(fields)-1], "/") {
 		return text, nil
 	}
 	return "hangfire:" + text, nil

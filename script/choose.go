@@ -2,9 +2,10 @@ package script
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"path"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,8 +14,8 @@ import (
 )
 
 // A chooser picks the entry among the files of one folder of a bundle. Kudu's
-// choice is the entry on Windows. Where only Windows can start that file, another
-// server may take a file that is known to do the same, and never one that merely lies beside it.
+// choice is the entry on Windows. Another server chooses among the files that it can
+// start, but never goes past a batch file that would start its choice in another way.
 type chooser struct {
 	bundle *bundle.Bundle
 	dir    string
@@ -65,7 +66,7 @@ func (c *chooser) canBeEntry(file string) bool {
 	return !library && bundle.IsProgram(bytes.TrimPrefix(c.read(file, 16), []byte(byteOrderMark)))
 }
 
-// nameOf is the same for App.exe, App.dll and App, which are one program.
+// nameOf returns a file's name in lower case and without its extension, which My.App as a .NET launcher lacks.
 func (c *chooser) nameOf(file string) string {
 	if _, isLauncher := c.dotnet[strings.ToLower(file)]; isLauncher {
 		return strings.ToLower(file)
@@ -82,83 +83,90 @@ func (c *chooser) find(wanted func(string) bool) string {
 
 // choose returns the entry for each sort of server, and whether it is a guess.
 func (c *chooser) choose() (windows, unix entry, guess bool) {
-	first := c.find(func(file string) bool { return stem(file) == "run" })
-	if first == "" {
-		first = c.files[0]
-		guess = c.find(func(other string) bool { return c.nameOf(other) != c.nameOf(first) }) != ""
+	if run := c.find(isRun); run != "" {
+		return entry{File: run}, c.runForUnix(run), false
 	}
-	return entry{File: first}, c.forUnix(first), guess
+	first := c.files[0]
+	guess = c.find(func(other string) bool { return c.nameOf(other) != c.nameOf(first) }) != ""
+	return entry{File: first}, c.guessForUnix(), guess
 }
 
-func (c *chooser) forUnix(first string) entry {
-	twin := func(sort func(string) bool) string {
-		return c.find(func(file string) bool { return c.nameOf(file) == c.nameOf(first) && sort(file) })
+func isRun(file string) bool      { return stem(file) == "run" }
+func runsOnUnix(file string) bool { return !languageOf(file).windows }
+
+// programOf is the same for App.exe, App.dll and App, but not for App.sh or App.py.
+func programOf(file string) string {
+	if hasExtension(file, ".exe") || hasExtension(file, ".dll") {
+		return stem(file)
 	}
-	shell := twin(func(file string) bool { return hasExtension(file, ".sh") })
-	switch {
-	case shell != "" && (stem(first) == "run" || languageOf(first).windows):
+	return strings.ToLower(file)
+}
+
+// runForUnix returns what stands in for the first run.* file, or else that file.
+func (c *chooser) runForUnix(run string) entry {
+	shell := c.find(func(file string) bool { return isRun(file) && hasExtension(file, ".sh") })
+	if !process.IsBatch(run) {
+		return entry{File: cmp.Or(shell, c.find(func(file string) bool { return isRun(file) && runsOnUnix(file) }), run)}
+	}
+	batch := c.readBatch(run)
+	if shell != "" && !batch.mentions(shell) {
 		return entry{File: shell}
-	case !languageOf(first).windows:
+	}
+	return c.follow(batch)
+}
+
+// guessForUnix takes the first file that Unix can start, unless a batch file is its launcher.
+func (c *chooser) guessForUnix() entry {
+	// A .NET program comes before the scripts that its packages bring, even if it was built only for Windows.
+	guess := c.find(func(file string) bool {
+		_, isDotnet := c.dotnet[programOf(file)]
+		return isDotnet || runsOnUnix(file)
+	})
+	switch first := c.files[0]; {
+	case guess == "" && process.IsBatch(first):
+		return c.follow(c.readBatch(first))
+	case guess == "":
 		return entry{File: first}
-	case process.IsBatch(first):
-		if e, plain := c.readLauncher(first); plain {
+	}
+	guess = cmp.Or(c.unixBuildOf(guess), guess)
+	for _, file := range c.files {
+		if !process.IsBatch(file) {
+			continue
+		}
+		batch := c.readBatch(file)
+		namesake := c.nameOf(file) == c.nameOf(guess) && !hasExtension(guess, ".sh")
+		if !namesake && !batch.mentions(guess) {
+			continue
+		}
+		if e := c.follow(batch); programOf(e.File) == programOf(guess) {
 			return e
 		}
-	default:
-		if dll := twin(func(file string) bool { return hasExtension(file, ".dll") }); dll != "" {
-			return entry{File: dll}
-		}
+		return entry{File: file}
 	}
-	if program := twin(isNative); program != "" && (!process.IsBatch(first) || !c.isDotnet(program)) {
-		return entry{File: program}
-	}
-	return entry{File: first}
+	return entry{File: guess}
 }
 
-func (c *chooser) isDotnet(file string) bool {
-	_, is := c.dotnet[c.nameOf(file)]
-	return is
+func (c *chooser) unixBuildOf(program string) string {
+	return c.find(func(file string) bool { return programOf(file) == programOf(program) && runsOnUnix(file) })
 }
 
-var (
-	// idleLine matches the lines of a batch file that change nothing about what it starts.
-	idleLine = regexp.MustCompile(`(?i)^(|echo\s+o(n|ff)|rem(\s.*)?|::.*|setlocal|endlocal|cd\s+(/d\s+)?"?%~dp0"?|exit(\s+/b)?\s+%errorlevel%)$`)
-	// startLine matches an optional interpreter, a file in or out of quotes, and an optional %*.
-	startLine = regexp.MustCompile(`(?i)^(?:(dotnet|node|python|php|java\s+-jar)(?:\.exe)?\s+)?(?:"([^"]+)"|([^"\s]+))(\s+%\*)?$`)
-	ownFolder = regexp.MustCompile(`(?i)^(%~dp0\\?|\.[\\/])`)
-)
+func (c *chooser) readBatch(file string) batchFile {
+	return parseBatch(file, c.read(file, maxBatchFile))
+}
 
-// launcherExtensions gives the sort of file that each interpreter of startLine takes.
-var launcherExtensions = map[string]string{"": ".exe", "dotnet": ".dll", "node": ".js", "python": ".py", "php": ".php", "java": ".jar"}
-
-// readLauncher returns what a batch file starts, if it does nothing but start one
-// file of its folder, as those that Visual Studio writes do.
-func (c *chooser) readLauncher(launcher string) (e entry, plain bool) {
-	const longest = 4 << 10
-	text := c.read(launcher, longest)
-	var lines []string
-	for line := range strings.FieldsFuncSeq(string(decodeText(text)), func(r rune) bool { return r == '\r' || r == '\n' }) {
-		if line = strings.Trim(line, "@ \t"); !idleLine.MatchString(line) {
-			lines = append(lines, line)
-		}
+// follow returns the one file that a batch file starts, if Unix can start that. Otherwise it returns the batch file.
+func (c *chooser) follow(batch batchFile) entry {
+	named, passesArguments := batch.target()
+	all, wanted := c.bundle.Files(), path.Join(c.dir, named)
+	i := slices.IndexFunc(all, func(file string) bool { return strings.EqualFold(file, wanted) })
+	if i < 0 || !filepath.IsLocal(named) {
+		return entry{File: batch.name}
 	}
-	if len(text) == longest || len(lines) != 1 {
-		return e, false
+	dir := path.Dir(all[i])
+	siblings, _ := c.bundle.List(dir)
+	file := newChooser(c.bundle, dir, siblings).unixBuildOf(path.Base(all[i]))
+	if file == "" {
+		return entry{File: batch.name}
 	}
-	m := startLine.FindStringSubmatch(lines[0])
-	if m == nil {
-		return e, false
-	}
-	interpreter, _, _ := strings.Cut(strings.ToLower(m[1]), " ")
-	named := ownFolder.ReplaceAllString(m[2]+m[3], "")
-	file := c.find(func(file string) bool { return strings.EqualFold(file, named) })
-	if !hasExtension(file, launcherExtensions[interpreter]) || file == "" {
-		return e, false
-	}
-	e.File = file
-	if interpreter == "" {
-		e = c.forUnix(file)
-	}
-	e.DropsArguments = m[4] == ""
-	return e, !languageOf(e.File).windows
+	return entry{File: strings.TrimPrefix(path.Join(dir, file), c.dir+"/"), DropsArguments: !passesArguments}
 }

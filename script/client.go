@@ -17,10 +17,19 @@ type Client struct {
 	jobs  *errand.Client
 	store store.Store
 	saw   string // see IfCurrent
+	actor string // see ActingAs
 }
 
 // NewClient returns a client for the scripts in a job client's store.
 func NewClient(jobs *errand.Client) *Client { return &Client{jobs: jobs, store: jobs.Store()} }
+
+// ActingAs returns the same client, acting for someone. A schedule that changes
+// through its deploys, rollbacks or changes of settings records that name.
+func (c *Client) ActingAs(name string) *Client {
+	copied := *c
+	copied.actor = name
+	return &copied
+}
 
 // A definition is a stored script. One that is absent or damaged has no Current.
 type definition struct {
@@ -29,6 +38,8 @@ type definition struct {
 	Previous *release   `json:",omitzero"`
 	Older    []*release `json:",omitzero"`
 	Stopped  bool       `json:",omitzero"`
+	// ChangedBy is who made Current so. It is stored since any server may be the first to publish the schedule.
+	ChangedBy string `json:",omitzero"`
 	// Offers is what each watched folder last deployed, newest last.
 	Offers []offer `json:",omitzero"`
 }

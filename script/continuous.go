@@ -133,7 +133,7 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 		}
 		s.report(Starting)
 		started := time.Now()
-		outcome, failed := s.runOnce(ctx, abort)
+		outcome, failure := s.runOnce(ctx, abort)
 		if ctx.Err() != nil {
 			s.journal.add(LevelSystem, "Ended with "+outcome)
 			return
@@ -143,8 +143,8 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 		if time.Since(started) >= steadyAfter {
 			wait, quickExits = 0, 0
 		}
-		if failed {
-			s.journal.add(LevelFailure, "Job failed due to "+outcome)
+		if failure != "" {
+			s.journal.add(LevelFailure, failure+outcome)
 		} else {
 			s.journal.add(LevelSystem, "Ended with "+outcome)
 		}
@@ -176,10 +176,11 @@ func (s *supervisor) stillWanted(ctx context.Context) bool {
 	return true
 }
 
-func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcome string, failed bool) {
+// runOnce returns how the process ended and, if it failed, the words to log before that.
+func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcome, failure string) {
 	port, err := freePort()
 	if err != nil {
-		return err.Error(), true
+		return err.Error(), failedWith
 	}
 	l := &launch{
 		ref: s.ref, settings: &s.release.Settings, release: s.release, log: s.journal.add, report: s.report, abort: abort,
@@ -193,9 +194,12 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcom
 	l.idle, l.idleKey = idleLimit(s.ref, l.settings, &s.runner.site.Load().Site)
 	exit, err := s.runner.execute(ctx, l)
 	if exit == nil || err != nil && ctx.Err() == nil {
-		return lifecycle.Message(err), true
+		return lifecycle.Message(err), failedWith
 	}
-	return exit.String(), exit.Code != 0
+	if exit.Code != 0 {
+		return exit.String(), failedDueTo
+	}
+	return exit.String(), ""
 }
 
 func (s *supervisor) alert(ctx context.Context, outcome string) {

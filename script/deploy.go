@@ -97,13 +97,19 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 			}
 			script.Ref = ref
 			next := *r // a retry starts from r as it was
-			if was := script.Current; r.Amends == "" && was != nil && was.Settings.Schedule != "" && r.Settings.Schedule == "" {
-				next.warn("this version has no schedule, so %q no longer fires; to keep it, deploy a %s that has it", was.Settings.Schedule, settingsFile)
+			if r.Amends == "" {
+				next.warnOfLostSchedule(script.Current)
 			}
+			script.ChangedBy = c.actor
 			change.DeletePrefixes = chunksOf(script.switchTo(&next))
 		}
+		// The same files from elsewhere restart nothing, but their settings have a new owner.
+		newOwner := script.Current.Digest == r.Digest && script.Current.Folder != r.Folder
+		if newOwner {
+			script.Current.Folder = r.Folder
+		}
 		d.Version = script.Current.Version
-		if !d.Changed && (r.Folder == "" || !news) {
+		if !d.Changed && !newOwner && (r.Folder == "" || !news) {
 			return nil
 		}
 		change.PutRecords = []store.Record{def.Encoded()}

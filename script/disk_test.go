@@ -46,6 +46,33 @@ func TestWorkingCopyIsRestored(t *testing.T) {
 	}
 }
 
+func TestWhatAScriptRemovesStaysGone(t *testing.T) {
+	r := serving(t)
+	r.deploy(job, files{
+		"run.sh": `echo "$WEBJOBS_PATH" > @TMP@/copy; cat word; if [ -e inbox/first ]; then echo seeding; rm -r inbox; fi; exit ${1:-0}`,
+		"word":   "word ", "inbox/first": "",
+	})
+	r.want(r.output(job, ""), "word seeding")
+	dir := r.lines("copy", 1)[0]
+	r.check(os.Remove(filepath.Join(dir, "word")))
+	r.want(r.output(job, ""), "word ")
+	r.wait(r.start(job, "1"))
+	r.want(r.output(job, ""), "word ")
+
+	r.check(os.RemoveAll(dir))
+	r.want(r.output(job, ""), "word seeding")
+}
+
+func TestWhatIsCleanedAwayDuringARunComesBack(t *testing.T) {
+	r := serving(t)
+	r.deploy(job, files{"run.sh": `cat word && rm -f "$@"`, "word": "word"})
+	r.output(job, "word run.sh")
+	r.want(r.output(job, "word"), "word")
+	run, _ := r.wait(r.start(job, ""))
+	r.want(run.Error, "exit code 1")
+	r.want(r.output(job, ""), "word")
+}
+
 func TestShutdownFileComesThoughItsFolderWasRemoved(t *testing.T) {
 	r := serving(t)
 	r.deploy(daemon, files{"run.sh": `rm -r "$(dirname "$WEBJOBS_SHUTDOWN_FILE")"; echo up` + "\n" + polite + "echo bye"})
@@ -91,6 +118,8 @@ func TestNodeFindsTheSitesPackages(t *testing.T) {
 	r.serve(script.Config{WatchDir: filepath.Join(site, "App_Data/jobs")})
 	r.want(r.output(script.Ref{Name: "require"}, ""), "hello")
 	r.want(r.output(script.Ref{Name: "import"}, ""), "hello")
+	r.write(site, files{"App_Data/node_modules/greeting/index.js": `module.exports = "nearer"`})
+	r.want(r.output(script.Ref{Name: "import"}, ""), "nearer")
 	run, _ := r.wait(r.start(script.Ref{Name: "reaching"}, ""))
 	r.wantIn(r.text(r.RunLog(run), script.LevelFailure), "runs from a copy of its own folder")
 }
@@ -109,6 +138,11 @@ func TestPythonUsesItsVirtualEnvironment(t *testing.T) {
 	}
 	deploy(files{"run.py": "import greeting; print(greeting.text)"})
 	r.want(r.output(job, ""), "hello")
+
+	for _, command := range []string{`["sh", "-c", "python3 run.py"]`, `"python3 run.py"`} {
+		deploy(files{"settings.job": `{"command": ` + command + "}"})
+		r.want(r.output(job, ""), "hello")
+	}
 
 	deploy(files{"run.py": "print('plain')", ".venv/pyvenv.cfg": "home = /made/elsewhere\n"})
 	r.want(r.output(job, ""), "plain")

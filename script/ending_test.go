@@ -4,6 +4,7 @@ package script_test
 
 import (
 	"archive/zip"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,29 @@ func TestOutputDrainsAfterTheExit(t *testing.T) {
 	r.check(r.Stop(r.ctx, daemon))
 	r.awaitStatus(daemon, script.Stopped)
 	r.want(r.text(r.log(daemon), script.LevelStdout), "up\nbye")
+}
+
+func TestCleanupRunsThoughOutputIsFiltered(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells which processes pass output on")
+	}
+	t.Parallel()
+	const work = "trap 'echo cleaning; sleep 0.2; echo cleaned; exit' TERM; sh -c 'echo up; exec sleep 600'"
+	for name, text := range map[string]string{
+		"tee":      "exec > >(tee -a own.log) 2>&1\n" + work,
+		"chain":    `exec > >(while read -r line; do echo "$line"; done | cat) 2>&1` + "\n" + work,
+		"pipeline": "(" + work + ") | tee own.log",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := serving(t)
+			r.deploy(job, files{"run.sh": text, "settings.job": `{"signal_after": 0}`})
+			id := r.start(job, "")
+			r.awaitLine(job, "up")
+			r.check(r.jobs.Cancel(r.ctx, id))
+			_, out := r.wait(id)
+			r.wantIn(out, "cleaning\ncleaned")
+		})
+	}
 }
 
 func TestEachSortOfProgramGetsItsWholeWait(t *testing.T) {

@@ -35,14 +35,14 @@ func (e entry) program() (string, error) {
 }
 
 func needsWindows(file string) string {
-	return fmt.Sprintf(`%s runs only on Windows; for another server, add a run.sh, or set "command" in %s`, file, settingsFile)
+	return fmt.Sprintf(`%s runs only on Windows; for another server, set "command" in %s, or add a run.sh that does all that it does`, file, settingsFile)
 }
 
 // commandLine returns the program and its arguments, for a process that starts
 // in dir. It tells of what it had to leave aside.
 func (e entry) commandLine(dir string, arguments []string, tell func(string)) ([]string, error) {
 	program, err := e.program()
-	if hasExtension(e.File, ".py") {
+	if hasExtension(e.File, ".py") || e.File == "" && slices.Contains(pythons(), e.Args[0]) {
 		if python, remark := venvPython(dir); python != "" {
 			program = python
 		} else if remark != "" {

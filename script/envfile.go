@@ -25,8 +25,13 @@ var (
 	comment      = regexp.MustCompile(`[ \t]#`)
 	backslashed  = regexp.MustCompile(`(?s)\\.`)
 	windowsPath  = regexp.MustCompile(`(^|\W)[A-Za-z]:\\[^\\]|^\\\\[^\\]|^\.\.?\\[^\\]`)
-	reference    = regexp.MustCompile(`\$\{?([A-Za-z]\w*)`)
-	oddQuotes    = regexp.MustCompile("^(`.*`|[“„].*[”“]|‘.*’)$")
+	// separator matches \n, \r or \t where it could part two names, as in CORP\tom or .\reports.
+	separator   = regexp.MustCompile(`[\pL\pN_.)]\\[nrt][\pL\pN_.-]`)
+	doubledPath = regexp.MustCompile(`(^|\W)[A-Za-z]:\\\\`)
+	reference   = regexp.MustCompile(`\$([A-Za-z]\w*)`)
+	// plainReference matches what is written like a variable, whether or not there is one: ${any} or a word such as $HOME.
+	plainReference = regexp.MustCompile(`\$\{|(^|[^\w$])\$[A-Z][A-Z0-9_]*\b`)
+	oddQuotes      = regexp.MustCompile("^(`.*`|[“„].*[”“]|‘.*’)$")
 )
 
 var escapes = map[string]string{`\n`: "\n", `\r`: "\r", `\t`: "\t", `\\`: `\`, `\"`: `"`, `\$`: "$"}
@@ -72,7 +77,7 @@ func parseEnv(text string) (env []string, line int, err error) {
 func parseVariable(text string, defined map[string]bool) (variable, rest string, err error) {
 	m := envName.FindStringSubmatch(text)
 	if m == nil {
-		return "", "", errors.New("is not NAME=value in UTF-8")
+		return "", "", errors.New("does not begin with NAME=; a name has only ASCII letters, digits and _.:-, and only export may come before it")
 	}
 	name, text := m[1]+m[2], text[len(m[0]):]
 	var value string
@@ -109,12 +114,20 @@ func parseDoubleQuoted(text string, defined map[string]bool) (value, rest string
 	value, rest = m[1], text[len(m[0]):]
 	pairs := backslashed.FindAllString(value, -1)
 	if slices.ContainsFunc(pairs, func(pair string) bool { return escapes[pair] != "" }) {
-		if windowsPath.MatchString(value) || slices.ContainsFunc(pairs, func(pair string) bool { return escapes[pair] == "" }) {
-			return "", "", errors.New(`has a backslash that may be meant as itself or as an escape such as \n; put the value in single quotes, or double each backslash`)
+		if mayBeLiteral(value, pairs) {
+			return "", "", errors.New(`has a backslash that may be meant as itself or as an escape such as \n; put the value in single quotes, with any line break or tab typed as itself`)
 		}
 		value = backslashed.ReplaceAllStringFunc(value, func(pair string) string { return escapes[pair] })
 	}
-	return value, rest, checkNoReference(strings.ReplaceAll(m[1], `\$`, ""), defined)
+	return value, rest, checkNoReference(backslashed.ReplaceAllString(m[1], " "), defined)
+}
+
+// mayBeLiteral reports whether a value's backslashes could be meant as themselves. The
+// readers of this format disagree about two in a row, but in a path either reading works.
+func mayBeLiteral(value string, pairs []string) bool {
+	return windowsPath.MatchString(value) || separator.MatchString(value) ||
+		slices.Contains(pairs, `\\`) && !doubledPath.MatchString(value) ||
+		slices.ContainsFunc(pairs, func(pair string) bool { return escapes[pair] == "" })
 }
 
 func parseBare(text string, defined map[string]bool) (value, rest string, err error) {
@@ -126,12 +139,12 @@ func parseBare(text string, defined map[string]bool) (value, rest string, err er
 	return value, rest, checkNoReference(value, defined)
 }
 
-// checkNoReference lets a password hold $, unless what follows is the name of a variable.
+// checkNoReference lets a password hold $, unless it reads as a variable. It does
+// not look at the environment, so that every server gives a file the same verdict.
 func checkNoReference(value string, defined map[string]bool) error {
-	for _, m := range reference.FindAllStringSubmatch(value, -1) {
-		if defined[m[1]] || os.Getenv(m[1]) != "" {
-			return errors.New("has $ before a variable's name, which is not expanded; write the value itself, or put it in single quotes to keep the $")
-		}
+	isDefined := func(m []string) bool { return defined[m[1]] }
+	if plainReference.MatchString(value) || slices.ContainsFunc(reference.FindAllStringSubmatch(value, -1), isDefined) {
+		return errors.New("has $ before a variable's name, which is not expanded; write the value itself, or put it in single quotes to keep the $")
 	}
 	return nil
 }

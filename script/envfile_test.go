@@ -20,15 +20,16 @@ func TestEnvFileValues(t *testing.T) {
 		`A="a # b"`:                         "A=a # b",
 		`A=it's "so"`:                       `A=it's "so"`,
 		`A='it\'s'`:                         "A=it's",
-		`A="{\"k\": \"a\\b\tc\"}"`:          "A={\"k\": \"a\\b\tc\"}",
-		`A="one\ntwo"`:                      "A=one\ntwo",
+		`A="{\"k\":\t1}"`:                   "A={\"k\":\t1}",
+		`A="one,\ntwo\r\n"`:                 "A=one,\ntwo\r\n",
+		`A='CORP\tom\\x'`:                   `A=CORP\tom\\x`,
 		"A=\"one\r\n#two\"\nB='x\ny'":       "A=one\n#two|B=x\ny",
 		`A=C:\temp\new`:                     `A=C:\temp\new`,
 		"A='C:\\temp\\'\nB='b'":             `A=C:\temp\|B=b`,
 		`A="C:\Data\Jobs"`:                  `A=C:\Data\Jobs`,
 		`A="C:\\temp\\new"`:                 `A=C:\temp\new`,
 		"A=1\nB='${A}'\nC=\"\\$A\"":         "A=1|B=${A}|C=$A",
-		`A=${longdate}`:                     "A=${longdate}",
+		`A=$2b$10$N9QO/x$PATH`:              "A=$2b$10$N9QO/x$PATH",
 		`Logging:Level=a=b`:                 "Logging:Level=a=b",
 		`A: b=c`:                            "A=b=c",
 	} {
@@ -42,6 +43,8 @@ func TestAmbiguousEnvLinesAreRefusedByNumber(t *testing.T) {
 	for _, bad := range []string{
 		`hush`, `B="hush`, `B='hush`, "B=\"hush\nC=\"x\"", "B='hush\nC='x'", `B="hush" more`, `B="{"hush": 1}"`, `B='hush'ed'`,
 		`B="C:\temp\hush"`, `B="C:\temp\new"`, `B="\\hush\reports"`, `B="hush\x\n"`, `B=${A}/hush`, `B="$A/hush"`, `PATH=$PATH:/hush`,
+		`B="hush\tom"`, `B="Server=hush\reports;"`, `B="Server=.\nhush"`, `B="hush\\cd"`, `B="C:\\hush\new"`,
+		`B=${WEBJOBS_DATA_PATH}/hush`, `B="${hush:-80}"`, `B=$NOT_SET_HERE/hush`, `B="C:\\${hush}"`, `B=hush$A`,
 		"B=`hush`", `B=“hush”`, "B=hush\uFFFD", "B=hu\x00sh", `set B=hush`,
 	} {
 		_, line, err := parseEnv("A=\"one\rtwo\"\r\n" + bad)

@@ -2,7 +2,9 @@ package script
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -71,8 +73,11 @@ func (s *Settings) environment() (env []string, err error) {
 		return env, nil
 	}
 	secrets, err := readEnvFile(s.EnvFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w%s", err, whereRelative(s.EnvFile))
+	}
 	if err != nil {
-		return nil, fmt.Errorf("its env_file cannot be read: %w%s", err, whereRelative(s.EnvFile))
+		return nil, fmt.Errorf("its env_file cannot be read: %w", err)
 	}
 	return append(env, secrets...), nil
 }

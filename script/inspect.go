@@ -46,6 +46,14 @@ func (r *release) entry() entry {
 	return r.Unix
 }
 
+// entryPath returns the file of the bundle that is started here, or else the one that names the command.
+func (r *release) entryPath() string {
+	if file := r.entry().File; file != "" {
+		return path.Join(r.Dir, file)
+	}
+	return r.SettingsPath
+}
+
 // inspect finds a bundle's entry and settings, and mends its shell scripts.
 func inspect(b *bundle.Bundle, t Type) (*release, error) {
 	r := &release{Dir: ".", Rules: inspectionRules}
@@ -72,7 +80,8 @@ func inspect(b *bundle.Bundle, t Type) (*release, error) {
 	if r.SettingsPath == "" {
 		r.SettingsPath = path.Join(r.Dir, settingsFile)
 	}
-	if r.Entry = r.Unix.String(); r.Unix.File != "" && r.Dir != "." {
+	r.Entry = r.Unix.String()
+	if r.Unix.File != "" && r.Dir != "." {
 		r.Entry = r.Dir + "/" + r.Entry
 	}
 	if schedule, err := cron.Parse(cronSpec(r.Settings.Schedule)); err == nil {
@@ -141,11 +150,12 @@ func (r *release) findEntry(b *bundle.Bundle, files []string) bool {
 	}
 	var guess bool
 	r.Windows, r.Unix, guess = c.choose()
-	if file := r.Windows.File; guess {
+	if file := r.Unix.File; guess {
 		r.warn(`%q is a guess at what to run; name the entry file run%s, or set "command" in %s`, file, languageOf(file).extension, settingsFile)
 	}
 	// Files that a server elsewhere could start may make one think that it will.
-	if !onWindows && languageOf(r.Unix.File).windows && c.find(func(file string) bool { return !languageOf(file).windows }) != "" {
+	hasScript := slices.ContainsFunc(b.Files(), func(file string) bool { return rank(file) > rank(".dll") && !isNative(file) })
+	if !onWindows && !runsOnUnix(r.Unix.File) && (hasScript || c.find(runsOnUnix) != "") {
 		r.warn("%s", needsWindows(r.Unix.File))
 	}
 	return true

@@ -53,19 +53,19 @@ func (e *idleError) Error() string {
 }
 
 // execute runs a launch to its end. The exit is nil if no process started.
-func (r *Runner) execute(ctx context.Context, l *launch) (*process.Exit, error) {
+func (r *Runner) execute(ctx context.Context, l *launch) (exit *process.Exit, err error) {
 	defer r.workspace.hold()()
-	err := r.workspace.open()
+	err = r.workspace.open()
 	if err != nil {
 		return nil, fmt.Errorf("preparing %s for scripts: %w", r.config.Dir, err)
 	}
 	root := l.dir
 	if l.release != nil {
-		var done func()
+		var done func(failed bool)
 		if root, done, err = r.workspace.checkOut(ctx, l.ref, l.release, l.remark); err != nil {
 			return nil, err
 		}
-		defer done()
+		defer func() { done(exit == nil || exit.Code != 0 && !exit.Stopped) }()
 		e := l.release.entry()
 		l.dir = filepath.Join(root, l.release.Dir)
 		if l.line, err = e.commandLine(l.dir, splitArguments(l.arguments), l.remark); err != nil {
@@ -97,7 +97,7 @@ func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, er
 		own = append(own, "PWD="+l.dir)
 	}
 	if l.release != nil {
-		own = slices.Concat(zoneEnv(l.settings.zone(&r.site.Load().Site)), r.shareNodeModules(), own)
+		own = slices.Concat(zoneEnv(l.settings.zone(&r.site.Load().Site)), r.shareNodeModules(), venvEnv(l.dir), own)
 	}
 	return slices.Concat(inheritedEnv(), own, l.env, []string{
 		"WEBJOBS_NAME=" + l.ref.Name,
@@ -131,7 +131,7 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 			}
 		},
 		Stopping: func() {
-			l.log(LevelSystem, "Stopping, since "+lifecycle.Message(context.Cause(ctx)))
+			l.log(LevelSystem, "Stopping, since "+whyStopped(context.Cause(ctx)))
 			l.report(Stopping)
 			if err := makeShutdownFile(shutdownFile); err != nil {
 				l.log(LevelFailure, "The shutdown file could not be made: "+err.Error())
@@ -157,6 +157,13 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 	}
 	_ = os.Remove(shutdownFile)
 	return &exit, context.Cause(ctx)
+}
+
+func whyStopped(cause error) string {
+	if errors.Is(cause, worker.ErrTimeout) {
+		return "it timed out"
+	}
+	return lifecycle.Message(cause)
 }
 
 func makeShutdownFile(name string) error {

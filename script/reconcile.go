@@ -37,8 +37,9 @@ type tracked struct {
 	// version is that of its record, and published what it and the site's were at the last publish.
 	version, published [2]int64
 
-	kind   *errand.Kind[json.RawMessage] // while it is handled
-	policy policy
+	kind    *errand.Kind[json.RawMessage] // while it is handled
+	policy  policy
+	problem string // why it cannot run here, as last found
 
 	plan plan
 	stop context.CancelCauseFunc // ends the plan's goroutine
@@ -156,6 +157,10 @@ func (c *reconciler) apply(t *tracked) {
 		state.Status, state.Problem = Unable, err.Error()
 		c.unhandle(t)
 	}
+	if state.Problem != "" && state.Problem != t.problem && r.Settings.isForHost(c.config.Name) {
+		c.config.Logger.Warn("errand: this server cannot run a script", "script", t.ref.String(), "reason", state.Problem)
+	}
+	t.problem = state.Problem
 	if t.ref.Type == Continuous {
 		c.supervise(t, state, t.def.Stopped || site.Stopped)
 	} else if t.plan.state != state {
@@ -180,9 +185,13 @@ func (r *Runner) warning(release *release, site *Site) string {
 	return strings.Join(warnings, "; ")
 }
 
+func (s *Settings) isForHost(name string) bool {
+	return s.Host == "" || strings.EqualFold(s.Host, name)
+}
+
 func (r *Runner) canRun(release *release) error {
 	s := &release.Settings
-	if s.Host != "" && !strings.EqualFold(s.Host, r.config.Name) {
+	if !s.isForHost(r.config.Name) {
 		return fmt.Errorf("it is for the host %q", s.Host)
 	}
 	if s.EnvFile != "" {

@@ -32,6 +32,7 @@ func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) er
 		if err != nil {
 			return err
 		}
+		found.keepProgramOf(old)
 		found.Bundle, found.Size, found.Amends = old.Bundle, old.Size, old.Amends
 		found.Digest, found.Deployed, found.Folder = old.Digest, old.Deployed, old.Folder
 		return c.change(ctx, ref, func(d *definition) ([]*release, error) {
@@ -43,4 +44,13 @@ func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) er
 			return nil, nil
 		})
 	})
+}
+
+// keepProgramOf sees to it that an upgrade alone never has a script run another program.
+func (r *release) keepProgramOf(old *release) {
+	was, now := old.Unix.File, r.Unix.File
+	if r.Dir == old.Dir && runsOnUnix(was) && runsOnUnix(now) && programOf(was) != programOf(now) {
+		r.Unix, r.Entry = old.Unix, old.Entry
+		r.warn(`%q still runs, but the next version will run %q, even after a mere change of settings; set "command" in %s to choose`, was, now, settingsFile)
+	}
 }

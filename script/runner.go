@@ -60,7 +60,7 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	r := &Runner{
 		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
 		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(), warnings: map[string]string{},
-		presence: presence{Name: config.Name, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
+		presence: presence{Name: config.Name, Windows: onWindows, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
 	r.patient = &Client{jobs: client, store: patientStore{client.Store()}}
 	r.workspace.client, r.workspace.root = r.patient, filepath.Join(config.Dir, "work", rand.Text()[:10])
@@ -89,7 +89,7 @@ func (r *Runner) Start(ctx context.Context) error {
 	if err := r.checkSchedules(ctx); err != nil {
 		return err
 	}
-	if _, err := r.client.changeSite(ctx, func(s *siteState) { s.Site = r.config.Site }); err != nil {
+	if _, err := r.client.changeSite(ctx, func(s *siteState) { s.Site = r.config.Site.over(s.Site) }); err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
 	r.health.Report("inspecting scripts that an earlier version stored", r.client.reinspect(ctx))

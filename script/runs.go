@@ -30,7 +30,7 @@ type RunOptions struct {
 	// Trigger says who asks, for the history.
 	Trigger string
 	// RefuseIfBusy fails with [ErrBusy] while another run is going or about to.
-	// Otherwise the new run waits its turn.
+	// Otherwise the new run waits its turn. Neither holds for a script whose overlap is allow.
 	RefuseIfBusy bool
 }
 
@@ -50,8 +50,15 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 	case len(options.Arguments) > maxArguments || strings.Contains(options.Arguments, "\x00"):
 		return id, invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
 	}
-	if err := c.checkBatchArguments(ctx, ref, options.Arguments); err != nil {
-		return id, err
+	if ref.Type == Triggered {
+		def, err := c.definition(ctx, ref)
+		if err != nil {
+			return id, err
+		}
+		if err := c.checkBatchArguments(ctx, def.Value.Current, options.Arguments); err != nil {
+			return id, err
+		}
+		options.RefuseIfBusy = options.RefuseIfBusy && def.Value.Current.Settings.Overlap != errand.OverlapAllow
 	}
 	args, _ := json.Marshal(runArgs{options.Arguments}) // it has only a string
 	request, err := c.jobs.RequestByName(ctx, ref.Kind(), args)
@@ -78,18 +85,19 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 }
 
 // checkBatchArguments refuses now what a .cmd or .bat file could not be given later.
-func (c *Client) checkBatchArguments(ctx context.Context, ref Ref, arguments string) error {
-	if ref.Type != Triggered || arguments == "" {
+func (c *Client) checkBatchArguments(ctx context.Context, current *release, arguments string) error {
+	e := current.Windows
+	_, refusal := process.BatchLine(slices.Concat([]string{e.File}, e.Args, splitArguments(arguments)))
+	if !process.IsBatch(e.File) || refusal == nil {
 		return nil
 	}
-	def, err := c.definition(ctx, ref)
+	servers, err := c.presences(ctx)
 	if err != nil {
 		return err
 	}
-	if e := def.Value.Current.Unix; process.IsBatch(e.File) { // no server has another way to start it
-		if _, err := process.BatchLine(slices.Concat([]string{e.File}, e.Args, splitArguments(arguments))); err != nil {
-			return invalid("%w", err)
-		}
+	mayRunOnWindows := slices.ContainsFunc(servers, func(p presence) bool { return p.Windows && current.Settings.isForHost(p.Name) })
+	if mayRunOnWindows || !runsOnUnix(current.Unix.File) {
+		return invalid("%w", refusal)
 	}
 	return nil
 }

@@ -66,8 +66,7 @@ func (r *Runner) shareNodeModules() (env []string) {
 		return nil
 	}
 	// Node's import reads no NODE_PATH, but looks in the folders above a script.
-	// The link is usually there already, and some Windows users may make none.
-	_ = os.Symlink(found[0], filepath.Join(r.workspace.root, nodeModules))
+	r.workspace.link(nodeModules, found[0])
 	found = append(found, filepath.SplitList(os.Getenv("NODE_PATH"))...)
 	return []string{"NODE_PATH=" + strings.Join(found, string(filepath.ListSeparator))}
 }
@@ -94,4 +93,14 @@ func venvPython(dir string) (python, remark string) {
 		return python, ""
 	}
 	return "", ""
+}
+
+// venvEnv activates the virtual environment in a script's folder, if it has one that works.
+func venvEnv(dir string) []string {
+	python, _ := venvPython(dir)
+	if python == "" {
+		return nil
+	}
+	programs := filepath.Dir(python)
+	return []string{"VIRTUAL_ENV=" + filepath.Dir(programs), "PATH=" + programs + string(filepath.ListSeparator) + os.Getenv("PATH")}
 }

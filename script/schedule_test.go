@@ -72,6 +72,45 @@ func TestWatchedFolderOwnsItsSettings(t *testing.T) {
 	r.check(r.Stop(r.ctx, job)) // a pause is no setting
 }
 
+func TestOwnerChangesThoughTheFilesDoNot(t *testing.T) {
+	r := newRig(t)
+	config := script.Config{WatchDir: t.TempDir()}
+	r.write(config.WatchDir, files{"triggered/Job/run.sh": "", "triggered/Job/settings.job": yearly})
+	upload := func() script.Deployment {
+		d, err := r.Deploy(r.ctx, job, script.FromPath(config.WatchDir+"/triggered/Job"))
+		r.check(err)
+		return d
+	}
+	daily := script.SettingsChange{Schedule: new("@daily")}
+	upload()
+	for range 2 { // the second time, the folder has offered these files before
+		stop := r.serve(config)
+		_, err := r.ChangeSettings(r.ctx, job, daily)
+		r.wantError(err, errand.ErrState, "watched folder")
+		stop()
+		if d := upload(); d.Changed || d.Folder != "" {
+			t.Errorf("got %+v", d)
+		}
+	}
+	_, err := r.ChangeSettings(r.ctx, job, daily)
+	r.check(err)
+}
+
+func TestSettingsPushNoCodeOut(t *testing.T) {
+	r := newRig(t)
+	oldest := r.deploy(job, files{"run.sh": ""})
+	for i := range 10 {
+		r.deploy(job, files{"run.sh": fmt.Sprint("echo ", i)})
+	}
+	for i := range 3 {
+		_, err := r.SetSettings(r.ctx, job, fmt.Appendf(nil, `{"retries": %d}`, i))
+		r.check(err)
+	}
+	_, err := r.RollbackTo(r.ctx, job, oldest.Digest)
+	r.check(err)
+	r.want(fmt.Sprint(len(r.info(job).Earlier), len(r.keys("script/bundle/"))), "10 11")
+}
+
 func TestScheduleWithItsOwnZoneUnderASitesZone(t *testing.T) {
 	r := newRig(t)
 	r.serve(script.Config{Site: script.Site{Zone: "Asia/Tokyo"}})
@@ -116,6 +155,26 @@ func TestTriggerDuringARunAddsOne(t *testing.T) {
 	run, out := r.wait(second)
 	r.want(out+run.Version, "up"+d.Digest)
 	r.want(string(r.info(job).Status), "Ready")
+}
+
+func TestOverlapAllowIsNeverBusy(t *testing.T) {
+	r := newRig(t)
+	r.deploy(job, files{"run.sh": "", "settings.job": `{"overlap": "allow"}`})
+	for range 2 {
+		_, err := r.Run(r.ctx, job, script.RunOptions{RefuseIfBusy: true})
+		r.check(err)
+	}
+}
+
+func TestScheduleRecordsWhoChangedTheScript(t *testing.T) {
+	r := serving(t)
+	r.deploy(job, files{"run.sh": "", "settings.job": yearly})
+	_, err := r.ActingAs("Ada").ChangeSettings(r.ctx, job, script.SettingsChange{Zone: new("Asia/Tokyo")})
+	r.check(err)
+	r.want(r.info(job).Schedule.ChangedBy, "Ada")
+	_, err = r.ActingAs("Grace").Rollback(r.ctx, job)
+	r.check(err)
+	r.want(r.info(job).Schedule.ChangedBy, "Grace")
 }
 
 func TestOverlapChoices(t *testing.T) {
@@ -165,6 +224,7 @@ func TestScheduleSettingMeansTheSame(t *testing.T) {
 	for spec, want := range map[string]string{
 		"azure:0 0 9 1-7 * Mon": "0 0 9 1-7 * Mon", "azure: 0 9 * * *": "0 0 9 * * *", "0 8 * * MON": "0 0 8 * * MON", "@every 9000h": "@every 9000h",
 		"0 22-2 1 1 *": "hangfire:0 0 22-2 1 1 *", "0 0 L * *": "hangfire:0 0 0 L * *", "unix:0 0 13 * FRI": "unix:0 0 13 * FRI",
+		"0 0 * * 1/2": "hangfire:0 0 0 * * 1/2", "0 0 * * MON/3": "hangfire:0 0 0 * * MON/3", "0 0 * * 5/1": "hangfire:0 0 0 * * 5/1", "5/20 * * * *": "0 5/20 * * * *",
 	} {
 		text, err := script.ScheduleSetting(spec)
 		r.check(err)
@@ -193,7 +253,7 @@ func TestRollbackToANamedVersion(t *testing.T) {
 			r.check(err)
 		}
 		r.want(seen.Amends, broken.Digest)
-		r.want(fmt.Sprint(len(r.info(job).Earlier), len(r.keys("script/bundle/"))), "10 11")
+		r.want(fmt.Sprint(len(r.info(job).Earlier), len(r.keys("script/bundle/"))), "11 12")
 
 		// Two admins who saw the same page both confirm.
 		now, err := r.IfCurrent(seen.Digest).RollbackTo(r.ctx, job, strings.ToUpper(good.Digest[:6]))

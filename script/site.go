@@ -24,7 +24,7 @@ const (
 )
 
 // Site holds the settings that apply to all scripts in a store. Where servers
-// disagree, the last to start wins.
+// disagree, the last to start wins, but a zone, size or time that it leaves at zero stays as it was.
 type Site struct {
 	// Zone is where schedules are read, by its IANA or Windows name. The default is UTC.
 	Zone string
@@ -33,7 +33,7 @@ type Site struct {
 	HistorySize int
 	// MaxRestartWait is the longest wait before a continuous script restarts. The default is a minute.
 	MaxRestartWait time.Duration
-	// IdleTimeout ends a triggered run that prints nothing for so long. The default is none.
+	// IdleTimeout ends a triggered run that prints nothing for so long. The default, or a negative one, is none.
 	IdleTimeout time.Duration
 	// Stopped keeps all scripts from starting, and DisableSchedule only their scheduled runs.
 	Stopped, DisableSchedule bool
@@ -49,15 +49,22 @@ func SiteFromEnv(getenv func(string) string) Site {
 	}
 	site := Site{Zone: getenv("WEBSITE_TIME_ZONE"), Stopped: on("WEBJOBS_STOPPED"), DisableSchedule: on("WEBJOBS_DISABLE_SCHEDULE")}
 	if n, ok := number("WEBJOBS_HISTORY_SIZE"); ok {
-		site.HistorySize = n
+		site.HistorySize = cmp.Or(n, defaultHistory)
 	}
 	if n, ok := number("WEBJOBS_RESTART_TIME"); ok {
 		site.MaxRestartWait = max(time.Duration(n)*time.Second, 100*time.Millisecond)
 	}
 	if n, ok := number("WEBJOBS_IDLE_TIMEOUT"); ok {
-		site.IdleTimeout = 2 * time.Duration(n) * time.Second // Kudu in fact waits twice the setting
+		site.IdleTimeout = cmp.Or(2*time.Duration(n)*time.Second, -1) // Kudu in fact waits twice the setting
 	}
 	return site
+}
+
+// over returns s, with the stored values for those that it leaves unset.
+func (s Site) over(stored Site) Site {
+	s.Zone, s.HistorySize = cmp.Or(s.Zone, stored.Zone), cmp.Or(s.HistorySize, stored.HistorySize)
+	s.MaxRestartWait, s.IdleTimeout = cmp.Or(s.MaxRestartWait, stored.MaxRestartWait), cmp.Or(s.IdleTimeout, stored.IdleTimeout)
+	return s
 }
 
 func (s *Site) history() int { return min(cmp.Or(max(s.HistorySize, 0), defaultHistory), maxHistory) }
@@ -191,6 +198,9 @@ func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site
 	}
 	if site.Stopped || site.DisableSchedule {
 		schedule.End = time.Unix(1, 0) // it stays, to be seen and triggered
+	}
+	if def.ChangedBy != "" {
+		owner = owner.ActingAs(def.ChangedBy)
 	}
 	return owner.SetSchedule(ctx, schedule)
 }

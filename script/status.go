@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand"
@@ -77,6 +78,7 @@ type Info struct {
 type presence struct {
 	Name    string
 	Folder  string                 `json:",omitzero"` // the one that it watches, as offers name it
+	Windows bool                   `json:",omitzero"`
 	Scripts map[string]scriptState // by key
 	Watched map[string]watchedState
 }
@@ -225,10 +227,10 @@ func (i *Info) sumUp(servers int) {
 	default: // they have yet to hear of it
 		i.Status = Initializing
 	}
+	if !i.Runnable && len(i.Servers) > 0 {
+		i.problem("no server can run it%s", whyUnable(i.Servers))
+	}
 	for _, s := range i.Servers {
-		if !i.Runnable {
-			i.problem("no server can run it; on %s, %s", s.Server, s.Problem)
-		}
 		if s.Warning != "" {
 			i.problem("on %s, %s", s.Server, s.Warning)
 		}
@@ -236,6 +238,18 @@ func (i *Info) sumUp(servers int) {
 			i.problem("on %s it has exited %d times, last with %s", s.Server, s.Restarts, s.LastExit)
 		}
 	}
+}
+
+// whyUnable gives each reason once, with the servers that it holds for.
+func whyUnable(servers []ServerStatus) (text string) {
+	names := map[string][]string{}
+	for _, s := range servers {
+		names[s.Problem] = append(names[s.Problem], s.Server)
+	}
+	for _, problem := range slices.Sorted(maps.Keys(names)) {
+		text += fmt.Sprintf("; on %s, %s", strings.Join(names[problem], " and "), problem)
+	}
+	return text
 }
 
 func (i *Info) countRuns(counts errand.Counts) {

@@ -43,6 +43,9 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 	return r.runJob(ctx, l)
 }
 
+// A log's last line begins with Kudu's words before an exit code or a limit, and with the others before an error's text.
+const failedDueTo, failedWith = "Job failed due to ", "Job failed: "
+
 // runJob runs a launch as the attempt of a job.
 func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	attempt, log := errand.Current(ctx), &jobLog{ctx: ctx, handler: errand.Logger(ctx).Handler()}
@@ -81,6 +84,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	if err == nil || ctx.Err() == nil || errors.Is(err, errand.ErrTimeout) { // a run without a result is Aborted
 		_ = errand.SetResult(ctx, result) // it is small and plain
 	}
+	failure := failedDueTo
 	switch {
 	case errors.Is(err, errand.ErrTimeout) && l.ref.Type == Declared:
 		err = errors.New("the limit set by timeout in the command's config")
@@ -95,9 +99,11 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	case err == nil:
 		l.report("Success")
 		return nil
+	default:
+		failure = failedWith
 	}
 	l.report("Failed")
-	l.log(LevelFailure, "Job failed due to "+lifecycle.Message(err))
+	l.log(LevelFailure, failure+lifecycle.Message(err))
 	return err
 }
 

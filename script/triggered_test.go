@@ -191,6 +191,12 @@ func TestSiteSettings(t *testing.T) {
 
 	serve(map[string]string{"WEBSITE_TIME_ZONE": "tokyo standard time"})
 	r.awaitInfo(job, "the schedule is in the site's zone", func(i script.Info) bool { return i.Schedule.Zone == "Asia/Tokyo" && len(i.Schedule.Next) > 0 })
+
+	// A server that is told nothing changes nothing.
+	serve(nil)()
+	r.deploy(job, files{"run.sh": "date +%z", "settings.job": `{"schedule": "0 0 0 1 1 *"}`})
+	r.want(r.info(job).Schedule.Zone+r.output(job, ""), "Asia/Tokyo+0900")
+	r.want(fmt.Sprint(len(r.history(job))), "2")
 }
 
 func TestRetries(t *testing.T) {

@@ -47,7 +47,20 @@ func (d *definition) switchTo(r *release) (dropped []*release) {
 	return dropped
 }
 
+// warnOfLostSchedule comes before r takes the place of was, which may be nil.
+func (r *release) warnOfLostSchedule(was *release) {
+	const lost = "this version has no schedule"
+	r.Warnings = slices.DeleteFunc(slices.Clone(r.Warnings), func(old string) bool { return strings.HasPrefix(old, lost) })
+	if was != nil && was.Settings.Schedule != "" && r.Settings.Schedule == "" {
+		r.warn(lost+", so %q no longer fires; to keep it, set it again, or deploy a %s that has it", was.Settings.Schedule, settingsFile)
+	}
+}
+
 func tooMany(kept []*release) bool {
+	// The previous version always stays, so it takes no room if it has the current one's code.
+	if len(kept) > 1 && kept[0].code() == kept[1].code() {
+		kept = kept[1:]
+	}
 	var bytes int64
 	for _, r := range kept[min(2, len(kept)):] {
 		bytes += r.Size
@@ -121,7 +134,8 @@ func (c *Client) RollbackTo(ctx context.Context, ref Ref, digest string) (now Ve
 		if err != nil {
 			return nil, err
 		}
-		now = target.Version
+		target.warnOfLostSchedule(d.Current)
+		now, d.ChangedBy = target.Version, c.actor
 		return d.switchTo(target), nil
 	})
 	return now, err

@@ -43,6 +43,15 @@ func TestBatchFilePassesArgumentsOnAsText(t *testing.T) {
 	}
 }
 
+func TestBatchFileGetsEachArgumentWhole(t *testing.T) {
+	r := serving(t)
+	r.deploy(job, files{"run.cmd": "@echo [%~1] [%~2] [%~3]\r\n", "run.sh": ""})
+	r.want(r.output(job, "a,b c;d e=f"), "[a,b] [c;d] [e=f]")
+	r.awaitStatus(job, script.Ready)
+	_, err := r.Run(r.ctx, job, script.RunOptions{Arguments: "100%"})
+	r.wantError(err, errand.ErrInvalid, "%")
+}
+
 func TestProgram(t *testing.T) {
 	r := serving(t)
 	self, err := os.Executable()

@@ -26,13 +26,19 @@ type workspace struct {
 }
 
 // A workingCopy is a version on disk. Runs share it until another version is wanted.
+//
+// What changes during a run is taken for the script's own doing, and stays. But a
+// cleaner may also strike then. So a removal stays only while the entry file is
+// there, and only if the first run to start after it does not fail.
 type workingCopy struct {
 	bundle string
-	users  int // with the workspace itself, while it is the latest; under its mu
+	entry  string // see release.entryPath
+	users  int    // with the workspace itself, while it is the latest; under its mu
 
 	mu      sync.Mutex
 	files   bundle.Copy
 	running int
+	untried []string // the removals since the last start
 }
 
 // hold keeps the workspace, once it is open, as it is until release.
@@ -68,35 +74,51 @@ func (w *workspace) open() (err error) {
 // shutdownDir exists before any script starts, since the WebJobs SDK watches it.
 func (w *workspace) shutdownDir() string { return filepath.Join(w.root, "shutdown") }
 
+// link has a name above all working copies lead to target.
+func (w *workspace) link(name, target string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	name = filepath.Join(w.root, name)
+	if now, _ := os.Readlink(name); now != target {
+		_ = os.Remove(name)
+		_ = os.Symlink(target, name) // some Windows users may make no link
+	}
+}
+
 // checkOut returns the folder of a release, which stays until done is called. It
 // tells of files that it had to put back.
-func (w *workspace) checkOut(ctx context.Context, ref Ref, r *release, tell func(string)) (dir string, done func(), err error) {
+func (w *workspace) checkOut(ctx context.Context, ref Ref, r *release, tell func(string)) (dir string, done func(failed bool), err error) {
 	w.mu.Lock()
 	c, old := w.copies[ref.key()], (*workingCopy)(nil)
 	if c == nil || c.bundle != r.Bundle {
-		c, old = &workingCopy{bundle: r.Bundle, users: 1, files: bundle.Copy{Dir: filepath.Join(w.root, rand.Text()[:10])}}, c
+		c, old = &workingCopy{bundle: r.Bundle, entry: r.entryPath(), users: 1, files: bundle.Copy{Dir: filepath.Join(w.root, rand.Text()[:10])}}, c
 		w.copies[ref.key()] = c
 	}
 	c.users++
 	w.mu.Unlock()
 	w.leave(old)
 
-	if err := c.beginRun(ctx, w.client, r, tell); err != nil {
+	tried, err := c.beginRun(ctx, w.client, r, tell)
+	if err != nil {
 		w.leave(c)
 		return "", nil, err
 	}
-	return c.files.Dir, func() {
-		c.endRun()
+	return c.files.Dir, func(failed bool) {
+		c.endRun(tried, failed)
 		w.leave(c)
 	}, nil
 }
 
-// beginRun puts back the bundle's files that are missing, or that changed while no run was going.
-func (c *workingCopy) beginRun(ctx context.Context, client *Client, r *release, tell func(string)) error {
+// beginRun puts back the bundle's files that went or changed while no run was
+// going. It returns the removals that this run is the first to start after.
+func (c *workingCopy) beginRun(ctx context.Context, client *Client, r *release, tell func(string)) (tried []string, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.running > 0 {
-		c.files.AcceptEdits()
+		c.acceptChanges()
+	}
+	if !c.files.Has(c.entry) {
+		c.files.RejectAllRemovals()
 	}
 	damaged := c.files.Damaged()
 	if len(damaged) > 0 {
@@ -104,19 +126,27 @@ func (c *workingCopy) beginRun(ctx context.Context, client *Client, r *release, 
 	}
 	if len(damaged) > 0 || !c.files.Unpacked() {
 		if err := client.download(ctx, r, &c.files); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	c.running++
-	return nil
+	tried, c.untried = c.untried, nil
+	return tried, nil
 }
 
-// endRun lets a script keep what it wrote to its own files.
-func (c *workingCopy) endRun() {
+func (c *workingCopy) endRun(tried []string, failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.files.AcceptEdits()
+	c.acceptChanges()
+	if failed {
+		c.files.RejectRemovals(tried)
+	}
 	c.running--
+}
+
+func (c *workingCopy) acceptChanges() {
+	c.files.AcceptEdits()
+	c.untried = append(c.untried, c.files.AcceptRemovals()...)
 }
 
 // forget lets go of a deleted script's copy.

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/jsonview"
 	"github.com/errand/errand/script"
@@ -37,8 +39,28 @@ type scheduleChange struct {
 	Args    json.RawMessage `json:"args,omitempty"`
 	Start   *time.Time      `json:"start,omitempty"`
 	End     *time.Time      `json:"end,omitempty"`
-	Missed  *int            `json:"missed,omitempty" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
+	Missed  *missedPolicy   `json:"missed,omitempty"`
 	Overlap string          `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
+}
+
+// A missedPolicy is an [errand.Missed] as a word, or as the number that answers have.
+type missedPolicy errand.Missed
+
+func (missedPolicy) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Description: "once or 0 runs the latest missed tick, skip or -1 none, and n the latest n.",
+		OneOf:       []*huma.Schema{{Type: huma.TypeInteger}, {Type: huma.TypeString}},
+	}
+}
+
+func (m *missedPolicy) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, (*int)(m)) == nil {
+		return nil
+	}
+	if err := (*errand.Missed)(m).UnmarshalText(bytes.Trim(data, `"`)); err != nil {
+		return fmt.Errorf("missed: %w", err)
+	}
+	return nil
 }
 
 func (h *Handler) addScheduleAPI() {

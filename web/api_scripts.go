@@ -42,18 +42,19 @@ func (in changeInput) ref() script.Ref { return script.Ref{Name: in.Name, Type: 
 
 // scriptsAsSeen returns the client that changes no script whose version has changed since the caller saw it.
 func (h *Handler) scriptsAsSeen(ctx context.Context) *script.Client {
+	scripts := h.scripts.ActingAs(callerOf(ctx).Name)
 	if query := callerOf(ctx).url.Query(); query.Has("if_version") {
-		return h.scripts.IfCurrent(query.Get("if_version"))
+		return scripts.IfCurrent(query.Get("if_version"))
 	}
-	return h.scripts
+	return scripts
 }
 
 type settingsChange struct {
-	Schedule *string `json:"schedule,omitempty" doc:"As in settings.job. Empty removes it."`
-	Zone     *string `json:"zone,omitempty" doc:"An IANA or Windows zone. Empty means the site's."`
-	Overlap  string  `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
-	Missed   *int    `json:"missed,omitempty" minimum:"-1" maximum:"1000" doc:"0 runs the latest missed tick, -1 none, and n the latest n."`
-	Single   *bool   `json:"is_singleton,omitempty"`
+	Schedule *string       `json:"schedule,omitempty" doc:"As in settings.job. Empty removes it."`
+	Zone     *string       `json:"zone,omitempty" doc:"An IANA or Windows zone. Empty means the site's."`
+	Overlap  string        `json:"overlap,omitempty" enum:"skip,queue,replace,allow"`
+	Missed   *missedPolicy `json:"missed,omitempty"`
+	Single   *bool         `json:"is_singleton,omitempty"`
 }
 
 func (s settingsChange) parse() (script.SettingsChange, error) {
@@ -213,6 +214,6 @@ func (h *Handler) changeScriptSchedule(ctx context.Context, owner *script.Info, 
 			return err
 		}
 	}
-	_, err := h.scripts.IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
+	_, err := h.scripts.ActingAs(callerOf(ctx).Name).IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
 	return err
 }

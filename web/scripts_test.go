@@ -218,6 +218,15 @@ func TestEditOfAScriptsScheduleLasts(t *testing.T) {
 	r.get(reportSchedule).has("T02:30:00+09:00", `"overlap":"queue"`)
 
 	r.call("PUT "+report+"/settings", `{"zone": "Romance Standard Time", "missed": -1}`).is(200).has(`"zone":"Europe/Paris"`, `"missed":-1`)
+	for _, route := range []string{report + "/settings", reportSchedule, "/api/v1/schedules/plain"} {
+		r.call("PUT /api/v1/schedules/plain", `{"spec": "@yearly", "kind": "script:month end", "args": {}}`).is(200)
+		r.call("PUT "+route, `{"missed": "once"}`).is(200).lacks(`"missed":-1`)
+		r.call("PUT "+route, `{"missed": "skip"}`).is(200).has(`"missed":-1`)
+		r.call("PUT "+route, `{"missed": "often"}`).is(422).has("once, skip")
+		r.call("PUT "+route, `{"missed": -2}`).is(422)
+		r.call("PUT "+route, `{"missed": 1001}`).is(422)
+	}
+	r.get(reportSchedule).has(`"changed_by"`)
 	r.call("PUT "+report+"/settings", `{"zone": "Mars"}`).is(422).has("not a time zone")
 	r.call("DELETE "+reportSchedule, "").is(204)
 	r.get(report).has(`"amends"`).lacks(`"spec"`)

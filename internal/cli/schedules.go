@@ -112,12 +112,50 @@ func schedulesShowCommand() *cobra.Command {
 		Short:             "Show a schedule with its next and its skipped ticks",
 		Args:              takes(1, 1),
 		ValidArgsFunction: scheduleNames.at(0),
-		RunE:              onStore(showSchedule),
+		RunE:              onSchedule(showSchedule),
 	})
 }
 
-func showSchedule(ctx context.Context, c *call) error {
-	s, err := c.client.Schedule(ctx, c.args[0])
+// onSchedule runs a command on the schedule that its first argument names: the
+// one of that name, or else that of the script of that name.
+func onSchedule(run func(ctx context.Context, c *call, name string) error) func(*cobra.Command, []string) error {
+	return onStore(func(ctx context.Context, c *call) error {
+		s, err := scriptInPlaceOfSchedule(ctx, c.client, c.args[0])
+		switch {
+		case err != nil:
+			return err
+		case s == nil:
+			return run(ctx, c, c.args[0])
+		case s.Schedule == nil:
+			return exitf(exitNotFound, "%s has no schedule; see errand scripts run, and errand scripts set", s.Ref)
+		}
+		return run(ctx, c, s.Schedule.Name)
+	})
+}
+
+// scriptInPlaceOfSchedule returns the script of a name that no schedule has, or nil.
+func scriptInPlaceOfSchedule(ctx context.Context, client *errand.Client, name string) (*script.Info, error) {
+	if _, err := client.Schedule(ctx, name); !errors.Is(err, errand.ErrNotFound) {
+		return nil, nil // the command meets any other error itself, or mends the schedule
+	}
+	s, err := scriptNamed(ctx, client, name)
+	if errors.Is(err, errand.ErrNotFound) {
+		return nil, nil
+	}
+	return &s, err
+}
+
+// refuseTwin guards against a second schedule under the name by which other commands find a script's own.
+func refuseTwin(ctx context.Context, client *errand.Client, name string) error {
+	s, err := scriptInPlaceOfSchedule(ctx, client, name)
+	if err != nil || s == nil || s.Schedule == nil {
+		return err
+	}
+	return exitf(exitState, "%s has the schedule %q; set that one, or to add a second give another name or --force", s.Ref, s.Schedule.Name)
+}
+
+func showSchedule(ctx context.Context, c *call, name string) error {
+	s, err := c.client.Schedule(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -158,8 +196,10 @@ func showSchedule(ctx context.Context, c *call) error {
 
 func schedulesSetCommand() *cobra.Command {
 	cmd := withJSON(&cobra.Command{
-		Use:               "set NAME SPEC KIND [ARGS_JSON]",
-		Short:             "Add a schedule, or replace the one of that name",
+		Use:   "set NAME SPEC KIND [ARGS_JSON]",
+		Short: "Add a schedule, or replace the one of that name",
+		Long: "Add a schedule, or replace the one of that name.\n\n" +
+			"A script's own schedule, script:NAME, is changed in its settings.job instead, and keeps the zone and policies that are not given.",
 		Example:           `  errand schedules set digest '0 8 * * MON' send-digest '{"Top": 10}' --zone Europe/Paris`,
 		Args:              takes(3, 4),
 		ValidArgsFunction: kindNames.at(2),
@@ -182,6 +222,11 @@ func schedulesSetCommand() *cobra.Command {
 		if err := refuseDeclared(ctx, c.client, s.Name, r.force); err != nil {
 			return err
 		}
+		if !r.force {
+			if err := refuseTwin(ctx, c.client, s.Name); err != nil {
+				return err
+			}
+		}
 		if s.Request, err = r.request(ctx, c.client, c.args[2:]); err != nil {
 			return err
 		}
@@ -191,7 +236,7 @@ func schedulesSetCommand() *cobra.Command {
 		if r.unpublished { // --force may have been meant only for a declared schedule
 			c.notef("No server has published this kind, so it gets no defaults and no field is masked.")
 		}
-		return showSchedule(ctx, c)
+		return showSchedule(ctx, c, s.Name)
 	})
 	return cmd
 }
@@ -225,19 +270,8 @@ func schedulesTriggerCommand() *cobra.Command {
 		ValidArgsFunction: scheduleNames.at(0),
 	})
 	w := newWaitFlags(withIfVersion(cmd))
-	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
-		id, err := c.client.Trigger(ctx, c.args[0])
-		if errors.Is(err, errand.ErrNotFound) {
-			switch s, failed := scriptNamed(ctx, c.client, c.args[0]); {
-			case errors.Is(failed, errand.ErrNotFound):
-			case failed != nil:
-				return failed
-			case s.Schedule == nil:
-				return exitf(exitNotFound, "%s has no schedule; see errand scripts run", s.Ref)
-			default:
-				id, err = c.client.Trigger(ctx, s.Schedule.Name)
-			}
-		}
+	cmd.RunE = onSchedule(func(ctx context.Context, c *call, name string) error {
+		id, err := c.client.Trigger(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -270,11 +304,11 @@ func scheduleSwitch(verb, short string, change func(*errand.Client, context.Cont
 		Short:             short,
 		Args:              takes(1, 1),
 		ValidArgsFunction: scheduleNames.at(0),
-		RunE: onStore(func(ctx context.Context, c *call) error {
-			if err := change(c.client, ctx, c.args[0]); err != nil {
+		RunE: onSchedule(func(ctx context.Context, c *call, name string) error {
+			if err := change(c.client, ctx, name); err != nil {
 				return err
 			}
-			c.printf("%sd the schedule %s", verb, c.args[0])
+			c.printf("%sd the schedule %s", verb, name)
 			return nil
 		}),
 	})

@@ -29,7 +29,7 @@ func versionText(v *script.Version) string {
 func earlierText(v script.Version) string {
 	text := versionText(&v) + ", of " + localTime(v.Deployed)
 	if v.Amends != "" {
-		text += fmt.Sprintf("; %.12s with other settings", v.Amends)
+		text += "; a change of settings"
 	}
 	return text
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,11 @@ import (
 
 // scriptsAsSeen returns the client for a command that takes --if-version, which is a script's current one.
 func (c *call) scriptsAsSeen(cmd *cobra.Command) *script.Client {
+	scripts := c.scripts().ActingAs(userName())
 	if flag := cmd.Flag(ifVersionFlag); flag.Changed {
-		return c.scripts().IfCurrent(flag.Value.String())
+		return scripts.IfCurrent(flag.Value.String())
 	}
-	return c.scripts()
+	return scripts
 }
 
 func withIfCurrent(cmd *cobra.Command) *cobra.Command {
@@ -43,7 +45,11 @@ func (c *call) printDeployment(ref script.Ref, d script.Deployment) {
 	default:
 		c.printf("%s is unchanged: %s", ref, versionText(&d.Version))
 	}
-	for _, warning := range d.Warnings {
+	c.printWarnings(&d.Version)
+}
+
+func (c *call) printWarnings(v *script.Version) {
+	for _, warning := range v.Warnings {
 		c.notef("Warning: %s", warning)
 	}
 }
@@ -110,6 +116,7 @@ func scriptsRollbackCommand() *cobra.Command {
 		now, err := c.scriptsAsSeen(cmd).RollbackTo(ctx, s.Ref, to)
 		if err == nil {
 			c.printf("rolled back %s: %s", s.Ref, versionText(&now))
+			c.printWarnings(&now)
 		}
 		return err
 	}))
@@ -139,10 +146,20 @@ func scriptsSetCommand() *cobra.Command {
 				return usagef("give at least one of --schedule, --zone, --overlap, --missed and --single")
 			}
 			d, err := c.scriptsAsSeen(cmd).ChangeSettings(ctx, info.Ref, change)
-			if err == nil {
-				c.printDeployment(info.Ref, d)
+			if err != nil {
+				return err
 			}
-			return err
+			c.printDeployment(info.Ref, d)
+			if c.json || info.Type != script.Triggered {
+				return nil
+			}
+			now, err := c.scripts().Get(ctx, info.Ref)
+			if err != nil {
+				return err
+			}
+			spec, next := scriptSchedule(&now)
+			c.printFields(field{"Schedule", cmp.Or(spec, "none")}, field{"Next", next})
+			return nil
 		})))
 	cmd.Example = `  errand scripts set report --schedule '0 30 2 * * Mon-Fri' --zone Europe/Paris`
 	flags := cmd.Flags()
@@ -180,7 +197,7 @@ func setScriptSchedule(ctx context.Context, c *call, cmd *cobra.Command, owner *
 	if err := changeScriptSchedule(ctx, c.client, cmd, owner, change); err != nil {
 		return err
 	}
-	return showSchedule(ctx, c)
+	return showSchedule(ctx, c, s.Name)
 }
 
 func changeScriptSchedule(ctx context.Context, client *errand.Client, cmd *cobra.Command, owner *script.Info, change script.SettingsChange) error {
@@ -189,6 +206,6 @@ func changeScriptSchedule(ctx context.Context, client *errand.Client, cmd *cobra
 			return err
 		}
 	}
-	_, err := script.NewClient(client).IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
+	_, err := script.NewClient(client).ActingAs(userName()).IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
 	return err
 }

@@ -98,7 +98,7 @@ func TestScriptsScheduleAndVersions(t *testing.T) {
 	b.click("#deploy")
 	b.chooseFile("run.sh", "echo second")
 	b.click("#upload .primary")
-	b.see("#versions", "with other settings")
+	b.see("#versions", "A change of settings")
 	b.see("#details", "Asia/Tokyo")
 	b.see("#details", "Queue")
 

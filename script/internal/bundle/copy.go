@@ -18,6 +18,8 @@ import (
 type Copy struct {
 	Dir   string
 	known map[string]look // nil until it has been unpacked
+	// removed has the entries that are not to be put back.
+	removed map[string]bool
 }
 
 // A look is what shows of an entry without reading it. An absent entry has the zero look.
@@ -41,7 +43,7 @@ func (c *Copy) look(name string) look {
 
 func (c *Copy) intact(name string) bool {
 	known := c.known[name]
-	return known.present && known == c.look(name)
+	return c.removed[name] || known.present && known == c.look(name)
 }
 
 // Damaged returns the names of the entries that [Copy.Unpack] would write again.
@@ -60,6 +62,30 @@ func (c *Copy) AcceptEdits() {
 		}
 	}
 }
+
+// Has reports whether an entry is on the disk.
+func (c *Copy) Has(name string) bool { return c.look(name).present }
+
+// AcceptRemovals lets the entries that are gone stay gone, and returns those that it did not know of.
+func (c *Copy) AcceptRemovals() (names []string) {
+	for name := range c.known {
+		if !c.removed[name] && !c.Has(name) {
+			c.removed[name] = true
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// RejectRemovals undoes [Copy.AcceptRemovals] for some entries.
+func (c *Copy) RejectRemovals(names []string) {
+	for _, name := range names {
+		delete(c.removed, name)
+	}
+}
+
+// RejectAllRemovals undoes [Copy.AcceptRemovals].
+func (c *Copy) RejectAllRemovals() { clear(c.removed) }
 
 // Unpack reads what [Bundle.Pack] wrote, and writes each entry that is not intact.
 func (c *Copy) Unpack(r io.Reader) error {
@@ -88,9 +114,15 @@ func (c *Copy) Unpack(r io.Reader) error {
 			return err
 		}
 		known[header.Name] = c.look(header.Name)
+		if c.removed[header.Name] {
+			known[header.Name] = c.known[header.Name]
+		}
 	}
 	if _, err := io.Copy(io.Discard, plain); err != nil { // the checksum comes last
 		return err
+	}
+	if !c.Unpacked() {
+		c.removed = map[string]bool{}
 	}
 	c.known = known
 	return nil

@@ -24,7 +24,7 @@ func BatchLine(words []string) (string, error) {
 			return "", errors.New(`an argument of a .cmd or .bat file cannot have %, " or a line break; send it in the job's JSON`)
 		}
 		quoted[i] = word
-		if i == 0 || word == "" || strings.ContainsAny(word, " \t!^&|<>()") {
+		if i == 0 || word == "" || strings.ContainsAny(word, " \t,;=!^&|<>()") {
 			quoted[i] = `"` + word + word[len(strings.TrimRight(word, `\`)):] + `"` // backslashes are doubled before a quote
 		}
 	}

@@ -107,9 +107,8 @@ func (k *Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 	}
 }
 
-func (g *group) terminate() { _ = syscall.Kill(-g.id, syscall.SIGTERM) }
-func (g *group) kill()      { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
-func (g *group) release()   { g.keeper.tell("-", g.id) }
+func (g *group) kill()    { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
+func (g *group) release() { g.keeper.tell("-", g.id) }
 
 // empty may be called once the first process has been waited for.
 func (g *group) empty() bool {
