@@ -5,7 +5,7 @@ RUN go mod download
 # .git comes too, since Go takes the version from it.
 COPY . .
 ARG TARGETARCH
-RUN go run ./internal/release -out /dist "linux/$TARGETARCH" \
+RUN go run ./internal/dev/release -out /dist "linux/$TARGETARCH" \
  && mkdir /release \
  && tar -xzf /dist/*.tar.gz -C /release --strip-components=1
 

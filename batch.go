@@ -3,7 +3,7 @@ package errand
 import (
 	"context"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Batch is a graph of jobs under construction. It is not safe for concurrent use.

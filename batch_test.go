@@ -127,7 +127,8 @@ func TestRequeueingABatchRunsWhatFailedAndWhatThatSkipped(t *testing.T) {
 	tellStory(t, func(s *story) {
 		var mended atomic.Bool
 		storyHandles(s, fragile, func(context.Context, int) error {
-			if s.note("fragile"); !mended.Load() {
+			s.note("fragile")
+			if !mended.Load() {
 				return errors.New("broken")
 			}
 			return nil

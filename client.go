@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -105,10 +105,12 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 		if err != nil {
 			return nil, blame(err, requests, i)
 		}
-		if d.ID = store.ID(requests[i].id); requests[i].id.IsZero() {
+		d.ID = store.ID(requests[i].id)
+		if requests[i].id.IsZero() {
 			d.ID = lifecycle.NewID()
 		}
-		if drafts[i] = d.Job; d.duplicate != nil {
+		drafts[i] = d.Job
+		if d.duplicate != nil {
 			if duplicates == nil {
 				duplicates = map[int]*bool{}
 			}

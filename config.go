@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lease"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lease"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // ServerConfig is a server's settings. The zero value works.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -156,7 +156,8 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 	if len(f.States) > 0 {
 		states = slices.DeleteFunc(states, func(state State) bool { return !slices.Contains(f.States, state) })
 	}
-	if f.States = states; len(states) == 0 {
+	f.States = states
+	if len(states) == 0 {
 		return 0, nil
 	}
 	s, _ = f.search() // checked above

@@ -104,7 +104,8 @@ func (r *rig) damage(which int, edit func([]byte) []byte) int {
 	jobs, _, err := s.Jobs(r.ctx, store.Query{Order: store.Oldest, Limit: 1000})
 	r.check(err)
 	n := len(records) + len(jobs)
-	if which %= n; which < len(records) {
+	which %= n
+	if which < len(records) {
 		record := records[which]
 		record.Value = edit(record.Value)
 		r.t.Logf("the record %q is now %q", record.Key, record.Value)

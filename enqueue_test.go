@@ -151,7 +151,8 @@ func TestMiddlewareWrapsEnqueueAndRun(t *testing.T) {
 			return func(next errand.EnqueueFunc) errand.EnqueueFunc {
 				return func(ctx context.Context, requests []errand.Request) ([]errand.ID, error) {
 					r := requests[0]
-					if s.note(name, r.Kind(), string(r.Args())); string(r.Args()) == `"veto"` {
+					s.note(name, r.Kind(), string(r.Args()))
+					if string(r.Args()) == `"veto"` {
 						return nil, errVeto
 					}
 					return next(ctx, []errand.Request{r.With(errand.Header("by", name)).WithArgs(fmt.Appendf(nil, "[%s]", r.Args()))})
@@ -202,14 +203,16 @@ func TestALargeCallIsAllOrNoneWhereverItsCallerDies(t *testing.T) {
 			left := new(atomic.Int32)
 			left.Store(commits)
 			ids, err := errand.NewClient(dyingStore{s.Store(), left}).EnqueueMany(s.ctx, requests)
-			if survived = left.Load() >= 0; err != nil {
+			survived = left.Load() >= 0
+			if err != nil {
 				s.same("jobs to be seen after a failed call", s.total(), 0)
 			}
 			s.jump(time.Hour)
 			s.works()
 			s.same("records left of the call", s.records("stage"), 0)
 			s.same("jobs stored", s.total(errand.Enqueued), len(ids))
-			if stored = append(stored, err == nil); err == nil {
+			stored = append(stored, err == nil)
+			if err == nil {
 				s.same("the last job's arguments", len(s.job(ids[7]).Args), 1<<19+2)
 				n, err := s.DeleteWhere(s.ctx, errand.Filter{IDs: ids})
 				s.check(err)

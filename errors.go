@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/store"
 )
 

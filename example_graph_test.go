@@ -55,7 +55,8 @@ func ExampleInBatch() {
 
 	server := errand.NewServer(client, errand.ServerConfig{Logger: slog.New(slog.DiscardHandler)})
 	crawl.Handle(server, func(ctx context.Context, page int) error {
-		if fmt.Println("page", page); page == 3 {
+		fmt.Println("page", page)
+		if page == 3 {
 			return nil
 		}
 		// The key keeps a retry of this job from adding the page twice.
@@ -170,7 +171,8 @@ func ExampleStep() {
 			return err
 		}
 		return errand.DoStep(ctx, "ship", func(ctx context.Context) error {
-			if fmt.Println("shipping", receipt); errand.Current(ctx).Attempt == 1 {
+			fmt.Println("shipping", receipt)
+			if errand.Current(ctx).Attempt == 1 {
 				return errors.New("no van")
 			}
 			return nil

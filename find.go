@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -93,7 +93,8 @@ func (f *Filter) search() (s lifecycle.Search, err error) {
 	if f.Limit < 0 {
 		return s, invalid("the filter's Limit is %d", f.Limit)
 	}
-	if s.Cursor = f.Cursor[min(len(f.Cursor), sealSize):]; f.seal(s.Cursor) != f.Cursor {
+	s.Cursor = f.Cursor[min(len(f.Cursor), sealSize):]
+	if f.seal(s.Cursor) != f.Cursor {
 		return s, invalid("the Cursor %.60q is not from a page with this filter", f.Cursor)
 	}
 	return s, err
@@ -120,7 +121,8 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	if s.Limit, s.WithArgs = cmp.Or(s.Limit, defaultPage), true; s.Limit > maxPage {
+	s.Limit, s.WithArgs = cmp.Or(s.Limit, defaultPage), true
+	if s.Limit > maxPage {
 		return Page{}, invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
 	}
 	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {

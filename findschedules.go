@@ -5,7 +5,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // ScheduleFilter selects schedules. A schedule must match every field that is set.

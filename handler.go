@@ -8,9 +8,9 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/store"
 )
 

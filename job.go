@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // Kind is a type of job: a stable name, an argument type and default options.
@@ -76,7 +76,8 @@ type optioned interface{ JobOptions() []Option }
 // given the request.
 func (k *Kind[T]) With(args T, opts ...Option) Request {
 	r := Request{kind: &k.spec}
-	if r.args, r.err = payload.EncodeExactly(args); r.err != nil {
+	r.args, r.err = payload.EncodeExactly(args)
+	if r.err != nil {
 		r.err = invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
 	}
 	if k.holdsInterface && r.err == nil {

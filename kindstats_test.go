@@ -20,7 +20,8 @@ func TestKindStatsTimeRunsAndWaits(t *testing.T) {
 		}
 		server := r.server(errand.ServerConfig{Workers: 100})
 		nap.Handle(server, func(_ context.Context, d time.Duration) error {
-			if time.Sleep(d); d > 97*time.Second {
+			time.Sleep(d)
+			if d > 97*time.Second {
 				return errors.New("overslept")
 			}
 			return nil

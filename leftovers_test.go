@@ -74,7 +74,8 @@ func TestNothingIsLeftOnceAMixedLoadIsSwept(t *testing.T) {
 func (s *story) checkInsideOfStore(records int) {
 	got, want := map[string]int{}, map[string]int{}
 	count := func(name string, n int, err error) {
-		if s.check(err); n != 0 {
+		s.check(err)
+		if n != 0 {
 			got[name] = n
 		}
 	}

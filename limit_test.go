@@ -33,7 +33,8 @@ func TestALimitHoldsAcrossServersAndKinds(t *testing.T) {
 		s.serveTwice(errand.ServerConfig{Workers: 2})
 		var most int32
 		for i := range ids {
-			if most = max(most, receive(s.rig, entered)); i >= 2 {
+			most = max(most, receive(s.rig, entered))
+			if i >= 2 {
 				leave <- struct{}{}
 			}
 		}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 

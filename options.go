@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -251,7 +251,8 @@ func after(name string, when lifecycle.Condition, ids []ID) Option {
 	var err error
 	parents := make([]lifecycle.Parent, len(ids))
 	for i, id := range ids {
-		if parents[i] = (lifecycle.Parent{ID: store.ID(id), When: when}); id.IsZero() {
+		parents[i] = (lifecycle.Parent{ID: store.ID(id), When: when})
+		if id.IsZero() {
 			err = errors.New("a parent's ID is zero")
 		}
 	}

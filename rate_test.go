@@ -59,7 +59,8 @@ func TestNoWindowSeesMoreStartsThanTheRateRetriesIncluded(t *testing.T) {
 		storyHandles(s, paced, func(ctx context.Context, _ int) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if starts = append(starts, time.Now()); errand.Current(ctx).Attempt == 1 {
+			starts = append(starts, time.Now())
+			if errand.Current(ctx).Attempt == 1 {
 				return errors.New("once more")
 			}
 			return nil

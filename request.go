@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -193,7 +193,8 @@ func (d *draft) checkParents() error {
 	seen := make(map[store.ID]lifecycle.Condition, len(d.Parents))
 	d.Parents = slices.DeleteFunc(d.Parents, func(p lifecycle.Parent) bool {
 		when, twice := seen[p.ID]
-		if seen[p.ID] = p.When; twice && when != p.When {
+		seen[p.ID] = p.When
+		if twice && when != p.When {
 			conflict = invalid("%s names its parent %s under two conditions", d.Kind, ID(p.ID))
 		}
 		return twice

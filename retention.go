@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Retention says how long Succeeded, Cancelled and Skipped jobs stay. Failed

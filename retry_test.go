@@ -63,7 +63,8 @@ func (e *brokenError) Error() string { return e.text }
 func TestWaysForAnAttemptToEnd(t *testing.T) {
 	errNo := errors.New("no")
 	timeOut := func(ctx context.Context) error {
-		if <-ctx.Done(); !errors.Is(context.Cause(ctx), errand.ErrTimeout) {
+		<-ctx.Done()
+		if !errors.Is(context.Cause(ctx), errand.ErrTimeout) {
 			return errNo
 		}
 		return ctx.Err()
@@ -104,7 +105,8 @@ func TestWaysForAnAttemptToEnd(t *testing.T) {
 			last := job.History[len(job.History)-1]
 			s.says(last.Reason, e.reason)
 			s.says(last.Stack, e.stack)
-			if s.same(name+": attempts", job.Attempts, e.attempts); e.wait != 0 {
+			s.same(name+": attempts", job.Attempts, e.attempts)
+			if e.wait != 0 {
 				s.same(name+": wait", job.RunAt.Sub(job.Changed), e.wait)
 			}
 		}
@@ -115,7 +117,8 @@ func TestHistoryKeepsItsStartAndItsNewestPart(t *testing.T) {
 	tellStory(t, func(s *story) {
 		restless, snoozes := errand.Define[int]("restless", errand.Retries(0)), 0
 		storyHandles(s, restless, func(ctx context.Context, _ int) error {
-			if snoozes++; snoozes <= 36 {
+			snoozes++
+			if snoozes <= 36 {
 				return errand.Snooze(-time.Duration(snoozes))
 			}
 			job, err := s.Job(ctx, errand.Current(ctx).ID)

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
-	"github.com/errand/errand/internal/timezone"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/base/timezone"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Schedule is a recurring job. It fires once per tick, however many servers run.
@@ -79,7 +79,8 @@ func (s *Schedule) definition() (d lifecycle.Definition, err error) {
 	}
 	var badStart, badEnd error
 	d.Start, badStart = storeTime(s.Start)
-	if d.End, badEnd = storeTime(s.End); !s.End.IsZero() {
+	d.End, badEnd = storeTime(s.End)
+	if !s.End.IsZero() {
 		d.End = max(d.End, 1)
 	}
 	_, badTiming := lifecycle.ParseTiming(d.Timing)

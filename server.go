@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // Server runs jobs. It claims only the kinds that it has handlers for, and also

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 )
 
 func TestABadServerConfigIsAnErrorFromRun(t *testing.T) {

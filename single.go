@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/errand/errand/internal/lease"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lease"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // Service is anything that runs until its context ends, as package host has it.

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
 )
 
@@ -214,7 +214,8 @@ func (s *story) find(f errand.Filter) (jobs []*errand.Job) {
 	for {
 		page, err := s.Find(s.ctx, f)
 		s.check(err)
-		if jobs, f.Cursor = append(jobs, page.Jobs...), page.Cursor; f.Cursor == "" {
+		jobs, f.Cursor = append(jobs, page.Jobs...), page.Cursor
+		if f.Cursor == "" {
 			return jobs
 		}
 	}
@@ -252,7 +253,8 @@ func (s *story) logOf(id errand.ID) (lines []string) {
 		for _, line := range page.Lines {
 			lines = append(lines, line.Text)
 		}
-		if from = page.Next; from >= page.Size {
+		from = page.Next
+		if from >= page.Size {
 			return lines
 		}
 	}

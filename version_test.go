@@ -138,7 +138,8 @@ func TestABulkActionKeepsToTheJobsOfItsTime(t *testing.T) {
 			{r.RequeueWhere, errand.Failed, 1}, {r.RequeueWhere, errand.Failed, 0}, {r.DeleteWhere, errand.Failed, 0},
 		} {
 			n, err := step.act(r.ctx, errand.Filter{States: []errand.State{step.state}, AsOf: now.Std()})
-			if r.drainFickle(); err != nil || n != step.want {
+			r.drainFickle()
+			if err != nil || n != step.want {
 				t.Fatalf("acted on %d %s jobs, want %d: %v", n, step.state, step.want, err)
 			}
 		}

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 
@@ -73,7 +73,8 @@ func newWaits(e *lifecycle.Engine) *waits {
 func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
 	ended := make(chan *lifecycle.Job, 1)
 	w.mu.Lock()
-	if w.waiting[ended] = j.ID; w.wake == nil {
+	w.waiting[ended] = j.ID
+	if w.wake == nil {
 		var watching context.Context
 		watching, w.stop = context.WithCancel(context.Background())
 		w.wake = wake.New()
@@ -88,7 +89,8 @@ func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, err
 	case <-ctx.Done():
 	}
 	w.mu.Lock()
-	if delete(w.waiting, ended); len(w.waiting) == 0 && w.wake != nil {
+	delete(w.waiting, ended)
+	if len(w.waiting) == 0 && w.wake != nil {
 		w.stop()
 		w.wake = nil
 	}

@@ -64,7 +64,8 @@ func (e *errandLibrary) store(name string, n int, request func(i int) errand.Req
 func (e *errandLibrary) enqueueRequests(n int, request func(i int) errand.Request) error {
 	requests := make([]errand.Request, 0, bulkCallSize)
 	for i := range n {
-		if requests = append(requests, request(i)); len(requests) == bulkCallSize || i == n-1 {
+		requests = append(requests, request(i))
+		if len(requests) == bulkCallSize || i == n-1 {
 			if _, err := e.client.EnqueueMany(e.t.ctx, requests); err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/trigger/azurequeue"
 )
 

@@ -81,7 +81,8 @@ func (o goOperator) list(state errand.State, text string) (n int) {
 	for f := (errand.Filter{States: []errand.State{state}, Text: text, Limit: 1000}); ; {
 		page, err := o.client.Find(o.t.ctx, f)
 		o.t.must(err)
-		if n, f.Cursor = n+len(page.Jobs), page.Cursor; f.Cursor == "" {
+		n, f.Cursor = n+len(page.Jobs), page.Cursor
+		if f.Cursor == "" {
 			return n
 		}
 	}
@@ -143,7 +144,8 @@ func (o apiOperator) call(method, path, body string) (a answer) {
 func (o apiOperator) follow(method, path string) (n int) {
 	for cursor := ""; ; {
 		a := o.call(method, path+cursor, "")
-		if n, cursor = n+len(a.Jobs)+a.Done, "&cursor="+url.QueryEscape(a.Cursor); a.Cursor == "" {
+		n, cursor = n+len(a.Jobs)+a.Done, "&cursor="+url.QueryEscape(a.Cursor)
+		if a.Cursor == "" {
 			return n
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 )
 
 // trialTimeout turns a run that hangs into a failure of its row.

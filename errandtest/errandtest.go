@@ -50,7 +50,8 @@ func Enqueued[T any](tb testing.TB, client *errand.Client, kind *errand.Kind[T])
 			check(tb, stored.DecodeArgs(&job.Args))
 			jobs = append(jobs, job)
 		}
-		if filter.Cursor = page.Cursor; page.Cursor == "" {
+		filter.Cursor = page.Cursor
+		if page.Cursor == "" {
 			slices.SortFunc(jobs, func(a, b Job[T]) int { return a.ID.Compare(b.ID) })
 			return jobs
 		}

@@ -167,7 +167,8 @@ func TestDrainRunsWhatIsDueAndLeavesTheClockAlone(t *testing.T) {
 		}{{0, []int64{1, 2}}, {time.Hour - time.Microsecond, nil}, {time.Hour, []int64{3}}, {168 * time.Hour, []int64{4}}} {
 			time.Sleep(time.Until(start.Add(step.at)))
 			ran = nil
-			if errandtest.Drain(t, server); !slices.Equal(ran, step.want) || time.Since(start) != step.at {
+			errandtest.Drain(t, server)
+			if !slices.Equal(ran, step.want) || time.Since(start) != step.at {
 				t.Fatalf("at %s: ran %v until %s, want %v", step.at, ran, time.Since(start), step.want)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 )
 
 func TestUnsetTimeoutsAreFilledIn(t *testing.T) {

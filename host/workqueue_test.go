@@ -47,7 +47,8 @@ func TestWorkQueueIsBoundedAndDrains(t *testing.T) {
 		var begun, finished atomic.Int64
 		work := func(ctx context.Context) error {
 			begun.Add(1)
-			if time.Sleep(7 * time.Second); ctx.Err() == nil {
+			time.Sleep(7 * time.Second)
+			if ctx.Err() == nil {
 				finished.Add(1)
 			}
 			return nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/httpjob/rawbody"
+	"github.com/errand/errand/internal/base/rawbody"
 )
 
 // runArgs is the JSON of a run that [Client.Run] starts.

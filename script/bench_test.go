@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/script"
 )
 

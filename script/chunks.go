@@ -96,7 +96,8 @@ func (r *chunkReader) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		if r.left, r.next = found[0].Value, r.next+1; len(r.left) == 0 {
+		r.left, r.next = found[0].Value, r.next+1
+		if len(r.left) == 0 {
 			return 0, io.EOF
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 )

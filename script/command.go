@@ -13,7 +13,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Command is a job that is a command line, with no bundle. Only the servers that

@@ -49,7 +49,8 @@ func (c Config) Schedules() (schedules []errand.Schedule, err error) {
 		if seen[kind.Name()] {
 			return nil, invalid("two commands are named %q", command.Name)
 		}
-		if seen[kind.Name()] = true; schedule != nil {
+		seen[kind.Name()] = true
+		if schedule != nil {
 			schedules = append(schedules, *schedule)
 		}
 	}
@@ -59,7 +60,8 @@ func (c Config) Schedules() (schedules []errand.Schedule, err error) {
 func (c Config) resolved() (_ Config, err error) {
 	// A holder has the last three tenths of a lease to end its process.
 	const shortestLease = 5 * time.Second
-	if c.Lease = cmp.Or(c.Lease, 10*time.Second); c.Lease < shortestLease {
+	c.Lease = cmp.Or(c.Lease, 10*time.Second)
+	if c.Lease < shortestLease {
 		return c, invalid("the lease of scripts is %s; the least is %s", c.Lease, shortestLease)
 	}
 	if c.Site.Zone, err = ianaZone(c.Site.Zone); err != nil {

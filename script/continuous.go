@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lease"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lease"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 const (

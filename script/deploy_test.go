@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 )
@@ -50,7 +50,8 @@ func TestEntryFile(t *testing.T) {
 	} {
 		content := files{}
 		for name := range strings.FieldsSeq(c.names) {
-			if content[name] = elf; strings.HasSuffix(name, ".txt") || strings.HasSuffix(name, ".json") || strings.HasSuffix(name, `\`) {
+			content[name] = elf
+			if strings.HasSuffix(name, ".txt") || strings.HasSuffix(name, ".json") || strings.HasSuffix(name, `\`) {
 				content[name] = ""
 			}
 		}

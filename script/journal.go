@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
 )
 
 const (

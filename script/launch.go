@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/process"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
@@ -106,7 +106,8 @@ func (l Log) walk(ctx context.Context, from int64, follow bool, each func(LogLin
 				return err
 			}
 		}
-		if from = page.Next; end < 0 {
+		from = page.Next
+		if end < 0 {
 			end = page.Size
 		}
 		if page.Done || !follow && from >= min(end, page.Size) {
@@ -148,7 +149,8 @@ func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (LogPage, 
 		if gap := end - int64(len(r.Value)) - page.Next; gap > 0 && len(part.Value) > 0 {
 			page.Lines = append(page.Lines, LogLine{Time: part.Value[0].Time, Level: LevelSystem, Text: fmt.Sprintf("[%d bytes of log left out]", gap)})
 		}
-		if page.Lines, page.Next = append(page.Lines, part.Value...), end; end-from > enough {
+		page.Lines, page.Next = append(page.Lines, part.Value...), end
+		if end-from > enough {
 			break
 		}
 	}

@@ -141,7 +141,8 @@ func (t *tracked) idle() bool {
 func (c *reconciler) apply(t *tracked) {
 	if t.def == nil {
 		c.unhandle(t)
-		if t.plan = (plan{}); t.stop != nil {
+		t.plan = (plan{})
+		if t.stop != nil {
 			t.stop(errDeleted)
 		}
 		return

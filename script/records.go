@@ -3,8 +3,8 @@ package script
 import (
 	"context"
 
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
 

@@ -23,8 +23,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/anystore"

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/httpjob/rawbody"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/base/rawbody"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
 )

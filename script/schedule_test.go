@@ -11,7 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/script"
 )
 

@@ -18,8 +18,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/timezone"
+	"github.com/errand/errand/internal/base/timezone"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 const (
@@ -183,7 +183,8 @@ var settingKeys = map[string]settingKey{
 		if err := decode(v, &s.Schedule, "text"); err != nil {
 			return err
 		}
-		if s.Schedule = strings.TrimSpace(s.Schedule); s.Schedule == "" {
+		s.Schedule = strings.TrimSpace(s.Schedule)
+		if s.Schedule == "" {
 			return nil
 		}
 		return checkSchedule(s.Schedule)

@@ -84,7 +84,8 @@ func (c *Client) changeSite(ctx context.Context, edit func(*siteState)) (changed
 		site, err := c.site(ctx)
 		before := site.Value
 		edit(&site.Value)
-		if changed = site.Value != before; err != nil || !changed {
+		changed = site.Value != before
+		if err != nil || !changed {
 			return err
 		}
 		return c.announce(ctx, store.Change{PutRecords: []store.Record{site.Encoded()}})
@@ -158,7 +159,8 @@ func (c *Client) publish(ctx context.Context, ref Ref) error {
 		if err == nil && seen == published {
 			return nil
 		}
-		if published = seen; err == nil {
+		published = seen
+		if err == nil {
 			err = c.publishOnce(ctx, ref, &def.Value, &site.Value)
 		}
 		if err != nil {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
@@ -77,7 +77,8 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	exit, err := r.execute(ctx, l)
 	var result *Exit
 	if exit != nil {
-		if result = (&Exit{Code: exit.Code, Signal: exit.Signal}); l.release != nil {
+		result = (&Exit{Code: exit.Code, Signal: exit.Signal})
+		if l.release != nil {
 			result.Version = l.release.Digest
 		}
 	}

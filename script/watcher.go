@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/wake"
+	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"

@@ -8,7 +8,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // enqueueErrorTypes name the errors that callers tell apart. The first that matches

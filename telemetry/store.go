@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 	"errors"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/worker"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/worker"
 )
 
 // An outcome is how an attempt ended.

@@ -115,7 +115,8 @@ func TestAttemptsAreCountedByOutcome(t *testing.T) {
 			t.Error(diff)
 		}
 		job, err := client.Job(t.Context(), ids["panic"])
-		if check(t, err); job.Error != "panic: boom" {
+		check(t, err)
+		if job.Error != "panic: boom" {
 			t.Errorf("the panic was recorded as %q", job.Error)
 		}
 	})
@@ -216,7 +217,8 @@ func TestEachAttemptLinksToItsEnqueue(t *testing.T) {
 	client := errand.NewClient(memstore.New(), tracing.EnqueueMiddleware)
 	server := newServer(client, tracing.Middleware)
 	work.Handle(server, func(ctx context.Context, _ string) error {
-		if trace.SpanFromContext(ctx).AddEvent("inside"); errand.Current(ctx).Attempt == 1 {
+		trace.SpanFromContext(ctx).AddEvent("inside")
+		if errand.Current(ctx).Attempt == 1 {
 			return errors.New("not yet")
 		}
 		return nil

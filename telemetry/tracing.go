@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Tracing makes a span of each enqueue and of each attempt. An attempt may come
@@ -78,7 +78,8 @@ func shared(requests []errand.Request, of func(errand.Request) string) (value st
 
 func withTraceHeaders(ctx context.Context, requests []errand.Request) []errand.Request {
 	carrier := propagation.MapCarrier{}
-	if (propagation.TraceContext{}).Inject(ctx, carrier); len(carrier) == 0 {
+	(propagation.TraceContext{}).Inject(ctx, carrier)
+	if len(carrier) == 0 {
 		return requests
 	}
 	var headers []errand.Option
@@ -110,7 +111,8 @@ func (t *Tracing) Middleware(next errand.Handler) errand.Handler {
 		ctx, span := t.tracer.Start(ctx, "run "+a.Kind, options...)
 		return observe(ctx, a, next, func(o outcome, err error) {
 			defer span.End()
-			if span.SetAttributes(outcomeKey.String(string(o))); o == retrying || o == failed {
+			span.SetAttributes(outcomeKey.String(string(o)))
+			if o == retrying || o == failed {
 				setError(span, err, attemptErrorType(err, context.Cause(ctx)))
 			}
 		})

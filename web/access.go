@@ -16,7 +16,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host/stall"
-	"github.com/errand/errand/internal/bearer"
+	"github.com/errand/errand/internal/front/bearer"
 )
 
 // Role is what someone may do.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/notation"
 )
 
 type newTime struct {

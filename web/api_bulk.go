@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 // An action is what an admin can do to jobs.
@@ -170,7 +170,8 @@ func (h *Handler) countBulk(ctx context.Context, name string, f filter, ids []er
 func (h *Handler) stepBulk(ctx context.Context, name string, f filter, named *bulkIDs, cursor string) (*body[bulkStep], error) {
 	var ids []errand.ID
 	if named != nil {
-		if ids = named.IDs; len(ids) == 0 {
+		ids = named.IDs
+		if len(ids) == 0 {
 			return nil, invalid("ids is empty; to act on all that match the filter, send no body")
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 type newJob struct {
@@ -50,7 +50,8 @@ func (h *Handler) addEnqueueAPI() {
 
 func (h *Handler) enqueue(ctx context.Context, in *enqueueInput) (*body[enqueued], error) {
 	job, out := &in.Body, &body[enqueued]{}
-	if job.IdempotencyKey = cmp.Or(job.IdempotencyKey, in.Key); in.Key != "" && in.Key != job.IdempotencyKey {
+	job.IdempotencyKey = cmp.Or(job.IdempotencyKey, in.Key)
+	if in.Key != "" && in.Key != job.IdempotencyKey {
 		return nil, invalid("the Idempotency-Key header and idempotency_key differ")
 	}
 	options, err := job.options()

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
 )
 
 type jobList struct {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 )
 
 type overview struct {

@@ -14,7 +14,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/script"
 )
 

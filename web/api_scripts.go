@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/script"
 )
 

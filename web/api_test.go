@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 )
 
 func onEveryStore(t *testing.T, test func(r *rig)) {
@@ -133,7 +133,8 @@ func (r *rig) list(query string) (ids []errand.ID) {
 		for _, j := range page.Jobs {
 			ids = append(ids, j.ID)
 		}
-		if cursor = page.Cursor; cursor == "" {
+		cursor = page.Cursor
+		if cursor == "" {
 			return ids
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
 )
 
@@ -33,7 +33,8 @@ func (h *Handler) readStatus(ctx context.Context) (s status, err error) {
 		return s, err
 	}
 	// With no live server every running job is stranded, however long ago its own was lost.
-	if s.Stranded = s.Counts.Total(errand.Running); s.Stranded > 0 && len(s.Servers) > 0 {
+	s.Stranded = s.Counts.Total(errand.Running)
+	if s.Stranded > 0 && len(s.Servers) > 0 {
 		if s.Stranded, err = h.cache.stranded.get(ctx); err != nil {
 			return s, err
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 )
 
 // failingStates are those of jobs that have an error to group by. What is failing now comes first.

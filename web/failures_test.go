@@ -128,7 +128,8 @@ func TestNoPageReadsAllSchedules(t *testing.T) {
 		}
 		for _, path := range []string{"/", "/api/v1/overview", "/schedules", "/api/v1/schedules?limit=10"} {
 			reads.n.Store(0)
-			if r.get(path); reads.n.Load() > 60 {
+			r.get(path)
+			if reads.n.Load() > 60 {
 				t.Errorf("%s read %d records", path, reads.n.Load())
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 )
 
 var templateFuncs = template.FuncMap{
@@ -92,7 +92,8 @@ func plural(n int, noun string) string {
 
 func lapse(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Second:
 		return fmt.Sprintf("%d ms", d.Milliseconds())
 	case d < 10*time.Second:

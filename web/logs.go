@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/script"
 )
 

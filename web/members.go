@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 // holdingStates are those in which a member keeps its batch from succeeding, the most pressing first.
@@ -48,7 +48,8 @@ func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, er
 			if j.Batch != batch.ID {
 				return
 			}
-			if found++; len(c.Holding) < maxHolding {
+			found++
+			if len(c.Holding) < maxHolding {
 				c.Holding = append(c.Holding, j)
 			}
 		})

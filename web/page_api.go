@@ -11,8 +11,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 // apiPage is the OpenAPI document, arranged for reading.

@@ -10,7 +10,7 @@ import (
 	"strconv"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
+	"github.com/errand/errand/internal/front/jsonview"
 )
 
 const pageSize = 50
@@ -82,7 +82,8 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	// A search reads many jobs, so it is not repeated unasked.
 	fr.Live = f.countable() || f.Text+f.Group == "" && !p.Partial
 	p.Narrowed = len(with(query, "state", "")) > 0
-	if p.Query = query.Encode(); f.empty() {
+	p.Query = query.Encode()
+	if f.empty() {
 		p.Query = url.Values{"state": jsonview.List(errand.States(), func(s errand.State) string { return string(s) })}.Encode()
 	}
 	if err := h.addTabs(r.Context(), &p, s, fr.Counts); err != nil {
@@ -136,7 +137,8 @@ func (h *Handler) addTabs(ctx context.Context, p *jobsPage, s *search, counts er
 // with returns a copy of query with one value set, or removed if it is empty.
 func with(query url.Values, name, value string) url.Values {
 	query = maps.Clone(query)
-	if query.Set(name, value); value == "" {
+	query.Set(name, value)
+	if value == "" {
 		query.Del(name)
 	}
 	return query

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/operator"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 type kindRow struct{ errand.KindStats }

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
 )
 
 type overviewPage struct {
@@ -57,7 +57,8 @@ func listingOf[T any](r *http.Request, all []T, name func(T) string) listing[T] 
 	text := strings.ToLower(l.Text)
 	l.Items = slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !strings.Contains(strings.ToLower(name(item)), text) })
 	skip, _ := strconv.Atoi(query.Get("skip")) // anything else is the first page
-	if l.Items = l.Items[min(max(skip, 0), len(l.Items)):]; len(l.Items) > size {
+	l.Items = l.Items[min(max(skip, 0), len(l.Items)):]
+	if len(l.Items) > size {
 		l.Items, l.More = l.Items[:size], withQuery("."+r.URL.Path, with(query, "skip", strconv.Itoa(max(skip, 0)+size)))
 	}
 	return l

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/script"
 )
 

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/jsonview"
-	"github.com/errand/errand/internal/operator"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 type serversPage struct {

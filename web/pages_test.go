@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 )
@@ -37,7 +37,8 @@ func (r *rig) crawl() map[string]reply {
 		if _, seen := pages[path]; seen || strings.HasPrefix(path, "/assets/") || strings.HasPrefix(path, "/jobs?") && strings.Contains(path, "&") {
 			continue
 		}
-		if pages[path] = r.get(path); strings.HasPrefix(pages[path].header.Get("Content-Type"), "text/html") {
+		pages[path] = r.get(path)
+		if strings.HasPrefix(pages[path].header.Get("Content-Type"), "text/html") {
 			todo = append(todo, linksOf(pages[path])...)
 		}
 	}
@@ -73,7 +74,8 @@ func TestUsersTextStaysText(t *testing.T) {
 
 	pages := r.crawl()
 	for _, page := range pages {
-		if page.lacks(secret, "\x1b", "\x00"); strings.HasPrefix(page.header.Get("Content-Type"), "text/html") {
+		page.lacks(secret, "\x1b", "\x00")
+		if strings.HasPrefix(page.header.Get("Content-Type"), "text/html") {
 			page.lacks("<img", `"'>`, "\u202e", "\u0085", "ZgotmplZ")
 		}
 	}

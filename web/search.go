@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/notation"
+	"github.com/errand/errand/internal/front/notation"
 )
 
 // filter is the query string that selects jobs, on pages and in the API alike.
@@ -147,7 +147,8 @@ func (s *search) walk(ctx context.Context, client *errand.Client, limit int, vis
 			visit(j)
 			limit--
 		}
-		if s.Cursor, s.ended = page.Cursor, page.Cursor == ""; time.Now().After(deadline) {
+		s.Cursor, s.ended = page.Cursor, page.Cursor == ""
+		if time.Now().After(deadline) {
 			break
 		}
 	}

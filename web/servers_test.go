@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 func TestAServersTroublesNeedAttention(t *testing.T) {

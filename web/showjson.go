@@ -68,7 +68,8 @@ func showJSON(data []byte) shownJSON {
 // scalarOf returns the sort and the length of the scalar that data starts with.
 func scalarOf(data []byte) (class string, n int) {
 	if data[0] != '"' {
-		if n = bytes.IndexAny(data, ",]} \t\r\n"); n < 0 {
+		n = bytes.IndexAny(data, ",]} \t\r\n")
+		if n < 0 {
 			n = len(data)
 		}
 		return "literal", n
@@ -78,7 +79,8 @@ func scalarOf(data []byte) (class string, n int) {
 			n++
 		}
 	}
-	if n = min(n+1, len(data)); bytes.HasPrefix(bytes.TrimSpace(data[n:]), []byte(":")) {
+	n = min(n+1, len(data))
+	if bytes.HasPrefix(bytes.TrimSpace(data[n:]), []byte(":")) {
 		return "key", n
 	}
 	return "string", n

@@ -6,7 +6,7 @@ import (
 	"os"
 	_ "time/tzdata" // schedules name zones, and a container may have none
 
-	"github.com/errand/errand/internal/cli"
+	"github.com/errand/errand/cmd/errand/internal/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

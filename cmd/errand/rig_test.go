@@ -114,7 +114,8 @@ func (s *served) request(wantStatus int, method, path, token, body string) strin
 	s.check(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if s.check(err); response.StatusCode != wantStatus {
+	s.check(err)
+	if response.StatusCode != wantStatus {
 		s.Fatalf("%s %s: %s, want %d\n%s", method, path, response.Status, wantStatus, text)
 	}
 	return string(text)

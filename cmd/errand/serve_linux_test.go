@@ -44,7 +44,8 @@ func TestTerminalGetsALinkThatSignsIn(t *testing.T) {
 	f.check(err)
 	page, err := (&http.Client{Jar: jar}).Get(strings.TrimPrefix(strings.TrimSpace(line), "Sign in: "))
 	f.check(err)
-	if f.check(page.Body.Close()); page.StatusCode != http.StatusOK || page.Request.URL.Path != "/" {
+	f.check(page.Body.Close())
+	if page.StatusCode != http.StatusOK || page.Request.URL.Path != "/" {
 		t.Errorf("the link led to %s at %s", page.Status, page.Request.URL)
 	}
 }
@@ -65,7 +66,8 @@ func (s *served) wantAnswer(conn net.Conn, status int) {
 	s.check(conn.SetReadDeadline(time.Now().Add(8 * time.Second)))
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	s.check(err)
-	if s.check(response.Body.Close()); response.StatusCode != status {
+	s.check(response.Body.Close())
+	if response.StatusCode != status {
 		s.Fatalf("got %s, want %d", response.Status, status)
 	}
 }

@@ -69,7 +69,8 @@ func TestCommandsGetTheirSettingsAndNoSecrets(t *testing.T) {
 	s := f.serve()
 	f.run(0, "scripts", "run", "show", "--wait", "a; b")
 	log := f.run(0, "scripts", "logs", "show")
-	if f.contains(log, "REGION=north", "<a; b>"); strings.Contains(log, "hush") {
+	f.contains(log, "REGION=north", "<a; b>")
+	if strings.Contains(log, "hush") {
 		t.Errorf("a secret reached the command:\n%s", log)
 	}
 	f.contains(f.run(5, "enqueue", "slow", "--wait"), "timeout")

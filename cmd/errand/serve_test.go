@@ -33,7 +33,8 @@ func TestServeMakesAndKeepsAToken(t *testing.T) {
 	s := f.serve()
 	token := f.token()
 	info, err := os.Stat(filepath.Join(f.path, "errand.token"))
-	if f.check(err); info.Mode().Perm() != 0o600 || len(token) < 26 {
+	f.check(err)
+	if info.Mode().Perm() != 0o600 || len(token) < 26 {
 		t.Errorf("the token %q is in a file with mode %v", token, info.Mode())
 	}
 	for _, path := range []string{"/healthz", "/livez", "/readyz"} {
@@ -145,7 +146,8 @@ func TestAlertOutlivesACrashAndFollowsTheFile(t *testing.T) {
 	id := f.run(0, "schedules", "trigger", "gone")
 	first := <-alerts
 	var alert errand.Alert
-	if f.check(json.Unmarshal([]byte(first.body), &alert)); alert.Job.String() != id || alert.Schedule != "gone" || !strings.HasSuffix(alert.Reason, "410 Gone") {
+	f.check(json.Unmarshal([]byte(first.body), &alert))
+	if alert.Job.String() != id || alert.Schedule != "gone" || !strings.HasSuffix(alert.Reason, "410 Gone") {
 		t.Errorf("the alert is %s", first.body)
 	}
 
@@ -177,7 +179,8 @@ func TestSkippedTicksRaiseAnAlertAndAStopHandsJobsBack(t *testing.T) {
 	f.configure("stop-grace: 1ms\nalert: {url: %s}\nhttp-jobs: {slow: {url: %s, timeout: 1h, schedule: '* * * * * *'}}", alertURL, slowURL)
 	s := f.serve()
 	var alert errand.Alert
-	if f.check(json.Unmarshal([]byte((<-alerts).body), &alert)); alert.Schedule != "slow" || alert.Skips != 3 {
+	f.check(json.Unmarshal([]byte((<-alerts).body), &alert))
+	if alert.Schedule != "slow" || alert.Skips != 3 {
 		t.Errorf("the alert is %+v", alert)
 	}
 	f.contains(f.run(6, "doctor"), "ticks in a row for an unfinished run; see errand jobs show "+alert.Job.String())

@@ -11,8 +11,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 )
 
 func check(t *testing.T, err error) {

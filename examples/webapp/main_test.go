@@ -86,7 +86,8 @@ func (p *program) request(wantStatus int, method, path, token, body string) stri
 	p.check(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	if p.check(err); response.StatusCode != wantStatus {
+	p.check(err)
+	if response.StatusCode != wantStatus {
 		p.Fatalf("%s %s: %s, want %d\n%s", path, body, response.Status, wantStatus, text)
 	}
 	return string(text)
@@ -103,7 +104,8 @@ func (p *program) expectMail(id errand.ID, subject string) {
 	_, err := p.client.Wait(p.Context(), id)
 	p.check(err)
 	log, err := p.client.Log(p.Context(), id, 0)
-	if p.check(err); !strings.Contains(strings.ReplaceAll(fmt.Sprint(log.Lines), `\"`, ""), subject) {
+	p.check(err)
+	if !strings.Contains(strings.ReplaceAll(fmt.Sprint(log.Lines), `\"`, ""), subject) {
 		p.Errorf("no %q in %v", subject, log.Lines)
 	}
 }

@@ -132,7 +132,8 @@ func (c *checker) list(n *node, item reflect.Type, path string, earlier []any) a
 		items = []*node{n}
 	case n.kind == scalar:
 		for text := range strings.SplitSeq(n.text, ",") {
-			if text = strings.TrimSpace(text); text != "" {
+			text = strings.TrimSpace(text)
+			if text != "" {
 				items = append(items, &node{kind: scalar, text: text, origin: n.origin})
 			}
 		}

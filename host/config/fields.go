@@ -44,7 +44,8 @@ func findField(t reflect.Type, key string) (field, bool) {
 // typeAt returns the type of the setting at path, or nil if there is none.
 func typeAt(t reflect.Type, path []string) reflect.Type {
 	for _, key := range path {
-		switch t = indirect(t); {
+		t = indirect(t)
+		switch {
 		case isScalar(t):
 			return nil
 		case t.Kind() == reflect.Map || t.Kind() == reflect.Slice:

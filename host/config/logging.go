@@ -54,7 +54,8 @@ func (o *Output) UnmarshalText(text []byte) error {
 func choose[T ~string](target *T, text []byte, choices ...T) error {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = string(choice); strings.EqualFold(strings.TrimSpace(string(text)), names[i]) {
+		names[i] = string(choice)
+		if strings.EqualFold(strings.TrimSpace(string(text)), names[i]) {
 			*target = choice
 			return nil
 		}

@@ -110,7 +110,8 @@ type yamlConverter struct {
 }
 
 func (c *yamlConverter) convert(y *yaml.Node) (*node, error) {
-	if c.left--; c.left < 0 {
+	c.left--
+	if c.left < 0 {
 		return nil, yamlError(y, fmt.Sprintf("the file expands to over %d values", maxYAMLNodes))
 	}
 	n := &node{origin: c.at(y.Line)}

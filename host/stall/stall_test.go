@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/host/stall"
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 )
 
 const (

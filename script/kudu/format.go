@@ -59,7 +59,8 @@ func normalSchedule(schedule string) string {
 		for t, ok := probe.Next(time.Unix(0, 0).UTC()); ok && !slices.Contains(values, field.value(t)); t, ok = probe.Next(t) {
 			values = append(values, field.value(t))
 		}
-		if fields[i] = "*"; len(values) < field.count {
+		fields[i] = "*"
+		if len(values) < field.count {
 			fields[i] = ranges(slices.Sorted(slices.Values(values)))
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"

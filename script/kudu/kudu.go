@@ -21,8 +21,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host/stall"
-	"github.com/errand/errand/internal/bearer"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/front/bearer"
 	"github.com/errand/errand/script"
 )
 

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/kudu"
 	"github.com/errand/errand/store/memstore"

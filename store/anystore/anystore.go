@@ -101,7 +101,8 @@ var (
 // parse quotes only a scheme in its errors: any other part may be a password.
 func parse(url string) (which backend, address string, err error) {
 	scheme, rest, hasColon := strings.Cut(url, ":")
-	if scheme = strings.ToLower(scheme); !hasColon {
+	scheme = strings.ToLower(scheme)
+	if !hasColon {
 		scheme = ""
 	}
 	switch {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/anystore"
 )

@@ -3,7 +3,7 @@ package anystore_test
 import (
 	"testing"
 
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
 )
 

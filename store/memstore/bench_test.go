@@ -66,7 +66,8 @@ func BenchmarkReads(b *testing.B) {
 		return func() error {
 			for q, found := q, 0; ; {
 				jobs, cursor, err := s.Jobs(b.Context(), q)
-				if found += len(jobs); found >= q.Limit || cursor == "" {
+				found += len(jobs)
+				if found >= q.Limit || cursor == "" {
 					return err
 				}
 				q.Cursor = cursor

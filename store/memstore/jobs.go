@@ -100,12 +100,14 @@ func (t *jobTable) delete(j *job) {
 	t.displace(j)
 	for _, label := range j.labels {
 		if labelled := t.byLabel[label]; labelled != nil {
-			if labelled.remove(j.key(0)); labelled.Len() == 0 {
+			labelled.remove(j.key(0))
+			if labelled.Len() == 0 {
 				delete(t.byLabel, label)
 			}
 		}
 	}
-	if j.lane.size--; j.lane.size == 0 {
+	j.lane.size--
+	if j.lane.size == 0 {
 		delete(t.lanes, j.lane.Lane)
 	}
 	t.byID.remove(j.key(0))

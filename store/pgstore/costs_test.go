@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/pgstore"
 )
@@ -165,7 +165,8 @@ func TestRareMatchesOfACommonLabel(t *testing.T) {
 	for q := (store.Query{Label: "common", Until: 1, Order: store.Oldest, Limit: 50}); ; {
 		found, q.Cursor, err = s.Jobs(t.Context(), q)
 		must(t, err)
-		if paged = append(paged, ids(found)...); q.Cursor == "" {
+		paged = append(paged, ids(found)...)
+		if q.Cursor == "" {
 			break
 		}
 	}

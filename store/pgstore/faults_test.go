@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/pgstore"
 )

@@ -74,7 +74,8 @@ func (h *hints) watch(hear func(store.Hint)) (stop func()) {
 	unsubscribe := h.local.Watch(hear)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.watchers++; h.watchers == 1 {
+	h.watchers++
+	if h.watchers == 1 {
 		var watched context.Context
 		watched, h.unwatched = context.WithCancel(context.Background())
 		select {
@@ -87,7 +88,8 @@ func (h *hints) watch(hear func(store.Hint)) (stop func()) {
 		unsubscribe()
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.watchers--; h.watchers == 0 {
+		h.watchers--
+		if h.watchers == 0 {
 			h.unwatched()
 		}
 	})

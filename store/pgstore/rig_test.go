@@ -13,7 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/pgstore"
 )
@@ -136,7 +136,8 @@ func drain(tb testing.TB, s store.Store, workers int, kinds ...string) int64 {
 				}
 				repeated.Add(int64(len(refused)))
 				again := slices.DeleteFunc(put, func(j store.Job) bool { return !slices.Contains(refused, j.ID) })
-				if put = append(finished(claimed), again...); len(put) == 0 {
+				put = append(finished(claimed), again...)
+				if len(put) == 0 {
 					return
 				}
 			}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/redisstore"
 )

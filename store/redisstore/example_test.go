@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store/redisstore"
 )
 

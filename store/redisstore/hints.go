@@ -122,7 +122,8 @@ func (s *Store) Watch(hear func(store.Hint)) (stop func()) {
 	stopLocal := h.local.Watch(hear)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.watchers++; h.watchers == 1 {
+	h.watchers++
+	if h.watchers == 1 {
 		ctx, cancel := context.WithCancel(h.ctx)
 		h.stopListening = cancel
 		if ctx.Err() == nil {
@@ -133,7 +134,8 @@ func (s *Store) Watch(hear func(store.Hint)) (stop func()) {
 		stopLocal()
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if h.watchers--; h.watchers == 0 {
+		h.watchers--
+		if h.watchers == 0 {
 			h.stopListening()
 		}
 	})

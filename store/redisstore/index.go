@@ -150,7 +150,8 @@ func (s *Store) Counts(ctx context.Context) ([]store.Count, error) {
 	}
 	var counts []store.Count
 	for count, n := range totals {
-		if count.N = n; n > 0 {
+		count.N = n
+		if n > 0 {
 			counts = append(counts, count)
 		}
 	}

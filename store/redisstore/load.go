@@ -76,7 +76,8 @@ func (s *Store) decode(ctx context.Context, entries []entry, q *store.Query) (jo
 				}
 			case q.WithArgs:
 				// Without arguments it cannot run. Once it has ended, its Meta says why.
-				if job.Args = args.bytes(i); job.Args == nil && !job.State.Ended() {
+				job.Args = args.bytes(i)
+				if job.Args == nil && !job.State.Ended() {
 					job.Meta = nil
 				}
 			}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store/redisstore"
 )
 
@@ -36,7 +36,8 @@ func TestSilentPoolIsNotFoundOutOneCallAtATime(t *testing.T) {
 	for range idle / 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 		_, err = s.Now(ctx)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return
 		}
 	}

@@ -19,7 +19,8 @@ func (s *Store) Records(ctx context.Context, keys []string) ([]store.Record, err
 		if err != nil {
 			return nil, err
 		}
-		if records = append(records, page...); len(records) == len(keys) {
+		records = append(records, page...)
+		if len(records) == len(keys) {
 			return records, nil
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/redisstore"
 )
@@ -135,7 +135,8 @@ func list(tb testing.TB, s store.Store, q store.Query) (all []store.Job) {
 	for q.Limit = 1000; ; {
 		jobs, cursor, err := s.Jobs(tb.Context(), q)
 		must(tb, err)
-		if all, q.Cursor = append(all, jobs...), cursor; cursor == "" {
+		all, q.Cursor = append(all, jobs...), cursor
+		if cursor == "" {
 			return all
 		}
 	}

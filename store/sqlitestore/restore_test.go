@@ -100,7 +100,8 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 	refuse := func(backup string, want error, says string) {
 		t.Helper()
 		_, err := sqlitestore.Restore(t.Context(), path, backup)
-		if wantError(t, err, says); !errors.Is(err, want) {
+		wantError(t, err, says)
+		if !errors.Is(err, want) {
 			t.Errorf("%v is not %v", err, want)
 		}
 	}

@@ -126,7 +126,8 @@ func testPagingUnderChange(r *rig) {
 		q.Limit = 4
 		before, turn := r.query(q), 0
 		seen := r.pages(q, func(page []store.Job) {
-			if turn++; len(page) == 0 || turn > 10 {
+			turn++
+			if len(page) == 0 || turn > 10 {
 				return
 			}
 			// The job that the cursor points at goes, another moves, and one is added.

@@ -80,7 +80,8 @@ func (c Config) open() (Config, *queue, error) {
 	err := c.check()
 	if name := cmp.Or(c.Connection, defaultConnection); err == nil && settingName.MatchString(name) {
 		var identity appSettings
-		if c.Connection, identity, err = findConnection(name); identity != nil {
+		c.Connection, identity, err = findConnection(name)
+		if identity != nil {
 			err = c.useIdentity(identity)
 		}
 	}

@@ -158,7 +158,8 @@ func cleanEndpoint(key, text string) (string, error) {
 	if err != nil {
 		return "", badEndpoint(key)
 	}
-	if u.Host = strings.ToLower(u.Host); !endpointShape.MatchString(u.String()) {
+	u.Host = strings.ToLower(u.Host)
+	if !endpointShape.MatchString(u.String()) {
 		return "", badEndpoint(key)
 	}
 	return u.String(), nil

@@ -19,8 +19,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store/anystore"
 )
 
@@ -114,7 +114,8 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 				}
 			})
 		}
-		if sending.Wait(); t.Failed() {
+		sending.Wait()
+		if t.Failed() {
 			t.FailNow()
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 )
 
 // standInForAzure plays the identity endpoint, Microsoft Entra and the queue

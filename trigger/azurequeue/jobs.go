@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/httpjob/rawbody"
-	"github.com/errand/errand/internal/lifecycle"
+	"github.com/errand/errand/internal/base/rawbody"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // A plan is how messages become jobs, by the kind's defaults as last published.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/httpjob/rawbody"
+	"github.com/errand/errand/internal/base/rawbody"
 )
 
 // Encoding is how a message's text stands for its content.

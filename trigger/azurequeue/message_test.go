@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/errand/errand/internal/httpjob/rawbody"
+	"github.com/errand/errand/internal/base/rawbody"
 )
 
 func FuzzTextComesBackExactly(f *testing.F) {

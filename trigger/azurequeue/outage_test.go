@@ -21,8 +21,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azqueue/v2/sas"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/testserver"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/testserver"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store/memstore"
 )
 
@@ -148,7 +148,8 @@ func TestRefusedCredentialShowsInHealth(t *testing.T) {
 			trigger := r.must(New(r.client, r.server, echo[string](r), r.config))
 			stop := r.start(trigger)
 			r.untilUnready(trigger, "the credential was refused (403 Auth")
-			if stop(); !strings.Contains(r.log.String(), `level=ERROR msg="fetching messages failed"`) {
+			stop()
+			if !strings.Contains(r.log.String(), `level=ERROR msg="fetching messages failed"`) {
 				t.Error("the log has no error")
 			}
 		})
@@ -247,7 +248,8 @@ func TestSilentServiceShowsInHealthAndDoesNotHoldUpAStop(t *testing.T) {
 			t.Errorf("readiness says %v", err)
 		}
 		began := time.Now()
-		if stop(); time.Since(began) > stopGrace {
+		stop()
+		if time.Since(began) > stopGrace {
 			t.Errorf("the stop took %s", time.Since(began))
 		}
 	})

@@ -20,7 +20,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host"
-	"github.com/errand/errand/internal/testserver"
+	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store/memstore"
 )
 
@@ -208,11 +208,13 @@ func (r *rig) expectPoison(want ...string) {
 	check(r.T, err)
 	var got []string
 	for _, m := range peeked.Messages {
-		if got = append(got, valueOf(m.MessageText)); m.ExpirationTime.Year() != 9999 {
+		got = append(got, valueOf(m.MessageText))
+		if m.ExpirationTime.Year() != 9999 {
 			r.Errorf("a poison message expires at %v", m.ExpirationTime)
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		r.Errorf("the poison queue has %.100q, want %.100q", got, want)
 	}
 }

@@ -74,14 +74,16 @@ func (t *Trigger) Run(ctx context.Context) error {
 // next fetches what the backlog has room for. With nothing, it says how long a pause may be.
 func (r *run) next() (batch []delivery, longestPause time.Duration) {
 	if r.room <= 0 || time.Since(r.counted) > recountEvery {
-		if r.report(counting, r.recount()); r.room <= 0 {
+		r.report(counting, r.recount())
+		if r.room <= 0 {
 			return nil, min(r.config.MaxPoll, recountEvery)
 		}
 	}
 	batch, err := r.queue.fetch(r.work, min(r.room, batchSize), r.config.Visibility)
 	missing := errors.Is(err, errNoQueue)
 	if missing {
-		if err = nil; !r.missing {
+		err = nil
+		if !r.missing {
 			r.log.Info("waiting for the queue to be created")
 		}
 	}
@@ -129,10 +131,12 @@ func (r *run) move(ctx context.Context, batch []delivery) {
 		call, cancel := context.WithTimeout(r.work, callTimeout)
 		err := r.store(call, batch)
 		cancel()
-		if r.report(storing, err); err == nil {
+		r.report(storing, err)
+		if err == nil {
 			break
 		}
-		if outage.pause(ctx, min(r.config.MaxPoll, recountEvery)); ctx.Err() != nil {
+		outage.pause(ctx, min(r.config.MaxPoll, recountEvery))
+		if ctx.Err() != nil {
 			return
 		}
 	}

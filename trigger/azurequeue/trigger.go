@@ -23,9 +23,9 @@ import (
 	"sync/atomic"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/httpjob/rawbody"
-	"github.com/errand/errand/internal/lifecycle"
-	"github.com/errand/errand/internal/payload"
+	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/base/rawbody"
+	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 // Trigger is a service that moves one queue's messages into jobs of one kind.

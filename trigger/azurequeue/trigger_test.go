@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/teststore"
+	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store/memstore"
 )
 
@@ -183,7 +183,8 @@ func TestQueuesWithNoPoisonQueue(t *testing.T) {
 			r.send("not base64!")
 			r.start(r.must(New(r.client, r.server, echo[string](r), r.config)))
 			r.settle()
-			if r.jobs(1, "azure-undecodable:", errand.Failed); r.counts().Total() != 1 {
+			r.jobs(1, "azure-undecodable:", errand.Failed)
+			if r.counts().Total() != 1 {
 				t.Errorf("the store has %v", r.counts())
 			}
 		})
@@ -232,7 +233,8 @@ func TestQueueAndKindAreWaitedFor(t *testing.T) {
 	for _, job := range r.jobs(3, "echo", errand.Succeeded) {
 		got = append(got, job.Queue+" "+string(job.Args))
 	}
-	if slices.Sort(got); !slices.Equal(got, []string{`late "/w=="`, `late "text"`, `late {"a": 1}`}) {
+	slices.Sort(got)
+	if !slices.Equal(got, []string{`late "/w=="`, `late "text"`, `late {"a": 1}`}) {
 		t.Errorf("got %q", got)
 	}
 }

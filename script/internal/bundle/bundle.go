@@ -80,7 +80,8 @@ func (b *Bundle) add(given string, e entry) error {
 			}
 			return fmt.Errorf("the name %q is used twice", name)
 		}
-		if b.entries[name] = e; len(b.entries) > MaxFiles+1 {
+		b.entries[name] = e
+		if len(b.entries) > MaxFiles+1 {
 			return fmt.Errorf("the bundle is over the limit of %d files", MaxFiles)
 		}
 	}

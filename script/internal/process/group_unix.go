@@ -75,7 +75,8 @@ func (k *Keeper) Close() {
 func (k *Keeper) tell(sign string, id int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.groups[id] = true; sign == "-" {
+	k.groups[id] = true
+	if sign == "-" {
 		delete(k.groups, id)
 	}
 	if _, err := fmt.Fprintln(k.news, sign, id); err != nil {

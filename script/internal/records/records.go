@@ -28,7 +28,8 @@ func (s *Typed[T]) Encoded() store.Record {
 
 // Decode reads a record.
 func Decode[T any](r store.Record) (s Typed[T], err error) {
-	if s.Record = r; s.Exists() {
+	s.Record = r
+	if s.Exists() {
 		if err := json.Unmarshal(r.Value, &s.Value); err != nil {
 			return Typed[T]{Record: r}, fmt.Errorf("the record %q is %w: %w", r.Key, ErrDamaged, err)
 		}

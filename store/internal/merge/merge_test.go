@@ -53,7 +53,8 @@ func TestFirstReturnsTheErrorOfAnyFetch(t *testing.T) {
 	for failAt := range 3 {
 		calls := 0
 		_, err := merge.First([][]int{{1, 2, 3, 4}, {5}}, 4, cmp.Compare, func(s []int, after *int, n int) ([]int, error) {
-			if calls++; calls > failAt {
+			calls++
+			if calls > failAt {
 				return nil, broken
 			}
 			return page(s, after, n), nil

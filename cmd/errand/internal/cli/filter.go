@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/script"
+)
+
+// filterFlags select jobs.
+type filterFlags struct {
+	errand.Filter
+	limit uint
+}
+
+func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
+	f, flags := &filterFlags{}, cmd.Flags()
+	flags.VarP(listOf(&f.States, notation.State), "state", "s", "only jobs in these `STATES`")
+	flags.StringArrayVarP(&f.Kinds, "kind", "k", nil, "only jobs of this `KIND`; may be repeated")
+	flags.StringArrayVar(&f.Queues, "queue", nil, "only jobs on this `QUEUE`; may be repeated")
+	flags.Var(flagOf(&f.Tag, parseText), "tag", "only jobs with this `TAG`")
+	flags.Var(flagOf(&f.Schedule, parseText), "schedule", "only runs of the schedule `NAME`")
+	flags.Var(flagOf(&f.Batch, notation.ID), "batch", "only members of the batch `ID`")
+	flags.Var(flagOf(&f.ChildOf, notation.ID), "child-of", "only children of the job `ID`")
+	flags.Var(flagOf(&f.Since, parsePast), "since", "only jobs last changed since this `TIME`, or an age such as 2h")
+	flags.Var(flagOf(&f.Until, parsePast), "until", "only jobs last changed before this `TIME`, or an age such as 7d")
+	flags.Var(flagOf(&f.Text, func(text string) (string, error) { return parseText(strings.TrimSpace(text)) }), "search", "only jobs with this `TEXT` in their arguments or error")
+	flags.Var(flagOf(&f.Group, parseText), "group", "only jobs of this `GROUP` from errand jobs failures")
+	flags.UintVarP(&f.limit, "limit", "n", limit, "take at most `N` jobs; 0 is all")
+	completeFlagWith(cmd, "state", notation.StateNames(errand.States())...)
+	completeFlag(cmd, "kind", kindNames)
+	completeFlag(cmd, "queue", queueNames)
+	completeFlag(cmd, "schedule", scheduleNames)
+	return f
+}
+
+func (f *filterFlags) empty() bool { return reflect.ValueOf(f.Filter).IsZero() }
+
+// resolveScripts puts a script's kind for its name, unless a kind or a job has that name.
+func (f *filterFlags) resolveScripts(ctx context.Context, client *errand.Client) error {
+	if len(f.Kinds) == 0 {
+		return nil
+	}
+	taken, badKinds := client.Kinds(ctx)
+	counts, badCounts := client.Counts(ctx)
+	if err := cmp.Or(badKinds, badCounts); err != nil {
+		return err
+	}
+	for _, n := range counts {
+		taken = append(taken, n.Kind)
+	}
+	for i, name := range f.Kinds {
+		if slices.Contains(taken, name) {
+			continue
+		}
+		switch s, err := scriptNamed(ctx, client, name); {
+		case err == nil && s.Type != script.Continuous:
+			f.Kinds[i] = s.Kind()
+		case err != nil && !errors.Is(err, errand.ErrNotFound):
+			return err
+		}
+	}
+	return nil
+}
+
+const pageSize = 500
+
+// each visits the jobs that match, up to the limit, and says whether there may be more.
+func (f *filterFlags) each(ctx context.Context, c *call, visit func(*errand.Job)) (more bool, err error) {
+	if err := f.resolveScripts(ctx, c.client); err != nil {
+		return false, err
+	}
+	progress := c.startProgress()
+	defer progress.clear()
+	filter := f.Filter
+	filter.MaxScan = 10 * pageSize
+	for found, pages := uint(0), 1; ; pages++ {
+		filter.Limit = pageSize
+		if f.limit > 0 {
+			filter.Limit = int(min(f.limit-found, pageSize))
+		}
+		page, err := c.client.Find(ctx, filter)
+		if err != nil {
+			return false, err
+		}
+		for _, job := range page.Jobs {
+			visit(job)
+		}
+		found, filter.Cursor = found+uint(len(page.Jobs)), page.Cursor
+		if page.Cursor == "" || f.limit > 0 && found >= f.limit {
+			return page.Cursor != "", nil
+		}
+		progress.showf("searching: %d found in %s", found, count(pages, "page"))
+	}
+}

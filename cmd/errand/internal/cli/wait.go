@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/internal/front/operator"
+)
+
+// waitFlags are those of a command that starts a job.
+type waitFlags struct {
+	wait    bool
+	timeout time.Duration
+}
+
+func newWaitFlags(cmd *cobra.Command) *waitFlags {
+	w := &waitFlags{}
+	cmd.Flags().BoolVar(&w.wait, "wait", false, "wait for the job's end, and exit with 0 only if it succeeded")
+	w.addTimeout(cmd)
+	return w
+}
+
+func (w *waitFlags) addTimeout(cmd *cobra.Command) {
+	cmd.Flags().Var(flagOf(&w.timeout, notation.Duration), "wait-timeout", "wait for this `DURATION` at most; the job goes on")
+}
+
+// announce prints a new job's ID at once, or with --json the job after any wait.
+func (w *waitFlags) announce(ctx context.Context, c *call, id errand.ID) error {
+	if !c.json {
+		c.printf("%s", id)
+	}
+	err := c.flush()
+	if err == nil && (w.wait || w.timeout > 0) {
+		err = w.await(ctx, c, id)
+	}
+	if c.json {
+		return errors.Join(err, printJobJSON(ctx, c, id))
+	}
+	return err
+}
+
+// printJobJSON also prints after an interrupt, since the caller has no other way to learn the ID.
+func printJobJSON(ctx context.Context, c *call, id errand.ID) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	job, err := c.client.Job(ctx, id)
+	if err != nil {
+		c.notef("Job %s could not be read.", id)
+		return err
+	}
+	c.printJSON(jsonview.NewJobWithHistory(job))
+	return nil
+}
+
+// await returns nil once the job has succeeded. Meanwhile it shows what the job is doing.
+func (w *waitFlags) await(ctx context.Context, c *call, id errand.ID) error {
+	if w.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, exitf(exitTimeout, "job %s has not ended in %s, and goes on", id, w.timeout))
+		defer cancel()
+	}
+	ended := make(chan error, 1)
+	go func() {
+		_, err := c.client.Wait(ctx, id)
+		ended <- err
+	}()
+	progress := c.startProgress()
+	defer progress.clear()
+	for {
+		select {
+		case err := <-ended:
+			if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+				return context.Cause(ctx)
+			}
+			return err
+		case <-time.After(500 * time.Millisecond):
+		}
+		if job, err := c.client.Job(ctx, id); err == nil {
+			progress.showf("%s: %s", job.State, remark(job))
+		} else if ctx.Err() == nil {
+			progress.showf("still waiting: %v", err)
+		}
+	}
+}
+
+func jobsWaitCommand() *cobra.Command {
+	cmd := withJSON(&cobra.Command{
+		Use:               "wait ID",
+		Short:             "Wait for a job's end, and exit with 0 only if it succeeded",
+		Args:              takes(1, 1),
+		ValidArgsFunction: latestJobs(operator.Cancel.Usual...).at(0),
+	})
+	w := &waitFlags{}
+	w.addTimeout(cmd)
+	cmd.RunE = onJob(func(ctx context.Context, c *call, id errand.ID) error {
+		err := w.await(ctx, c, id)
+		if c.json && !errors.Is(err, errand.ErrNotFound) {
+			return errors.Join(err, printJobJSON(ctx, c, id))
+		}
+		return err
+	})
+	return cmd
+}

@@ -1,0 +1,255 @@
+package lifecycle
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/errand/errand/store"
+)
+
+// A gate lets jobs through in the order that they came, while it has room.
+//
+// At a limit, a job takes a slot as it becomes Enqueued and holds it to the end
+// of its attempt. At a rate it takes a token, which turns into a start in the
+// window only after the handler has begun. Tokens and starts together never
+// exceed n, so however late the workers come, no window sees more.
+type gate struct {
+	key    string
+	n      int
+	per    time.Duration // zero at a limit
+	newest store.ID      // the job that set n and per
+	held   int           // slots or tokens
+	known  []byte        // the IDs of some that hold them; see salvage
+	starts []starts      // oldest first
+	line   line
+
+	pumping bool
+}
+
+// starts counts starts at or shortly before a time.
+type starts struct {
+	at store.Time
+	n  int
+}
+
+const (
+	limitPrefix = "limit/"
+	ratePrefix  = "rate/"
+
+	// windowParts bounds a gate's size: starts this fraction of a window apart
+	// are counted together, as of the later one.
+	windowParts = 64
+	// mostKnown bounds it too. A slot that goes missing matters most where there are few.
+	mostKnown = 16
+)
+
+func (g *gate) fields(c *codec) {
+	number(c, 1, &g.n)
+	number(c, 2, &g.per)
+	ident(c, 3, &g.newest)
+	number(c, 4, &g.held)
+	list(c, 5, &g.starts, func(s *starts, c *codec) {
+		number(c, 1, &s.at)
+		number(c, 2, &s.n)
+	})
+	number(c, 6, &g.line.length)
+	number(c, 7, &g.line.lastTicket)
+	number(c, 8, &g.line.frontPage)
+	text(c, 9, &g.line.front)
+	text(c, 10, &g.known)
+}
+
+func (j *Job) appendGates(keys []string) []string {
+	if j.LimitKey != "" {
+		keys = append(keys, limitPrefix+j.LimitKey)
+	}
+	if j.RateKey != "" {
+		keys = append(keys, ratePrefix+j.RateKey)
+	}
+	return keys
+}
+
+// gate returns a gate, which the txn will pump and save.
+func (tx *txn) gate(key string) *gate {
+	if !tx.online() {
+		return new(gate)
+	}
+	g := tx.gates[key]
+	if g == nil {
+		g = &gate{key: key, line: line{gate: key}}
+		c := reader(tx.record(key).Value)
+		g.fields(&c)
+		if c.damaged {
+			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged))
+		}
+		if tx.gates == nil {
+			tx.gates = map[string]*gate{}
+		}
+		tx.gates[key] = g
+	}
+	if !g.pumping {
+		g.pumping = true
+		tx.toPump = append(tx.toPump, g)
+	}
+	return g
+}
+
+// leavesWindow returns when some starts stop counting.
+func (tx *txn) leavesWindow(g *gate, s starts) store.Time { return tx.asOfStep(s.at).Add(g.per) }
+
+// room returns how many more jobs the gate lets through now.
+func (tx *txn) room(g *gate) int {
+	g.starts = slices.DeleteFunc(g.starts, func(s starts) bool { return tx.leavesWindow(g, s) <= tx.now })
+	room := g.n - g.held
+	for _, s := range g.starts {
+		room -= s.n
+	}
+	return room
+}
+
+// passGates reports whether j may be Enqueued, and otherwise throttles it.
+// The limit comes first: a token that waited for a slot would idle the rate.
+func (tx *txn) passGates(j *Job, reason string) bool {
+	if j.LimitKey != "" && !j.HoldsSlot {
+		j.HoldsSlot = tx.passGate(j, tx.gate(limitPrefix+j.LimitKey), j.LimitN, 0)
+	}
+	if j.RateKey != "" && !j.HoldsToken && j.Ticket == 0 {
+		j.HoldsToken = tx.passGate(j, tx.gate(ratePrefix+j.RateKey), j.RateN, j.RatePer)
+	}
+	if j.Ticket != 0 && j.State != Throttled {
+		tx.enter(j, Throttled, 0, reason)
+	}
+	return j.Ticket == 0
+}
+
+func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
+	if bytes.Compare(j.ID[:], g.newest[:]) > 0 || tx.isFromTheFuture(g.newest) && !tx.isFromTheFuture(j.ID) {
+		g.n, g.per, g.newest = n, per, j.ID
+	}
+	if g.line.length == 0 && tx.room(g) > 0 {
+		g.hold(j.ID)
+		return true
+	}
+	j.Ticket = g.line.join(tx, j.ID)
+	return false
+}
+
+// leaveGates takes j out of any line and gives back what it holds.
+func (tx *txn) leaveGates(j *Job, keepSlot bool) {
+	if j.Ticket != 0 {
+		key := ratePrefix + j.RateKey
+		if j.LimitKey != "" && !j.HoldsSlot {
+			key = limitPrefix + j.LimitKey
+		}
+		tx.gate(key).line.leave(tx, j.Ticket, j.ID)
+		j.Ticket = 0
+	}
+	if j.HoldsToken {
+		tx.gate(ratePrefix + j.RateKey).release(j.ID)
+		j.HoldsToken = false
+	}
+	if j.HoldsSlot && !keepSlot {
+		tx.gate(limitPrefix + j.LimitKey).release(j.ID)
+		j.HoldsSlot = false
+	}
+}
+
+func (g *gate) hold(id store.ID) {
+	g.held++
+	if len(g.known) < mostKnown*len(id) {
+		g.known = slices.Concat(g.known, id[:])
+	}
+}
+
+func (g *gate) release(id store.ID) {
+	g.held = max(0, g.held-1)
+	g.known, _ = withoutID(g.known, id)
+}
+
+// spendToken records that j's handler has begun.
+func (tx *txn) spendToken(j *Job) {
+	if !j.HoldsToken {
+		return
+	}
+	j.HoldsToken, j.changed = false, true
+	g := tx.gate(ratePrefix + j.RateKey)
+	g.release(j.ID)
+	part := max(1, store.Time(g.per.Microseconds())/windowParts)
+	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.now/part && !tx.isAhead(g.starts[last].at) {
+		g.starts[last] = starts{max(tx.now, g.starts[last].at), g.starts[last].n + 1}
+	} else {
+		g.starts = append(g.starts, starts{tx.now, 1})
+	}
+}
+
+// pump lets waiting jobs through the gates that have changed.
+func (tx *txn) pump() {
+	gates := tx.toPump
+	tx.toPump = nil
+	var pages []string
+	for _, g := range gates {
+		g.pumping = false
+		if tx.room(g) > 0 {
+			pages = g.line.appendNextPage(pages)
+		}
+	}
+	tx.loadRecords(pages...)
+
+	var next []store.ID
+	from := map[store.ID]*gate{}
+	for _, g := range gates {
+		for room := tx.room(g); room > 0 && g.line.length > 0 && tx.spent < maxWrite && tx.err == nil; room-- {
+			if id := g.line.pop(tx); id != none {
+				next, from[id] = append(next, id), g
+				g.hold(id)
+				tx.spent++
+			}
+		}
+	}
+	tx.loadJobs(next...)
+	var rates []string
+	for _, id := range next {
+		if j := tx.peek(id); j != nil {
+			rates = j.appendGates(rates)
+		}
+	}
+	tx.loadRecords(rates...)
+	for _, id := range next {
+		j, g := tx.job(id), from[id]
+		if j == nil || j.Ticket == 0 {
+			tx.gate(g.key).release(id) // it was damaged or removed by hand
+			tx.failIfDamaged(j)
+			continue
+		}
+		j.Ticket, j.changed = 0, true
+		if g.per == 0 {
+			j.HoldsSlot = true
+		} else {
+			j.HoldsToken = true
+		}
+		tx.ready(j, "")
+	}
+}
+
+func (tx *txn) saveGates() {
+	for _, g := range tx.gates {
+		r, room := tx.record(g.key), tx.room(g)
+		var due store.Time
+		switch waiting := g.line.length > 0; {
+		case waiting && room > 0:
+			due = tx.now
+		case waiting && len(g.starts) > 0:
+			due = tx.leavesWindow(g, g.starts[0])
+		case len(g.starts) > 0:
+			due = tx.leavesWindow(g, g.starts[len(g.starts)-1])
+		case !waiting && g.held == 0:
+			r.delete()
+			continue
+		}
+		c := codec{buf: make([]byte, 0, len(r.Value)+48)}
+		g.fields(&c)
+		r.put(c.buf, due)
+	}
+}

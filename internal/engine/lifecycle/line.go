@@ -1,0 +1,133 @@
+package lifecycle
+
+import (
+	"bytes"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/errand/errand/store"
+)
+
+// A line is the jobs that wait at a gate. Each gets the next ticket, and a page
+// holds the IDs of linePage tickets. The first page lives in the gate's record
+// and the others in records of their own, which that record guards.
+type line struct {
+	gate       string // its key
+	length     int
+	lastTicket int64
+	frontPage  int64
+	front      []byte
+}
+
+const linePage = 16
+
+func linePrefix(gateKey string) string { return "line/" + hex.EncodeToString([]byte(gateKey)) + "/" }
+
+func (l *line) pageKey(number int64) string {
+	return fmt.Sprintf("%s%012x", linePrefix(l.gate), number)
+}
+
+func (l *line) join(tx *txn, id store.ID) (ticket int64) {
+	l.lastTicket++
+	number := l.lastTicket / linePage
+	l.length++
+	if l.length == 1 {
+		l.frontPage = number
+	}
+	if number == l.frontPage {
+		l.front = slices.Concat(l.front, id[:])
+		return l.lastTicket
+	}
+	if l.lastTicket%linePage == 0 {
+		tx.newRecord(l.pageKey(number))
+	}
+	r := tx.record(l.pageKey(number))
+	r.put(slices.Concat(r.Value, id[:]), 0)
+	return l.lastTicket
+}
+
+func (l *line) leave(tx *txn, ticket int64, id store.ID) {
+	without := func(ids []byte) []byte {
+		rest, found := withoutID(ids, id)
+		if found {
+			l.length--
+		}
+		return rest
+	}
+	if ticket/linePage == l.frontPage {
+		l.front = without(l.front)
+		return
+	}
+	r := tx.record(l.pageKey(ticket / linePage))
+	if rest := without(r.Value); len(rest) > 0 {
+		r.put(rest, 0)
+	} else {
+		r.delete()
+	}
+}
+
+// withoutID removes id from IDs that are laid end to end.
+func withoutID(ids []byte, id store.ID) (rest []byte, found bool) {
+	for i := 0; i+len(id) <= len(ids); i += len(id) {
+		if bytes.HasPrefix(ids[i:], id[:]) {
+			return slices.Concat(ids[:i], ids[i+len(id):]), true
+		}
+	}
+	return ids, false
+}
+
+// appendNextPage adds the key of the page that pop is about to need, if any.
+func (l *line) appendNextPage(keys []string) []string {
+	if l.length > 0 && len(l.front) == 0 {
+		return append(keys, l.pageKey(l.frontPage+1))
+	}
+	return keys
+}
+
+// appendLastPage adds the key of the page that join is about to need, if any.
+func (l *line) appendLastPage(keys []string) []string {
+	if last := l.lastTicket / linePage; l.length > 0 && last != l.frontPage {
+		return append(keys, l.pageKey(last))
+	}
+	return keys
+}
+
+// pop takes the first job out of a line that is not empty.
+func (l *line) pop(tx *txn) store.ID {
+	for len(l.front) < len(none) {
+		l.frontPage++
+		if l.frontPage > l.lastTicket/linePage || tx.err != nil {
+			l.length, l.front = 0, nil // its pages were removed by hand
+			return none
+		}
+		r := tx.record(l.pageKey(l.frontPage))
+		if !r.exists && !r.changed {
+			l.skipEmptyPages(tx)
+		}
+		l.front = r.Value
+		r.delete()
+	}
+	id := store.ID(l.front)
+	l.front = l.front[len(id):]
+	l.length--
+	return id
+}
+
+// skipEmptyPages jumps over pages whose jobs were all cancelled.
+func (l *line) skipEmptyPages(tx *txn) {
+	prefix, next := linePrefix(l.gate), l.pageKey(l.lastTicket/linePage+1)
+	if found := tx.scan(prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
+		next = found[0].Key
+	}
+	for key, r := range tx.records { // the scan is blind to pages that this txn began
+		if r.changed && r.exists && strings.HasPrefix(key, prefix) {
+			next = min(next, key)
+		}
+	}
+	if number, err := strconv.ParseInt(next[len(prefix):], 16, 64); err == nil {
+		l.frontPage = max(l.frontPage, number-1)
+	}
+}

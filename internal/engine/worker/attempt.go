@@ -1,0 +1,220 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/store"
+)
+
+// Attempt is one run of a job's handler. Its methods are safe for concurrent
+// use, and do nothing once the handler has returned.
+type Attempt struct {
+	Job *store.Job // as claimed; read only
+	// LenientSteps is set before the handler runs, if its kind is lenient.
+	LenientSteps bool
+
+	server      *Server
+	handler     Handler
+	queue       *queue
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	outcome     lifecycle.Outcome
+	waited, ran time.Duration // for a worker, and in its handler
+
+	mu         sync.Mutex
+	running    handlerState
+	closed     bool
+	queued     bool // a reporter will look at it
+	stale      bool // the stored job has been rewritten
+	completing bool // a transaction of the handler's may end the job
+	completed  bool // and has been told to
+	log        []lifecycle.LogPart
+	logBytes   int // of the log; the server's budget counts them until the store has them
+	logEnd     int64
+	progress   *lifecycle.Progress
+	result     lifecycle.Result
+	fatal      error // why no later attempt may run
+	steps      map[string]bool
+}
+
+// handlerState is what the search for stuck handlers needs. It is zero before the
+// handler has begun and after it has returned.
+type handlerState struct {
+	ctx        context.Context
+	goroutine  string
+	timeToStop time.Duration
+}
+
+func (a *Attempt) handlerState() handlerState {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.running
+}
+
+// AllowToStop says that the handler may need d to return after its context has ended.
+func (a *Attempt) AllowToStop(d time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.running.timeToStop = d
+}
+
+func (a *Attempt) isSoleRun() bool { return a.Decode().IsSoleRun() }
+
+type contextKey struct{}
+
+// From returns the attempt that ctx belongs to, or nil.
+func From(ctx context.Context) *Attempt {
+	a, _ := ctx.Value(contextKey{}).(*Attempt)
+	return a
+}
+
+func (s *Server) newAttempt(claimed store.Job) *Attempt {
+	a := &Attempt{server: s, handler: s.catalog.Load().Handlers[claimed.Kind]}
+	a.outcome.Claimed, a.outcome.Server = claimed, s.Name
+	a.Job = &a.outcome.Claimed
+	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(s.base, contextKey{}, a))
+	return a
+}
+
+// Decode returns the job with its details. An attempt does not keep them, since
+// they would be most of what a short job allocates.
+func (a *Attempt) Decode() *lifecycle.Job { return lifecycle.Load(*a.Job) }
+
+func (a *Attempt) key() attemptKey { return attemptKey{a.Job.ID, a.Job.Claims} }
+
+// Engine returns the engine of the attempt's server.
+func (a *Attempt) Engine() *lifecycle.Engine { return a.server.engine }
+
+// Log adds a line to the job's log. It may wait for the store to take earlier lines.
+func (a *Attempt) Log(level slog.Level, text string) {
+	line := lifecycle.LogLine{Time: a.server.engine.Estimate(), Level: level, Text: lifecycle.Clip(text, lifecycle.MaxLogLine)}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	mayGrow := a.awaitLogRoom()
+	if a.closed {
+		return
+	}
+	before := a.logBytes
+	if len(a.log) == 0 || a.lastPartIsFull() {
+		a.log = append(a.log, lifecycle.LogPart{Offset: a.logEnd})
+	}
+	last := &a.log[len(a.log)-1]
+	last.Data = line.Append(last.Data)
+	a.logBytes += int(last.End() - a.logEnd)
+	a.logEnd = last.End()
+	// Lines go from the middle, as they would in the store.
+	for len(a.log) > 1 && (a.logBytes > lifecycle.MaxLog || !mayGrow && a.logBytes > before) {
+		i := slices.IndexFunc(a.log, func(p lifecycle.LogPart) bool { return p.Offset >= lifecycle.LogHead })
+		if i < 0 || i == len(a.log)-1 {
+			i = len(a.log) - 2
+		}
+		a.logBytes -= len(a.log[i].Data)
+		a.log = slices.Delete(a.log, i, i+1)
+	}
+	a.server.logs.add(a.logBytes - before)
+	a.queueReport()
+}
+
+// awaitLogRoom reports whether the log may grow. It lets go of a.mu while it waits.
+func (a *Attempt) awaitLogRoom() bool {
+	for len(a.log) > 1 && a.lastPartIsFull() {
+		freed := a.server.logs.overdrawn()
+		if freed == nil {
+			break
+		}
+		a.mu.Unlock()
+		taken := a.server.logs.await(a.ctx, freed)
+		a.mu.Lock()
+		if !taken {
+			return false
+		}
+	}
+	return true
+}
+
+func (a *Attempt) lastPartIsFull() bool {
+	return len(a.log) > 0 && len(a.log[len(a.log)-1].Data) >= lifecycle.LogPartSize
+}
+
+// SetProgress replaces the job's progress.
+func (a *Attempt) SetProgress(p lifecycle.Progress) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.closed {
+		a.progress = &p
+		a.queueReport()
+	}
+}
+
+// SetResult replaces what is stored with the outcome.
+func (a *Attempt) SetResult(result lifecycle.Result) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.result = result
+}
+
+// Complete records the job's success through an engine in a caller's
+// transaction. If that is rolled back, the attempt has failed.
+func (a *Attempt) Complete(ctx context.Context, in *lifecycle.Engine) error {
+	a.mu.Lock()
+	a.completing, a.stale = true, true
+	o := lifecycle.Outcome{Report: a.report(), Result: a.result, Server: a.server.Name}
+	a.mu.Unlock()
+	err := in.Complete(ctx, &o)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.completed = a.completed || err == nil
+	return err
+}
+
+func (a *Attempt) queueReport() {
+	if !a.queued {
+		a.queued = true
+		a.server.reports.add(a)
+	}
+}
+
+// report returns what the store has not confirmed. The caller holds a.mu.
+func (a *Attempt) report() lifecycle.Report {
+	return lifecycle.Report{Claimed: *a.Job, Stale: a.stale, Log: slices.Clone(a.log), Progress: a.progress}
+}
+
+// confirm forgets what the store now has.
+func (a *Attempt) confirm(r *lifecycle.Report) {
+	if a.progress == r.Progress {
+		a.progress = nil
+	}
+	if len(r.Log) == 0 {
+		return
+	}
+	end, before := r.Log[len(r.Log)-1].End(), a.logBytes
+	for len(a.log) > 0 && a.log[0].Offset < end {
+		first := &a.log[0]
+		n := min(end, first.End()) - first.Offset
+		first.Offset, first.Data, a.logBytes = first.Offset+n, first.Data[n:], a.logBytes-int(n)
+		if len(first.Data) == 0 {
+			a.log = slices.Delete(a.log, 0, 1)
+		}
+	}
+	a.server.logs.written(before - a.logBytes)
+}
+
+// close moves the attempt's last news into its outcome.
+func (a *Attempt) close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closed, a.running = true, handlerState{}
+	if a.queued {
+		a.server.reports.drop(a)
+	}
+	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
+	a.outcome.Completed, a.log = a.completed, nil
+	if a.fatal != nil && (a.outcome.Verdict != lifecycle.Success || a.completed) {
+		a.outcome.Verdict, a.outcome.Reason, a.outcome.Completed = lifecycle.Fatal, a.fatal.Error(), false
+	}
+}

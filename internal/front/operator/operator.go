@@ -1,0 +1,48 @@
+// Package operator has what the dashboard, the command line and the metrics agree
+// on: what needs a person, and what that person can do to jobs.
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/lifecycle"
+)
+
+// Unhandled returns the counts, in the given states, of jobs that none of the servers runs.
+func Unhandled(counts errand.Counts, servers []errand.ServerInfo, states ...errand.State) errand.Counts {
+	return slices.DeleteFunc(slices.Clone(counts), func(c errand.Count) bool {
+		return !slices.Contains(states, c.State) ||
+			slices.ContainsFunc(servers, func(s errand.ServerInfo) bool { return s.Handles(c.Queue, c.Kind) })
+	})
+}
+
+// Stranded counts the Running jobs whose server has stopped answering.
+func Stranded(ctx context.Context, client *errand.Client) (int, error) {
+	return lifecycle.New(client.Store()).CountStranded(ctx)
+}
+
+// EnqueuedBy records with a job who asked for it.
+func EnqueuedBy(name string) errand.Option { return errand.Header("enqueued-by", name) }
+
+// ForcedRequest is for a kind that no server has published. It gets errand's own defaults.
+func ForcedRequest(kind string, args json.RawMessage, options ...errand.Option) (errand.Request, error) {
+	forced, err := errand.NewKind[json.RawMessage](kind)
+	if err != nil {
+		return errand.Request{}, err
+	}
+	return forced.With(args, options...), nil
+}
+
+// RetentionWithout returns what would be in force if a program's statement were withdrawn.
+func RetentionWithout(client *errand.Client, stated []errand.StatedRetention, program string) errand.Retention {
+	var others []lifecycle.StatedRetention
+	for _, s := range stated {
+		if s.Program != program {
+			others = append(others, lifecycle.StatedRetention{Retention: lifecycle.Retention(s.Retention)})
+		}
+	}
+	return errand.Retention(lifecycle.InForce(others, client.Store().Traits()))
+}
