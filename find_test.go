@@ -9,28 +9,19 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/testrig"
 )
 
-func (s *story) names(f errand.Filter) []string {
-	s.t.Helper()
-	jobs := s.find(f)
-	names := make([]string, len(jobs))
-	for i, job := range jobs {
-		s.check(job.DecodeArgs(&names[i]))
-	}
-	return names
-}
-
 func TestFindByEveryField(t *testing.T) {
-	tellStory(t, func(s *story) {
-		done := s.add("Émile\n100%", errand.Tags("vip", "eu"), errand.Keep(1000*time.Hour))
-		failed := s.add("fail", errand.Tags("vip2"))
-		s.works("Émile\n100%", "fail")
-		s.jump(time.Hour)
-		other := s.enqueue(errand.Define[string]("other").With("other", errand.Queue("mail"), errand.Tags("vip")))
-		changed := s.job(other).Changed
-		s.jump(time.Hour)
-		s.add("child", errand.After(other, done), errand.Queue("mail"))
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
+		done := s.Add("Émile\n100%", errand.Tags("vip", "eu"), errand.Keep(1000*time.Hour))
+		failed := s.Add("fail", errand.Tags("vip2"))
+		s.Works("Émile\n100%", "fail")
+		s.Jump(time.Hour)
+		other := s.MustEnqueue(errand.Define[string]("other").With("other", errand.Queue("mail"), errand.Tags("vip")))
+		changed := s.MustJob(other).Changed
+		s.Jump(time.Hour)
+		s.Add("child", errand.After(other, done), errand.Queue("mail"))
 
 		const emile = "Émile\n100%"
 		for i, c := range []struct {
@@ -62,38 +53,38 @@ func TestFindByEveryField(t *testing.T) {
 			{errand.Filter{ChildOf: failed}, nil},
 		} {
 			for _, c.Limit = range []int{0, 1} {
-				s.same(fmt.Sprintf("filter %d by pages of %d", i, c.Limit), s.names(c.Filter), c.want)
+				s.Same(fmt.Sprintf("filter %d by pages of %d", i, c.Limit), s.Names(c.Filter), c.want)
 			}
 		}
-		counts, err := s.Counts(s.ctx)
-		s.check(err)
-		s.same("counts", fmt.Sprint(counts), "[{default chore failed 1} {default chore succeeded 1} {mail chore awaiting 1} {mail other enqueued 1}]")
+		counts, err := s.Counts(s.Ctx)
+		s.Check(err)
+		s.Same("counts", fmt.Sprint(counts), "[{default chore failed 1} {default chore succeeded 1} {mail chore awaiting 1} {mail other enqueued 1}]")
 	})
 }
 
 func TestFindRefusesABadFilter(t *testing.T) {
-	tellStory(t, func(s *story) {
-		id := s.add("one")
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
+		id := s.Add("one")
 		for want, f := range map[string]errand.Filter{
 			`"done" is not a state`: {States: []errand.State{"done"}},
 			"control character":     {Kinds: []string{"a\x00"}},
 			"Limit is -1":           {Limit: -1},
 			"the limit is 10,000":   {Limit: 10_001},
 		} {
-			_, err := s.Find(s.ctx, f)
-			s.refuses(err, errand.ErrInvalid, want)
+			_, err := s.Find(s.Ctx, f)
+			s.Refuses(err, errand.ErrInvalid, want)
 		}
 		for _, f := range []errand.Filter{{}, {Tag: "t"}, {IDs: []errand.ID{id}}, {ChildOf: id}} {
 			for _, f.Cursor = range []string{"no such cursor", "AAAA"} {
-				_, err := s.Find(s.ctx, f)
-				s.refuses(err, errand.ErrInvalid, "Cursor")
+				_, err := s.Find(s.Ctx, f)
+				s.Refuses(err, errand.ErrInvalid, "Cursor")
 			}
 		}
 	})
 }
 
 func TestFindPagesMissAndRepeatNothing(t *testing.T) {
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		var requests []errand.Request
 		var needles []string
 		for i := range 300 {
@@ -104,51 +95,51 @@ func TestFindPagesMissAndRepeatNothing(t *testing.T) {
 			}
 			requests = append(requests, chore.With(name, errand.Tags("t")))
 		}
-		ids := s.addAll(requests) // all at one time
-		page, err := s.Find(s.ctx, errand.Filter{})
-		s.check(err)
-		s.same("the default page", len(page.Jobs), 50)
-		s.same("distinct jobs", len(slices.Compact(slices.Sorted(slices.Values(s.names(errand.Filter{Limit: 70}))))), 300)
+		ids := s.AddAll(requests) // all at one time
+		page, err := s.Find(s.Ctx, errand.Filter{})
+		s.Check(err)
+		s.Same("the default page", len(page.Jobs), 50)
+		s.Same("distinct jobs", len(slices.Compact(slices.Sorted(slices.Values(s.Names(errand.Filter{Limit: 70}))))), 300)
 		for _, f := range []errand.Filter{{Limit: 5}, {MaxScan: 1}, {Limit: 7, Tag: "t"}, {Limit: 7, IDs: ids}} {
 			f.Text = "needle"
-			s.same("needles", slices.Sorted(slices.Values(s.names(f))), needles)
+			s.Same("needles", slices.Sorted(slices.Values(s.Names(f))), needles)
 		}
-		page, err = s.Find(s.ctx, errand.Filter{Text: "nowhere", MaxScan: 1})
-		s.check(err)
-		s.same("a bounded search goes on", page.Cursor != "", true)
+		page, err = s.Find(s.Ctx, errand.Filter{Text: "nowhere", MaxScan: 1})
+		s.Check(err)
+		s.Same("a bounded search goes on", page.Cursor != "", true)
 	})
 }
 
 func TestAnIDIsText(t *testing.T) {
 	const text = `"019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17"`
-	s := newStory(newRig(t, "memory:"))
+	s := testrig.New(t, "memory:")
 	var id errand.ID
-	s.check(json.Unmarshal([]byte(text), &id))
+	s.Check(json.Unmarshal([]byte(text), &id))
 	back, err := json.Marshal(id)
-	s.check(err)
-	s.same("its JSON", string(back), text)
+	s.Check(err)
+	s.Same("its JSON", string(back), text)
 	_, err = errand.ParseID("42")
-	s.refuses(err, errand.ErrInvalid, "not a job's ID")
+	s.Refuses(err, errand.ErrInvalid, "not a job's ID")
 }
 
 func TestPagesOfLargeJobsAreBoundedByBytes(t *testing.T) {
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		const large, small = 30, 100
-		s.addAll(slices.Repeat([]errand.Request{chore.With(strings.Repeat("x", 1<<20-2), errand.Tags("all"))}, large))
-		s.addAll(slices.Repeat([]errand.Request{chore.With("x", errand.Tags("all"))}, small))
+		s.AddAll(slices.Repeat([]errand.Request{chore.With(strings.Repeat("x", 1<<20-2), errand.Tags("all"))}, large))
+		s.AddAll(slices.Repeat([]errand.Request{chore.With("x", errand.Tags("all"))}, small))
 		for _, f := range []errand.Filter{{}, {Tag: "all", Text: "x"}} {
 			seen := map[errand.ID]bool{}
 			for f.Limit = 1000; len(seen) == 0 || f.Cursor != ""; {
-				page, err := s.Find(s.ctx, f)
-				s.check(err)
+				page, err := s.Find(s.Ctx, f)
+				s.Check(err)
 				bytes := 0
 				for _, job := range page.Jobs {
 					seen[job.ID], bytes = true, bytes+len(job.Args)
 				}
-				s.same("a page is within 24 MiB", bytes <= 24<<20, true)
+				s.Same("a page is within 24 MiB", bytes <= 24<<20, true)
 				f.Cursor = page.Cursor
 			}
-			s.same("jobs", len(seen), large+small)
+			s.Same("jobs", len(seen), large+small)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/testrig"
 )
 
 func TestWiringMistakesPanic(t *testing.T) {
@@ -49,24 +50,24 @@ func TestWiringMistakesPanic(t *testing.T) {
 }
 
 func TestAnAliasRunsJobsOfTheOldName(t *testing.T) {
-	tellStory(t, func(s *story) {
-		s.enqueue(errand.Define[string]("mail").With("old"))
-		stranger := s.enqueue(errand.Define[string]("stranger").With("?"))
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
+		s.MustEnqueue(errand.Define[string]("mail").With("old"))
+		stranger := s.MustEnqueue(errand.Define[string]("stranger").With("?"))
 		renamed := errand.Define[string]("send-mail", errand.Alias("mail"))
-		storyHandles(s, renamed, func(ctx context.Context, text string) error {
-			s.note(errand.Current(ctx).Kind, text)
+		testrig.Handle(s, renamed, func(ctx context.Context, text string) error {
+			s.Note(errand.Current(ctx).Kind, text)
 			return nil
 		})
-		s.enqueue(renamed.With("new"))
-		s.works("mail old", "send-mail new")
-		s.says(s.is(stranger, errand.Enqueued).WaitingFor, "a server that handles stranger")
+		s.MustEnqueue(renamed.With("new"))
+		s.Works("mail old", "send-mail new")
+		s.Says(s.Is(stranger, errand.Enqueued).WaitingFor, "a server that handles stranger")
 
-		request, err := s.RequestByName(s.ctx, "mail", json.RawMessage(`"x"`))
-		s.check(err)
-		s.same("the kind of a request by the old name", request.Kind(), "send-mail")
-		kinds, err := s.Kinds(s.ctx)
-		s.check(err)
-		s.same("kinds", kinds, []string{"chore", "send-mail"})
+		request, err := s.RequestByName(s.Ctx, "mail", json.RawMessage(`"x"`))
+		s.Check(err)
+		s.Same("the kind of a request by the old name", request.Kind(), "send-mail")
+		kinds, err := s.Kinds(s.Ctx)
+		s.Check(err)
+		s.Same("kinds", kinds, []string{"chore", "send-mail"})
 	})
 }
 
@@ -80,13 +81,13 @@ func (a tenantArgs) JobOptions() []errand.Option {
 }
 
 func TestOptionsOfKindArgumentsAndJobStack(t *testing.T) {
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		defaults := []errand.Option{errand.Queue("q"), errand.Priority(1), errand.Retries(4), errand.Tags("kind")}
 		kind, byPointer := errand.Define[tenantArgs]("tenant", defaults...), errand.Define[*tenantArgs]("pointer", defaults...)
-		s.check(kind.Publish(s.ctx, s.Client))
-		byName, err := s.RequestByName(s.ctx, "tenant", json.RawMessage{}, errand.Tags("cli"))
-		s.check(err)
-		s.same("empty arguments", string(byName.Args()), "null")
+		s.Check(kind.Publish(s.Ctx, s.Client))
+		byName, err := s.RequestByName(s.Ctx, "tenant", json.RawMessage{}, errand.Tags("cli"))
+		s.Check(err)
+		s.Same("empty arguments", string(byName.Args()), "null")
 		for want, request := range map[string]errand.Request{
 			"acme 3 5 [acme job kind]": kind.With(tenantArgs{Tenant: "acme"}, errand.Priority(3), errand.Tags("job", "kind")),
 			"beta 2 5 [beta kind]":     byPointer.With(&tenantArgs{Tenant: "beta"}),
@@ -94,36 +95,36 @@ func TestOptionsOfKindArgumentsAndJobStack(t *testing.T) {
 			"q 1 5 [cli kind]":         byName.WithArgs(json.RawMessage("{}")),
 			"default 0 11 []":          chore.With("", errand.Option{}),
 		} {
-			job := s.job(s.enqueue(request))
-			s.same("queue, priority, attempts and tags", fmt.Sprintf("%s %d %d %v", job.Queue, job.Priority, job.MaxAttempts, job.Tags), want)
+			job := s.MustJob(s.MustEnqueue(request))
+			s.Same("queue, priority, attempts and tags", fmt.Sprintf("%s %d %d %v", job.Queue, job.Priority, job.MaxAttempts, job.Tags), want)
 		}
-		_, err = s.RequestByName(s.ctx, "unheard-of", nil)
-		s.refuses(err, errand.ErrNotFound, "unheard-of")
-		_, err = s.RequestByName(s.ctx, "tenant", json.RawMessage(`{"a":`))
-		s.refuses(err, errand.ErrInvalid, "not JSON")
+		_, err = s.RequestByName(s.Ctx, "unheard-of", nil)
+		s.Refuses(err, errand.ErrNotFound, "unheard-of")
+		_, err = s.RequestByName(s.Ctx, "tenant", json.RawMessage(`{"a":`))
+		s.Refuses(err, errand.ErrInvalid, "not JSON")
 	})
 }
 
 func TestSecretsAreMaskedAndCannotBeSearched(t *testing.T) {
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		kind := errand.Define[tenantArgs]("tenant")
-		storyHandles(s, kind, func(_ context.Context, a tenantArgs) error {
-			s.note(a.Token)
+		testrig.Handle(s, kind, func(_ context.Context, a tenantArgs) error {
+			s.Note(a.Token)
 			return nil
 		})
 		request := kind.With(tenantArgs{"acme", "hunter2"})
-		id := s.enqueue(request)
-		s.works("hunter2")
-		byName, err := s.RequestByName(s.ctx, "tenant", request.Args())
-		s.check(err)
-		s.check(s.SetSchedule(s.ctx, errand.Schedule{Name: "n", Spec: "@every 24h", Request: request}))
+		id := s.MustEnqueue(request)
+		s.Works("hunter2")
+		byName, err := s.RequestByName(s.Ctx, "tenant", request.Args())
+		s.Check(err)
+		s.Check(s.SetSchedule(s.Ctx, errand.Schedule{Name: "n", Spec: "@every 24h", Request: request}))
 		const masked = `{"Tenant":"acme","token":"********"}`
-		for _, id := range []errand.ID{id, s.requeue(id), s.enqueue(byName)} {
-			s.same("masked arguments", string(s.job(id).MaskedArgs()), masked)
+		for _, id := range []errand.ID{id, s.MustRequeue(id), s.MustEnqueue(byName)} {
+			s.Same("masked arguments", string(s.MustJob(id).MaskedArgs()), masked)
 		}
-		s.same("a schedule's", string(s.schedule("n").MaskedArgs()), masked)
-		s.same("found by the secret", len(s.find(errand.Filter{Text: "hunter"})), 0)
-		s.same("found by the rest", len(s.find(errand.Filter{Text: "acme"})), 3)
+		s.Same("a schedule's", string(s.MustSchedule("n").MaskedArgs()), masked)
+		s.Same("found by the secret", len(s.FindAll(errand.Filter{Text: "hunter"})), 0)
+		s.Same("found by the rest", len(s.FindAll(errand.Filter{Text: "acme"})), 3)
 	})
 }
 
@@ -135,59 +136,59 @@ func TestArgumentsAndResultsComeBackExactly(t *testing.T) {
 		Bytes []byte
 		Float float64
 	}
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		typed, raw := errand.Define[exact]("typed"), errand.Define[json.RawMessage]("raw")
-		storyHandles(s, typed, errand.SetResult[exact])
-		storyHandles(s, raw, errand.SetResult[json.RawMessage])
+		testrig.Handle(s, typed, errand.SetResult[exact])
+		testrig.Handle(s, raw, errand.SetResult[json.RawMessage])
 		sent := exact{math.MaxUint64, json.Number("1970670598291982290"), "\x00<é>\u2028\ufffd\\ufffd😀", []byte{0, 0xff}, 0.1}
 		odd := json.RawMessage(" {\"b\": 1.10, \"a\":1e400,\n\"b\":\"\\u0000\"} ")
 		largest := json.RawMessage(`"` + strings.Repeat("x", 1<<20-2) + `"`)
-		ids := s.addAll([]errand.Request{typed.With(sent), raw.With(odd), raw.With(largest)})
-		s.works()
+		ids := s.AddAll([]errand.Request{typed.With(sent), raw.With(odd), raw.With(largest)})
+		s.Works()
 
 		var args, result exact
-		job := s.is(ids[0], errand.Succeeded)
-		s.check(job.DecodeArgs(&args))
-		s.check(job.DecodeResult(&result))
-		s.same("typed", []exact{args, result}, []exact{sent, sent})
+		job := s.Is(ids[0], errand.Succeeded)
+		s.Check(job.DecodeArgs(&args))
+		s.Check(job.DecodeResult(&result))
+		s.Same("typed", []exact{args, result}, []exact{sent, sent})
 		for i, want := range []json.RawMessage{odd, largest} {
-			job := s.is(ids[i+1], errand.Succeeded)
-			s.same("raw", []string{string(job.Args), string(job.Result)}, []string{string(want), string(want)})
+			job := s.Is(ids[i+1], errand.Succeeded)
+			s.Same("raw", []string{string(job.Args), string(job.Result)}, []string{string(want), string(want)})
 		}
 	})
 }
 
 func TestArgumentsThatDoNotDecodeFailOneAttempt(t *testing.T) {
-	tellStory(t, func(s *story) {
-		bad := s.enqueue(errand.Define[int]("chore").With(7))
-		s.add("good")
-		s.workWith(errand.ServerConfig{})
-		s.says(s.job(bad).Error, "do not decode into string")
-		s.same("succeeded and failed", []int{s.total(errand.Succeeded), s.total(errand.Failed)}, []int{1, 0})
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
+		bad := s.MustEnqueue(errand.Define[int]("chore").With(7))
+		s.Add("good")
+		s.WorkWith(errand.ServerConfig{})
+		s.Says(s.MustJob(bad).Error, "do not decode into string")
+		s.Same("succeeded and failed", []int{s.Total(errand.Succeeded), s.Total(errand.Failed)}, []int{1, 0})
 
-		s.jump(time.Hour)
-		newer := s.server(errand.ServerConfig{})
+		s.Jump(time.Hour)
+		newer := s.BareServer(errand.ServerConfig{})
 		errand.Define[int]("chore").Handle(newer, errand.SetResult[int])
-		s.check(newer.Drain(s.ctx))
-		s.same("the error after a success", s.is(bad, errand.Succeeded).Error, "")
+		s.Check(newer.Drain(s.Ctx))
+		s.Same("the error after a success", s.Is(bad, errand.Succeeded).Error, "")
 	})
 }
 
 func TestHandlersComeAndGoOnARunningServer(t *testing.T) {
-	tellStory(t, func(s *story) {
+	testrig.OnEveryStore(t, func(s *testrig.Rig) {
 		late := errand.Define[int]("late")
-		server := s.staffed(errand.ServerConfig{})
-		s.run(server)
-		first := s.enqueue(late.With(1))
+		server := s.Server(errand.ServerConfig{})
+		s.Run(server)
+		first := s.MustEnqueue(late.With(1))
 		late.Handle(server, errand.SetResult[int])
-		s.ends(first, errand.Succeeded)
-		s.eventually("the kind is published", func() bool {
-			_, err := s.RequestByName(s.ctx, "late", nil)
+		s.Ends(first, errand.Succeeded)
+		s.Eventually("the kind is published", func() bool {
+			_, err := s.RequestByName(s.Ctx, "late", nil)
 			return err == nil
 		})
 		late.Unhandle(server)
-		second := s.enqueue(late.With(2))
-		s.ends(s.add("after"), errand.Succeeded)
-		s.same("the result of an unhandled job", s.job(second).Result, json.RawMessage(nil))
+		second := s.MustEnqueue(late.With(2))
+		s.Ends(s.Add("after"), errand.Succeeded)
+		s.Same("the result of an unhandled job", s.MustJob(second).Result, json.RawMessage(nil))
 	})
 }

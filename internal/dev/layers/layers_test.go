@@ -15,7 +15,7 @@ const module = "github.com/errand/errand"
 // layers is the table of docs/architecture.md, top first. A package that is not
 // named is in the layer of the nearest folder above it that is.
 var layers = [][]string{
-	{"cmd", "examples", "cmd/errand/internal/cli", "internal/dev/clustertest", "internal/dev/doctest", "internal/dev/faults", "internal/dev/fixtures", "internal/dev/layers", "internal/dev/release"},
+	{"cmd", "examples", "cmd/errand/internal/cli", "internal/dev/clustertest", "internal/dev/doctest", "internal/dev/faults", "internal/dev/fixtures", "internal/dev/layers", "internal/dev/release", "internal/dev/systemtest", "internal/dev/testrig"},
 	{"script/kudu"},
 	{"web"},
 	{"internal/front/jsonview"},
