@@ -60,7 +60,7 @@ const (
 
 func (f *Filter) search() (s lifecycle.Search, err error) {
 	s = lifecycle.Search{
-		Query:   store.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Limit: f.Limit},
+		Query:   lifecycle.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Limit: f.Limit},
 		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), Group: f.Group, MaxScan: f.MaxScan,
 	}
 	bound := func(t time.Time) store.Time {

@@ -80,13 +80,13 @@ func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
 	for _, count := range counts {
 		byName[count.Queue] = append(byName[count.Queue], count)
 	}
-	heads, _, err := c.engine.Store.Jobs(ctx, store.Query{Heads: true})
+	heads, err := c.engine.Store.Heads(ctx)
 	if err != nil {
 		return nil, err
 	}
 	oldest := map[string]store.Time{}
-	for _, j := range heads {
-		oldest[j.Queue] = min(cmp.Or(oldest[j.Queue], j.Changed), j.Changed)
+	for _, head := range heads {
+		oldest[head.Queue] = min(cmp.Or(oldest[head.Queue], head.Since), head.Since)
 	}
 	var queues []QueueInfo
 	for _, name := range slices.Sorted(maps.Keys(byName)) {

@@ -215,7 +215,7 @@ func (e *errandLibrary) sizeGauge() func() float64 {
 }
 
 func (e *errandLibrary) overstay() float64 {
-	oldest, _, err := e.client.Store().Jobs(e.t.ctx, store.Query{States: []store.State{lifecycle.Succeeded}, Order: store.Oldest, Limit: 1})
+	oldest, _, err := e.client.Store().Jobs(e.t.ctx, store.Filter{States: []store.State{lifecycle.Succeeded}, Order: store.Oldest}, store.Page{Limit: 1})
 	e.t.must(err)
 	if len(oldest) == 0 {
 		return 0

@@ -96,46 +96,43 @@ type Job struct {
 	Meta []byte // never empty; usually a few dozen bytes, at most 4 MiB
 }
 
-// Order is the order of a query's results. Ties are broken the same way on
-// every page.
-type Order uint8
-
-// The orders. A query with a Label goes by ID instead of Changed, so that its
-// pages hold still while the jobs change.
-const (
-	Newest  Order = iota // latest Changed first
-	Oldest               // earliest Changed first
-	Soonest              // those with a Due, earliest first
-)
-
-// Query selects jobs. Fields are ANDed, and an empty one matches any job.
-type Query struct {
-	// IDs goes with no other field but WithArgs. The jobs that exist come back
-	// on one page, in any order. The IDs are distinct, and at most 10,000.
-	IDs []ID
-	// Heads goes with no other field. It selects each lane's Enqueued job with the
-	// earliest Changed, and perhaps a few others, on one page and in any order. Only
-	// their Lane and Changed count: one may have been claimed since.
-	Heads bool
-
-	States        []State
-	Queues, Kinds []string
-	Label         string
-	Owner         ID // goes with States of just Running
-	// Since and Until bound Changed, or under Soonest, Due. Both are inclusive.
-	Since, Until Time
-
-	Order    Order // Soonest goes with no other filter but Since and Until
-	WithArgs bool  // without it, Args is nil
-	Cursor   string
-	Limit    int // at least 1
-	// MaxBytes, if set, goes with any query but Heads. Once the jobs that the store has
-	// read are larger than that, it keeps no more of them and returns ErrTooLarge.
-	MaxBytes int
-}
-
 // Size returns the bytes of the job's Args and Meta.
 func (j *Job) Size() int { return len(j.Args) + len(j.Meta) }
 
-// Exceeded reports whether jobs of the given size are more than q allows.
-func (q *Query) Exceeded(bytes int) bool { return q.MaxBytes > 0 && bytes > q.MaxBytes }
+// Order is the direction of a listing. Ties are broken the same way on every page.
+type Order uint8
+
+// The orders.
+const (
+	Newest Order = iota // The latest job comes first.
+	Oldest              // The earliest job comes first.
+)
+
+// Filter selects jobs. A job must match every field, and an empty field matches any job.
+type Filter struct {
+	States        []State
+	Queues, Kinds []string
+	Since, Until  Time // These bound Changed, and both are inclusive.
+	Order         Order
+}
+
+// Page asks for one page of a listing.
+//
+// The method returns the jobs and the cursor of the next page, which is empty
+// after the last. To bound its work, a store may return a short or empty page
+// with a cursor. A job that does not change between pages is on exactly one of them.
+type Page struct {
+	Cursor   string // It is empty for the first page.
+	Limit    int    // It is at least 1.
+	WithArgs bool   // Without it, Args is nil.
+	// MaxBytes, if set, bounds the Size of the jobs that the store reads. Once
+	// they are larger, it keeps no more of them and returns ErrTooLarge.
+	MaxBytes int
+}
+
+// Head says since when a lane has had work: Since is the earliest Changed of
+// its Enqueued jobs.
+type Head struct {
+	Lane
+	Since Time
+}

@@ -23,7 +23,7 @@ var (
 	ErrFull = errors.New("the store is full")
 )
 
-// ErrTooLarge is wrapped by the error of a query whose jobs exceed its MaxBytes.
+// ErrTooLarge is wrapped by the error of a read whose jobs exceed its MaxBytes.
 var ErrTooLarge = errors.New("store: the jobs are too large for one read")
 
 // Store keeps jobs and records. Its methods are safe for concurrent use, and a
@@ -48,11 +48,26 @@ type Store interface {
 	// and exchanges are serializable: what c checks cannot change under it.
 	Commit(ctx context.Context, c Change) error
 
-	// Jobs returns a page of the jobs that match q, and the cursor of the next
-	// page, which is empty after the last. To bound its work a store may
-	// return a short or empty page with a cursor. A job that does not change
-	// between pages is on exactly one of them.
-	Jobs(ctx context.Context, q Query) (jobs []Job, cursor string, err error)
+	// JobsByID returns those of the jobs that exist, in any order. The IDs are
+	// distinct, and at most 10,000. The other arguments are as in a [Page].
+	JobsByID(ctx context.Context, ids []ID, withArgs bool, maxBytes int) ([]Job, error)
+
+	// Jobs returns a page of the jobs that match f, in order of Changed.
+	Jobs(ctx context.Context, f Filter, p Page) (jobs []Job, cursor string, err error)
+
+	// JobsByLabel returns a page of the jobs that have a label and match f. They
+	// are in order of ID, so that the pages hold still while the jobs change.
+	JobsByLabel(ctx context.Context, label string, f Filter, p Page) (jobs []Job, cursor string, err error)
+
+	// RunningJobs returns a page of the Running jobs of one server, latest
+	// Changed first. The zero ID stands for every server.
+	RunningJobs(ctx context.Context, owner ID, p Page) (jobs []Job, cursor string, err error)
+
+	// DueJobs returns a page of the jobs with 0 < Due <= until, earliest first.
+	DueJobs(ctx context.Context, until Time, p Page) (jobs []Job, cursor string, err error)
+
+	// Heads returns the head of each lane that holds Enqueued jobs, in any order.
+	Heads(ctx context.Context) ([]Head, error)
 
 	// Records returns a record for each key, in step with keys. One that is
 	// absent has its Key and Version 0.
@@ -62,8 +77,8 @@ type Store interface {
 	// their keys' bytes.
 	Scan(ctx context.Context, from, to string, limit int) ([]Record, error)
 
-	// Due returns the first limit records with 0 < Due <= until, earliest first.
-	Due(ctx context.Context, until Time, limit int) ([]Record, error)
+	// DueRecords returns the first limit records with 0 < Due <= until, earliest first.
+	DueRecords(ctx context.Context, until Time, limit int) ([]Record, error)
 
 	// Lanes returns the lanes that hold Enqueued jobs. Its cost grows with the
 	// number of lanes, not of jobs: every server calls it five times a second.
@@ -112,9 +127,10 @@ type Traits struct {
 	Writers int
 	// InMemory says that jobs take up memory rather than disk.
 	InMemory bool
-	// Local says that the store lies on this machine, so that a read which answers
-	// is current, even while writes fail.
-	Local bool
+	// Remote says that each call crosses a network, so that round trips are worth
+	// saving and an answer may come from a server that has been replaced. Otherwise
+	// the store lies on this machine, and a read is current even while writes fail.
+	Remote bool
 }
 
 // CallerTx is a transaction of the program's own, made by a store's Tx function.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/store"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/store/memstore"
 	"github.com/errand/errand/web"
 )
@@ -159,15 +159,10 @@ func TestIDsLeadSomewhere(t *testing.T) {
 	r.call("GET /jobs/"+customer, "").is(404).has("jobs?q=" + customer)
 }
 
-// A refusingStore fails as a database driver does.
-type refusingStore struct{ store.Store }
-
-func (refusingStore) Jobs(context.Context, store.Query) ([]store.Job, string, error) {
-	return nil, "", errors.New("failed to connect to user=billing host=db.internal")
-}
-
 func TestADriversTextGoesOnlyToTheLog(t *testing.T) {
-	r := rigOn(t, refusingStore{memstore.New()})
+	r := rigOn(t, intercept.BeforeJobReads(memstore.New(), func(context.Context) error {
+		return errors.New("failed to connect to user=billing host=db.internal")
+	}))
 	var log bytes.Buffer
 	r.configure(web.Config{Token: adminToken, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	for _, route := range []string{"GET /jobs", "GET /api/v1/jobs", "POST /api/v1/bulk/cancel?kind=ship"} {

@@ -38,11 +38,11 @@ type slowLists struct {
 	slow atomic.Bool
 }
 
-func (s *slowLists) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	if s.slow.Load() && len(q.States) > 0 {
+func (s *slowLists) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	if s.slow.Load() && len(f.States) > 0 {
 		time.Sleep(time.Second)
 	}
-	return s.Store.Jobs(ctx, q)
+	return s.Store.Jobs(ctx, f, p)
 }
 
 func TestAPageShowsOnlyCompleteGroupsAndDoesNotWaitForThem(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
@@ -159,16 +160,15 @@ func (s *slowStore) Counts(ctx context.Context) ([]store.Count, error) {
 	return s.Store.Counts(ctx)
 }
 
-func (s *slowStore) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	if err := s.wait(ctx); err != nil {
-		return nil, "", err
-	}
-	return s.Store.Jobs(ctx, q)
+func newSlowStore(delay time.Duration) *slowStore {
+	s := &slowStore{delay: delay}
+	s.Store = intercept.BeforeJobReads(memstore.New(), s.wait)
+	return s
 }
 
 func TestSilentStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := &slowStore{Store: memstore.New(), delay: time.Hour}
+		slow := newSlowStore(time.Hour)
 		r := rigOn(t, slow)
 		for _, path := range []string{"/", "/jobs", "/failures", "/schedules", "/queues", "/servers"} {
 			r.call("GET "+path, "").is(503).has("The store is down", "not answering in time")
@@ -180,7 +180,7 @@ func TestSilentStore(t *testing.T) {
 
 func TestLongSearchIsPutDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := &slowStore{Store: memstore.New()}
+		slow := newSlowStore(0)
 		r := rigOn(t, slow)
 		r.enqueue(idle.With(order{Note: "needle"}))
 		time.Sleep(time.Second)
@@ -196,7 +196,7 @@ func TestLongSearchIsPutDown(t *testing.T) {
 
 func TestViewersShareReads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slow := &slowStore{Store: memstore.New()}
+		slow := newSlowStore(0)
 		r := rigOn(t, slow)
 		r.get("/")
 		before := slow.counts.Load()

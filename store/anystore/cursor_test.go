@@ -5,11 +5,17 @@ import (
 
 	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/storetest"
 )
 
 // FuzzCursor checks that every store refuses a cursor or gives a page of its own jobs.
 func FuzzCursor(f *testing.F) {
-	queries := []store.Query{{Order: store.Newest}, {Order: store.Oldest}, {Order: store.Soonest}, {Label: "label"}}
+	listings := []storetest.Listing{
+		storetest.Jobs(store.Filter{Order: store.Newest}),
+		storetest.Jobs(store.Filter{Order: store.Oldest}),
+		storetest.DueJobs(store.EndOfTime),
+		storetest.JobsByLabel("label", store.Filter{}),
+	}
 	jobs := make([]store.Job, 3)
 	for i := range jobs {
 		jobs[i] = store.Job{
@@ -23,9 +29,8 @@ func FuzzCursor(f *testing.F) {
 		if err := s.Insert(f.Context(), jobs); err != nil {
 			f.Fatal(err)
 		}
-		for _, q := range queries {
-			q.Limit = 1
-			_, cursor, err := s.Jobs(f.Context(), q)
+		for _, l := range listings {
+			_, cursor, err := l.Read(f.Context(), s, store.Page{Limit: 1})
 			if err != nil {
 				f.Fatal(err)
 			}
@@ -36,15 +41,14 @@ func FuzzCursor(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, cursor string) {
 		for _, s := range stores {
-			for _, q := range queries {
-				q.Cursor, q.Limit = cursor, len(jobs)
-				page, next, err := s.Jobs(t.Context(), q)
+			for _, l := range listings {
+				page, next, err := l.Read(t.Context(), s, store.Page{Cursor: cursor, Limit: len(jobs)})
 				seen := map[store.ID]bool{}
 				for _, j := range page {
 					seen[j.ID] = true
 				}
 				if err == nil && (len(seen) != len(page) || next != "") {
-					t.Errorf("%s gave %+v and the cursor %q for %+v", s.Traits().Name, page, next, q)
+					t.Errorf("%s gave %+v and the cursor %q for %s at %q", s.Traits().Name, page, next, l.Name, cursor)
 				}
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/storetest"
 )
 
 // Run these with -benchtime=1000000x for a store of a million jobs.
@@ -62,27 +63,27 @@ func BenchmarkReads(b *testing.B) {
 			j.Due = j.Changed
 		}
 	})
-	page := func(q store.Query) func() error {
+	page := func(l storetest.Listing, p store.Page) func() error {
 		return func() error {
-			for q, found := q, 0; ; {
-				jobs, cursor, err := s.Jobs(b.Context(), q)
+			for p, found := p, 0; ; {
+				jobs, cursor, err := l.Read(b.Context(), s, p)
 				found += len(jobs)
-				if found >= q.Limit || cursor == "" {
+				if found >= p.Limit || cursor == "" {
 					return err
 				}
-				q.Cursor = cursor
+				p.Cursor = cursor
 			}
 		}
 	}
 	for name, read := range map[string]func() error{
 		"Counts":        func() error { _, err := s.Counts(b.Context()); return err },
 		"Lanes":         func() error { _, err := s.Lanes(b.Context()); return err },
-		"Soonest":       page(store.Query{Order: store.Soonest, Limit: 1}),
-		"Newest":        page(store.Query{Limit: 50}),
-		"EnqueuedSince": page(store.Query{States: []store.State{store.Enqueued}, Order: store.Oldest, Since: 25_000, Limit: 50}),
-		"RareKind":      page(store.Query{Kinds: []string{"rare"}, Limit: 50}),
-		"Label":         page(store.Query{Label: "batch", Limit: 50}),
-		"RareInLabel":   page(store.Query{Label: "batch", Kinds: []string{"rare"}, Limit: 50}),
+		"Due":           page(storetest.DueJobs(store.EndOfTime), store.Page{Limit: 1}),
+		"Newest":        page(storetest.Jobs(store.Filter{}), store.Page{Limit: 50}),
+		"EnqueuedSince": page(storetest.Jobs(store.Filter{States: []store.State{store.Enqueued}, Order: store.Oldest, Since: 25_000}), store.Page{Limit: 50}),
+		"RareKind":      page(storetest.Jobs(store.Filter{Kinds: []string{"rare"}}), store.Page{Limit: 50}),
+		"Label":         page(storetest.JobsByLabel("batch", store.Filter{}), store.Page{Limit: 50}),
+		"RareInLabel":   page(storetest.JobsByLabel("batch", store.Filter{Kinds: []string{"rare"}}), store.Page{Limit: 50}),
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -81,7 +81,7 @@ func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
 
 // Traits describes the store.
 func (s *Store) Traits() store.Traits {
-	return store.Traits{Name: "memory", Writers: 1, InMemory: true, Local: true}
+	return store.Traits{Name: "memory", Writers: 1, InMemory: true}
 }
 
 // Close discards all that the store holds. Later calls fail, except of Close.

@@ -75,9 +75,9 @@ func TestSaysWhatItLacks(t *testing.T) {
 }
 
 func TestRefusesBadQueries(t *testing.T) {
-	for cause, q := range map[string]store.Query{"cursor": {Cursor: "nonsense", Limit: 1}, "limit": {}} {
-		if _, _, err := New().Jobs(t.Context(), q); err == nil || !strings.Contains(err.Error(), cause) {
-			t.Errorf("Jobs(%+v) returned %v", q, err)
+	for cause, page := range map[string]store.Page{"cursor": {Cursor: "nonsense", Limit: 1}, "limit": {}} {
+		if _, _, err := New().Jobs(t.Context(), store.Filter{}, page); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("Jobs(%+v) returned %v", page, err)
 		}
 	}
 }
@@ -93,16 +93,16 @@ func TestRareMatchesOfALabelComeInShortPages(t *testing.T) {
 		}
 	})
 	for _, order := range []store.Order{store.Oldest, store.Newest} {
-		q := store.Query{Label: "batch", States: []store.State{store.FirstEnded}, Order: order, Limit: 50}
+		f, page := store.Filter{States: []store.State{store.FirstEnded}, Order: order}, store.Page{Limit: 50}
 		var got []store.ID
 		pages := 0
-		for ; pages == 0 || q.Cursor != ""; pages++ {
-			jobs, cursor, err := s.Jobs(t.Context(), q)
+		for ; pages == 0 || page.Cursor != ""; pages++ {
+			jobs, cursor, err := s.JobsByLabel(t.Context(), "batch", f, page)
 			must(t, err)
 			for _, j := range jobs {
 				got = append(got, j.ID)
 			}
-			q.Cursor = cursor
+			page.Cursor = cursor
 		}
 		if pages != 3 || !slices.Equal(got, want) {
 			t.Errorf("order %d: got %x in %d pages; want %x in 3", order, got, pages, want)
@@ -119,7 +119,7 @@ func TestDeletedJobsLeaveNothingBehind(t *testing.T) {
 			j.State, j.Due = store.FirstEnded, 5
 		}
 	})
-	jobs, _, err := s.Jobs(t.Context(), store.Query{Limit: math.MaxInt})
+	jobs, _, err := s.Jobs(t.Context(), store.Filter{}, store.Page{Limit: math.MaxInt})
 	must(t, err)
 	must(t, s.Commit(t.Context(), store.Change{DeleteJobs: jobs}))
 	if left := s.jobs; left.byID.Len()+len(left.lanes)+len(left.byLabel)+left.byDue.Len() != 0 {

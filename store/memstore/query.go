@@ -5,148 +5,136 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // labelScan is the most jobs that a page of a label passes over, so that a
 // filter which few of them match does not keep writers out for long.
 const labelScan = 10_000
 
-const cursorFormat = "%x.%x.%x"
-
-// Jobs returns a page of the jobs that match q, and the cursor of the next.
-func (s *Store) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, cursor string, err error) {
+// JobsByID implements [store.Store].
+func (s *Store) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
 	if err := s.lock(ctx); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer s.mu.Unlock()
-	jobs, cursor, err = s.list(q)
-	bytes := 0
-	for i := range jobs {
-		bytes += jobs[i].Size()
-	}
-	if q.Exceeded(bytes) {
-		return nil, "", store.ErrTooLarge
-	}
-	return jobs, cursor, err
-}
-
-func (s *Store) list(q store.Query) (jobs []store.Job, cursor string, err error) {
-	if len(q.IDs) > 0 {
-		return s.jobs.withIDs(q), "", nil
-	}
-	if q.Heads {
-		return s.jobs.heads(), "", nil
-	}
-	l, err := newListing(q)
-	if err != nil {
-		return nil, "", err
-	}
-
-	var keys []key
-	var last *key // where the next page resumes, if there is one
-	if q.Label != "" {
-		keys, last = l.scanLabel(s.jobs.byLabel[q.Label])
-	} else {
-		keys = l.merge(l.indexes(s.jobs))
-	}
-	if len(keys) > q.Limit {
-		keys, last = keys[:q.Limit], &keys[q.Limit-1]
-	}
-	if last != nil {
-		cursor = fmt.Sprintf(cursorFormat, last.at, last.high, last.low)
-	}
-	jobs = make([]store.Job, len(keys))
-	for i, k := range keys {
-		jobs[i] = k.job.export(q.WithArgs)
-	}
-	return jobs, cursor, nil
-}
-
-func (t *jobTable) withIDs(q store.Query) []store.Job {
-	jobs := make([]store.Job, 0, len(q.IDs))
-	for _, id := range q.IDs {
-		if j := t.find(&id); j != nil {
-			jobs = append(jobs, j.export(q.WithArgs))
+	keys := make([]key, 0, len(ids))
+	for i := range ids {
+		if j := s.jobs.find(&ids[i]); j != nil {
+			keys = append(keys, key{job: j})
 		}
 	}
-	return jobs
+	return export(keys, withArgs, maxBytes)
 }
 
-func (t *jobTable) heads() (jobs []store.Job) {
-	for _, lane := range t.lanes {
+// Jobs implements [store.Store].
+func (s *Store) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return s.list(ctx, query.Jobs(f, p), (*listing).byChanged)
+}
+
+// JobsByLabel implements [store.Store].
+func (s *Store) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return s.list(ctx, query.ByLabel(label, f, p), (*listing).byLabel)
+}
+
+// RunningJobs implements [store.Store].
+func (s *Store) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
+	return s.list(ctx, query.Running(owner, p), (*listing).byChanged)
+}
+
+// DueJobs implements [store.Store].
+func (s *Store) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
+	return s.list(ctx, query.Due(until, p), (*listing).byDue)
+}
+
+// Heads implements [store.Store].
+func (s *Store) Heads(ctx context.Context) (heads []store.Head, err error) {
+	if err := s.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.mu.Unlock()
+	for _, lane := range s.jobs.lanes {
 		for _, x := range lane.appendByChanged(nil, store.Enqueued) {
-			x.walk(&key{at: -1}, false, func(k key) bool {
-				jobs = append(jobs, k.job.export(false))
-				return false
-			})
+			first, _ := x.Min()
+			heads = append(heads, store.Head{Lane: lane.Lane, Since: first.at})
 		}
 	}
-	return jobs
+	return query.Heads(heads), nil
+}
+
+func export(keys []key, withArgs bool, maxBytes int) ([]store.Job, error) {
+	jobs, size := make([]store.Job, len(keys)), 0
+	for i, k := range keys {
+		jobs[i] = k.job.export(withArgs)
+		size += jobs[i].Size()
+	}
+	if query.TooLarge(size, maxBytes) {
+		return nil, store.ErrTooLarge
+	}
+	return jobs, nil
 }
 
 // listing finds the keys of one page, and one more if another page follows.
 type listing struct {
-	store.Query
+	query.Query
+	table    *jobTable
 	backward bool
-	start    key // just short of the first key wanted
+	start    key // It lies just short of the first key wanted.
+	next     string
 }
 
-func newListing(q store.Query) (*listing, error) {
+func (s *Store) list(ctx context.Context, q query.Query, find func(*listing) []key) ([]store.Job, string, error) {
 	if q.Limit < 1 {
-		return nil, fmt.Errorf("memstore: a query's limit must be at least 1, not %d", q.Limit)
+		return nil, "", fmt.Errorf("memstore: a page's limit must be at least 1, not %d", q.Limit)
 	}
 	q.Limit = min(q.Limit, math.MaxInt-1)
-	q.Until = min(cmp.Or(q.Until, store.EndOfTime), store.EndOfTime)
-	l := &listing{Query: q, backward: q.Order == store.Newest}
+	after, err := q.Start()
+	if err != nil {
+		return nil, "", fmt.Errorf("memstore: %w", err)
+	}
+	if err := s.lock(ctx); err != nil {
+		return nil, "", err
+	}
+	defer s.mu.Unlock()
+
+	l := &listing{Query: q, table: s.jobs, backward: q.Order == store.Newest}
 	switch {
-	case q.Cursor != "":
-		if _, err := fmt.Sscanf(q.Cursor, cursorFormat, &l.start.at, &l.start.high, &l.start.low); err != nil {
-			return nil, fmt.Errorf("memstore: %.80q is not a cursor of this store", q.Cursor)
-		}
-	case l.backward && q.Label != "":
-		l.start.at = 1 // the keys of a label are all at time 0
-	case q.Label != "":
-		l.start.at = -1
+	case after != nil:
+		l.start = newKey(after.Time, &after.ID, nil)
 	case l.backward:
-		l.start.at = q.Until + 1
+		l.start.at = max(q.Until, 0) + 1
+	case q.Label != "":
+		l.start.at = -1 // The keys of a label are all at time 0.
 	default:
 		l.start = key{at: q.Since - 1, high: math.MaxUint64, low: math.MaxUint64}
 	}
-	return l, nil
-}
-
-func allows[T comparable](filter []T, v T) bool {
-	return len(filter) == 0 || slices.Contains(filter, v)
-}
-
-func (l *listing) allowsLane(lane *lane) bool {
-	return allows(l.Queues, lane.Queue) && allows(l.Kinds, lane.Kind)
-}
-
-func (l *listing) allowsTime(at store.Time) bool { return l.Since <= at && at <= l.Until }
-
-func (l *listing) allowsOwner(j *job) bool { return l.Owner == store.ID{} || l.Owner == j.owner }
-
-// indexes returns those whose jobs match but for their time and owner.
-func (l *listing) indexes(t *jobTable) []*index {
-	if l.Order == store.Soonest {
-		return []*index{t.byDue}
+	keys := find(l)
+	if len(keys) > q.Limit {
+		keys, l.next = keys[:q.Limit], keys[q.Limit-1].cursor()
 	}
+	jobs, err := export(keys, q.WithArgs, q.MaxBytes)
+	if err != nil {
+		return nil, "", err
+	}
+	return jobs, l.next, nil
+}
+
+func (k key) cursor() string { return query.Position{Time: k.at, ID: k.job.id}.Cursor() }
+
+func (l *listing) byDue() []key { return l.merge([]*index{l.table.byDue}) }
+
+func (l *listing) byChanged() []key {
 	var indexes []*index
-	for _, lane := range t.lanes {
-		if !l.allowsLane(lane) {
-			continue
-		}
+	for _, lane := range l.table.lanes {
 		for state := store.Enqueued; state <= store.MaxState; state++ {
-			if allows(l.States, state) {
+			if l.Selects(state, lane.Lane) {
 				indexes = lane.appendByChanged(indexes, state)
 			}
 		}
 	}
-	return indexes
+	return l.merge(indexes)
 }
 
 func (l *listing) merge(indexes []*index) []key {
@@ -156,24 +144,27 @@ func (l *listing) merge(indexes []*index) []key {
 	}
 	return first(indexes, l.Limit+1, compare, func(x *index, after *key, take func(key) bool) {
 		x.walk(cmp.Or(after, &l.start), l.backward, func(k key) bool {
-			return l.allowsTime(k.at) && (!l.allowsOwner(k.job) || take(k))
+			return l.Spans(k.at) && (!l.OwnedBy(k.job.owner) || take(k))
 		})
 	})
 }
 
-// scanLabel also returns the key at which it gave up, if it did.
-func (l *listing) scanLabel(labelled *index) (keys []key, gaveUp *key) {
+// byLabel ends the page early once it has passed over labelScan jobs.
+func (l *listing) byLabel() (keys []key) {
+	labelled, passed := l.table.byLabel[l.Label], 0
 	if labelled == nil {
-		return nil, nil
+		return nil
 	}
-	passed := 0
 	labelled.walk(&l.start, l.backward, func(k key) bool {
-		if j := k.job; allows(l.States, j.state) && l.allowsTime(j.changed) && l.allowsLane(j.lane) && l.allowsOwner(j) {
+		if j := k.job; l.Selects(j.state, j.lane.Lane) && l.Spans(j.changed) {
 			keys = append(keys, k)
-		} else if passed++; passed == labelScan {
-			gaveUp = new(k)
+			return len(keys) <= l.Limit
 		}
-		return len(keys) <= l.Limit && gaveUp == nil
+		passed++
+		if passed == labelScan {
+			l.next = k.cursor()
+		}
+		return passed < labelScan
 	})
-	return keys, gaveUp
+	return keys
 }

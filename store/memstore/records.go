@@ -107,8 +107,8 @@ func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]store.R
 	return records, nil
 }
 
-// Due returns the first limit records with 0 < Due <= until, earliest first.
-func (s *Store) Due(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
+// DueRecords returns the first limit records with 0 < Due <= until, earliest first.
+func (s *Store) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
 	if err := s.lock(ctx); err != nil {
 		return nil, err
 	}

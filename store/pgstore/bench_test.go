@@ -91,7 +91,7 @@ func BenchmarkCommit(b *testing.B) {
 		claimed := claim(b, s, 200, mail.Kind)
 		records, err := s.Records(b.Context(), keys)
 		must(b, err)
-		_, _, err = s.Jobs(b.Context(), store.Query{IDs: ids(claimed[len(claimed)/2:])})
+		_, err = s.JobsByID(b.Context(), ids(claimed[len(claimed)/2:]), false, 0)
 		must(b, err)
 		must(b, s.Commit(b.Context(), store.Change{PutJobs: finished(claimed), PutRecords: records}))
 	}
@@ -106,7 +106,7 @@ func BenchmarkSweep(b *testing.B) {
 			drain(b, s, 2000, kinds(n)...)
 			defer reportCPU(b, pg)()
 			for done := 0; done < b.N; done += 1000 {
-				jobs, _, err := s.Jobs(b.Context(), store.Query{States: []store.State{16, 18, 19}, Order: store.Oldest, Limit: 1000})
+				jobs, _, err := s.Jobs(b.Context(), store.Filter{States: []store.State{16, 18, 19}, Order: store.Oldest}, store.Page{Limit: 1000})
 				must(b, err)
 				must(b, s.Commit(b.Context(), store.Change{DeleteJobs: jobs}))
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/pgstore"
+	"github.com/errand/errand/store/storetest"
 )
 
 // entriesRead counts the rows and index entries of a schema that a backend has
@@ -28,21 +29,24 @@ func everything(t *testing.T, s store.Store) map[string]func() {
 			must(t, s.Commit(ctx, store.Change{
 				PutJobs: []store.Job{job}, CheckJobs: []store.Job{newJob(mail)}, PutRecords: []store.Record{{Key: key}, {Key: key + "b"}},
 			}))
-			jobs, _, err := s.Jobs(ctx, store.Query{IDs: []store.ID{job.ID}})
+			jobs, err := s.JobsByID(ctx, []store.ID{job.ID}, false, 0)
 			must(t, err)
 			records, err := s.Records(ctx, []string{key, key + "b"})
 			must(t, err)
 			must(t, s.Commit(ctx, store.Change{DeleteJobs: jobs, PutRecords: records[:1], DeleteRecords: records[1:], DeletePrefixes: []string{"a"}}))
 		},
 		"scan": func() { _, err := s.Scan(ctx, "k", "l", 5); must(t, err) },
-		"due":  func() { _, err := s.Due(ctx, store.EndOfTime, 5); must(t, err) },
+		"due":  func() { _, err := s.DueRecords(ctx, store.EndOfTime, 5); must(t, err) },
 	}
-	for _, q := range []store.Query{
-		{}, {Order: store.Oldest}, {Order: store.Soonest}, {Label: "common"}, {Kinds: []string{"rare"}},
-		{States: []store.State{store.Running}, Owner: store.ID{2}},
+	for _, l := range []storetest.Listing{
+		storetest.Jobs(store.Filter{}),
+		storetest.Jobs(store.Filter{Order: store.Oldest}),
+		storetest.DueJobs(store.EndOfTime),
+		storetest.JobsByLabel("common", store.Filter{}),
+		storetest.Jobs(store.Filter{Kinds: []string{"rare"}}),
+		storetest.RunningJobs(store.ID{2}),
 	} {
-		q.Limit = 5
-		calls[fmt.Sprintf("%+v", q)] = func() { _, _, err := s.Jobs(ctx, q); must(t, err) }
+		calls[l.Name] = func() { _, _, err := l.Read(ctx, s, store.Page{Limit: 5}); must(t, err) }
 	}
 	return calls
 }
@@ -156,23 +160,23 @@ func TestRareMatchesOfACommonLabel(t *testing.T) {
 	}
 	must(t, s.Insert(t.Context(), jobs))
 
-	found, cursor, err := s.Jobs(t.Context(), store.Query{Label: "common", States: []store.State{store.FirstEnded}, Order: store.Oldest, Limit: 50})
+	found, cursor, err := s.JobsByLabel(t.Context(), "common", store.Filter{States: []store.State{store.FirstEnded}, Order: store.Oldest}, store.Page{Limit: 50})
 	if err != nil || cursor != "" || !slices.Equal(ids(found), ended) {
 		t.Errorf("by state: found %x with the cursor %q, %v; want %x on one page", ids(found), cursor, err, ended)
 	}
 
 	var paged []store.ID
-	for q := (store.Query{Label: "common", Until: 1, Order: store.Oldest, Limit: 50}); ; {
-		found, q.Cursor, err = s.Jobs(t.Context(), q)
+	for page := (store.Page{Limit: 50}); ; {
+		found, page.Cursor, err = s.JobsByLabel(t.Context(), "common", store.Filter{Until: 1, Order: store.Oldest}, page)
 		must(t, err)
 		paged = append(paged, ids(found)...)
-		if q.Cursor == "" {
+		if page.Cursor == "" {
 			break
 		}
 	}
 	if !slices.Equal(paged, early) {
 		t.Errorf("by time: found %x; want %x", paged, early)
 	}
-	_, _, err = s.Jobs(t.Context(), store.Query{Cursor: "?", Limit: 1})
+	_, _, err = s.Jobs(t.Context(), store.Filter{}, store.Page{Cursor: "?", Limit: 1})
 	wantError(t, err, "not a cursor")
 }

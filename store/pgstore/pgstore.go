@@ -146,7 +146,7 @@ func (s *Store) Notify(h store.Hint) { s.hints.notify(h) }
 func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hints.watch(hear) }
 
 // Traits implements [store.Store].
-func (s *Store) Traits() store.Traits { return store.Traits{Name: s.name, Writers: 2} }
+func (s *Store) Traits() store.Traits { return store.Traits{Name: s.name, Writers: 2, Remote: true} }
 
 // Close sends the last hints and closes the store's connections.
 func (s *Store) Close() error {

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // labelReach is how many jobs one page of a query by label may look at.
@@ -17,127 +17,112 @@ const labelReach = 2000
 
 var lastID = store.ID(bytes.Repeat([]byte{0xff}, len(store.ID{})))
 
-// position is a point in a query's order. A cursor is the first one not yet listed.
-type position struct {
-	time store.Time
-	id   store.ID
-}
-
-func (p position) compare(q position) int {
-	return cmp.Or(cmp.Compare(p.time, q.time), bytes.Compare(p.id[:], q.id[:]))
-}
-
-func (p position) place() arg { return bytesType.one(placeOf(0, p.time, p.id)) }
-
-func (p position) cursor() string {
-	return base64.RawURLEncoding.EncodeToString(append(wire.AppendUint64(nil, uint64(p.time)), p.id[:]...))
-}
-
-func parseCursor(cursor string) (position, error) {
-	b, err := base64.RawURLEncoding.DecodeString(cursor)
-	if err != nil || len(b) != 8+len(store.ID{}) {
-		return position{}, fmt.Errorf("pgstore: %q is not a cursor of this store", cursor)
-	}
-	return position{store.Time(wire.Uint64(b)), store.ID(b[8:])}, nil
-}
-
-// listing is a query, narrowed to what lies beyond its cursor.
+// listing reads one page of a query. Its cursor is the first position not yet listed.
 type listing struct {
-	store.Query
-	low, high position
+	query.Query
+	low, high query.Position // These bound what is left to list.
 	jobRows
-	bytes int // of the jobs read
+	bytes int // This is the size of the jobs read.
 }
 
 // add keeps no more rows once they are too large. The rest must still be received.
 func (l *listing) add(r row) {
 	l.bytes += len(r[11]) + len(r[12])
-	if !l.Exceeded(l.bytes) {
+	if !query.TooLarge(l.bytes, l.MaxBytes) {
 		l.jobRows.add(r)
 	}
 }
 
-// Jobs implements [store.Store].
-func (o *operations) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	l := &listing{Query: q}
-	jobs, cursor, err := o.list(ctx, l)
-	if err == nil && l.Exceeded(l.bytes) {
-		return nil, "", store.ErrTooLarge
+// JobsByID implements [store.Store].
+func (o *operations) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
+	var l listing
+	l.MaxBytes = maxBytes
+	if err := o.read(ctx, o.schema.call("jobs_by_id", l.add, idType.array(ids), boolType.one(withArgs))); err != nil {
+		return nil, err
 	}
-	return jobs, cursor, err
+	if query.TooLarge(l.bytes, maxBytes) {
+		return nil, store.ErrTooLarge
+	}
+	return l.jobs, nil
 }
 
-func (o *operations) list(ctx context.Context, l *listing) ([]store.Job, string, error) {
-	q := l.Query
-	if len(q.IDs) > 0 {
-		if err := o.read(ctx, o.schema.call("jobs_by_id", l.add, idType.array(q.IDs), boolType.one(q.WithArgs))); err != nil {
-			return nil, "", err
-		}
-		return l.jobs, "", nil
+// Jobs implements [store.Store].
+func (o *operations) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Jobs(f, p), o.listByChange)
+}
+
+// JobsByLabel implements [store.Store].
+func (o *operations) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.ByLabel(label, f, p), o.listByLabel)
+}
+
+// RunningJobs implements [store.Store].
+func (o *operations) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Running(owner, p), o.listByChange)
+}
+
+// DueJobs implements [store.Store].
+func (o *operations) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Due(until, p), o.listByDue)
+}
+
+// Heads implements [store.Store].
+func (o *operations) Heads(ctx context.Context) (heads []store.Head, err error) {
+	counts, err := o.readCounts(ctx, true)
+	if err != nil {
+		return nil, err
 	}
-	if err := l.narrow(); err != nil {
+	args := append(streamArgs(withPrioritized(counts)), placeArg(query.Position{}), placeArg(query.Position{Time: store.EndOfTime, ID: lastID}))
+	err = o.read(ctx, o.schema.call("first_jobs", func(r row) {
+		heads = append(heads, store.Head{Lane: store.Lane{Queue: r.text(1), Kind: r.text(2)}, Since: r.time(9)})
+	}, args...))
+	return query.Heads(heads), err
+}
+
+func (o *operations) list(ctx context.Context, q query.Query, fill func(context.Context, *listing) error) ([]store.Job, string, error) {
+	q.Limit = min(max(q.Limit, 1), math.MaxInt32)
+	l := &listing{Query: q, low: query.Position{Time: max(q.Since, 0)}, high: query.Position{Time: max(q.Until, 0), ID: lastID}}
+	switch from, err := q.Start(); {
+	case err != nil:
+		return nil, "", fmt.Errorf("pgstore: %w", err)
+	case from != nil && q.Order == store.Newest:
+		l.high = *from
+	case from != nil:
+		l.low = *from
+	case q.ByDue:
+		l.low.Time = math.MinInt64
+	}
+	if err := fill(ctx, l); err != nil {
 		return nil, "", err
 	}
-	if q.Heads {
-		err := o.listHeads(ctx, l)
-		return l.jobs, "", err
-	}
-	list := o.listByChange
-	if q.Order == store.Soonest {
-		list = o.listByDue
-	} else if q.Label != "" {
-		list = o.listByLabel
-	}
-	if err := list(ctx, l); err != nil {
-		return nil, "", err
+	if query.TooLarge(l.bytes, l.MaxBytes) {
+		return nil, "", store.ErrTooLarge
 	}
 	jobs, cursor := l.page()
 	return jobs, cursor, nil
 }
 
-func (l *listing) narrow() error {
-	l.Limit = min(max(l.Limit, 1), math.MaxInt32)
-	l.Until = cmp.Or(l.Until, store.EndOfTime)
-	l.low, l.high = position{time: max(l.Since, 0)}, position{max(l.Until, 0), lastID}
-	if l.Order == store.Soonest && l.Since <= 0 {
-		l.low.time = cmp.Or(l.Since, math.MinInt64)
-	}
-	if l.Cursor == "" {
-		return nil
-	}
-	from, err := parseCursor(l.Cursor)
-	if l.Order == store.Newest {
-		l.high = from
-	} else {
-		l.low = from
-	}
-	return err
-}
+func placeArg(p query.Position) arg { return bytesType.one(placeOf(0, p.Time, p.ID)) }
 
-func (l *listing) positionOf(j store.Job) position {
+func (l *listing) positionOf(j store.Job) query.Position {
 	switch {
-	case l.Order == store.Soonest:
-		return position{j.Due, j.ID}
+	case l.ByDue:
+		return query.Position{Time: j.Due, ID: j.ID}
 	case l.Label != "":
-		return position{id: j.ID}
+		return query.Position{ID: j.ID}
 	}
-	return position{j.Changed, j.ID}
+	return query.Position{Time: j.Changed, ID: j.ID}
 }
 
 // page cuts what was read down to a page.
 func (l *listing) page() (jobs []store.Job, cursor string) {
-	slices.SortFunc(l.jobs, func(a, b store.Job) int {
-		if l.Order == store.Newest {
-			a, b = b, a
-		}
-		return l.positionOf(a).compare(l.positionOf(b))
-	})
+	slices.SortFunc(l.jobs, func(a, b store.Job) int { return l.Compare(l.positionOf(a), l.positionOf(b)) })
 	switch {
 	case len(l.jobs) > l.Limit:
-		return l.jobs[:l.Limit], l.positionOf(l.jobs[l.Limit]).cursor()
+		return l.jobs[:l.Limit], l.positionOf(l.jobs[l.Limit]).Cursor()
 	case len(l.notes) > 0: // the search stopped at a job, which starts the next page
 		stop := store.ID(l.notes[0])
-		return slices.DeleteFunc(l.jobs, func(j store.Job) bool { return j.ID == stop }), position{id: stop}.cursor()
+		return slices.DeleteFunc(l.jobs, func(j store.Job) bool { return j.ID == stop }), query.Position{ID: stop}.Cursor()
 	}
 	return l.jobs, ""
 }
@@ -153,12 +138,12 @@ func (l *listing) ownerAndLaneArgs() []arg {
 
 func (o *operations) listByDue(ctx context.Context, l *listing) error {
 	return o.read(ctx, o.schema.call("jobs_by_due", l.add,
-		timeType.one(l.low.time), idType.one(l.low.id), timeType.one(l.Until), limitArg(l.Limit+1), boolType.one(l.WithArgs)))
+		timeType.one(l.low.Time), idType.one(l.low.ID), timeType.one(l.Until), limitArg(l.Limit+1), boolType.one(l.WithArgs)))
 }
 
 func (o *operations) listByChange(ctx context.Context, l *listing) error {
-	bounds := append([]arg{l.low.place(), l.high.place()}, l.pageArgs()...)
-	if admits(l.States, store.Running) {
+	bounds := append([]arg{placeArg(l.low), placeArg(l.high)}, l.pageArgs()...)
+	if query.Allows(l.States, store.Running) {
 		known, _ := o.bookmarks.countWriters()
 		counts := []arg{bigintType.one(known.first), bigintType.array(known.others)}
 		err := o.read(ctx, o.schema.call("running_jobs", l.add, slices.Concat(l.ownerAndLaneArgs(), bounds, counts)...))
@@ -192,17 +177,9 @@ func withPrioritized(counts []streamCount) []streamCount {
 	return counts
 }
 
-func (o *operations) listHeads(ctx context.Context, l *listing) error {
-	counts, err := o.readCounts(ctx, true)
-	if err != nil {
-		return err
-	}
-	return o.read(ctx, o.schema.call("first_jobs", l.add, append(streamArgs(withPrioritized(counts)), l.low.place(), l.high.place())...))
-}
-
 func (o *operations) listByLabel(ctx context.Context, l *listing) error {
 	args := slices.Concat(
-		[]arg{textType.one(l.Label), idType.one(l.low.id), idType.one(l.high.id), stateType.array(l.States)},
+		[]arg{textType.one(l.Label), idType.one(l.low.ID), idType.one(l.high.ID), stateType.array(l.States)},
 		l.ownerAndLaneArgs(), []arg{timeType.one(l.Since), timeType.one(l.Until)}, l.pageArgs())
 	err := o.read(ctx, o.schema.call("jobs_by_label", l.add, append(args, limitArg(max(labelReach, l.Limit+1)))...))
 	if err != nil || len(l.notes) == 0 {
@@ -226,7 +203,7 @@ func (o *operations) listByLabel(ctx context.Context, l *listing) error {
 func (o *operations) matchingStreams(ctx context.Context, l *listing) ([]streamCount, error) {
 	counts, err := o.readCounts(ctx, false)
 	return slices.DeleteFunc(counts, func(c streamCount) bool {
-		return c.State == store.Running || !admits(l.States, c.State) || !admits(l.Queues, c.Queue) || !admits(l.Kinds, c.Kind)
+		return c.State == store.Running || !l.Selects(c.State, c.Lane)
 	}), err
 }
 
@@ -235,8 +212,4 @@ func streamArgs(counts []streamCount) []arg {
 		column(bigintType, counts, func(c *streamCount) int64 { return c.stream }),
 		column(bytesType, counts, func(c *streamCount) []byte { return c.head }),
 	}
-}
-
-func admits[T comparable](filter []T, value T) bool {
-	return len(filter) == 0 || slices.Contains(filter, value)
 }

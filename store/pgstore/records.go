@@ -29,8 +29,8 @@ func (o *operations) Scan(ctx context.Context, from, to string, limit int) ([]st
 	return o.readRecords(ctx, "records_by_range", keyType.one(from), keyType.one(to), limitArg(limit))
 }
 
-// Due implements [store.Store].
-func (o *operations) Due(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
+// DueRecords implements [store.Store].
+func (o *operations) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
 	return o.readRecords(ctx, "records_by_due", timeType.one(until), limitArg(limit))
 }
 

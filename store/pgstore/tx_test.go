@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/pgstore"
+	"github.com/errand/errand/store/storetest"
 )
 
 // transaction is a program's transaction, whatever its driver.
@@ -110,11 +111,14 @@ func TestViewKeepsEveryByte(t *testing.T) {
 		job.Version, job.Was = 1, job.State
 
 		for _, reader := range []store.Store{view, s} {
-			for _, q := range []store.Query{{IDs: []store.ID{job.ID}}, {Label: " a "}, {Kinds: []string{job.Kind}}} {
-				q.WithArgs, q.Limit = true, 5
-				jobs, _, err := reader.Jobs(t.Context(), q)
+			jobs, err := reader.JobsByID(t.Context(), []store.ID{job.ID}, true, 0)
+			if err != nil || !reflect.DeepEqual(jobs, []store.Job{job}) {
+				t.Errorf("JobsByID = %+v, %v; want %+v", jobs, err, job)
+			}
+			for _, l := range []storetest.Listing{storetest.JobsByLabel(" a ", store.Filter{}), storetest.Jobs(store.Filter{Kinds: []string{job.Kind}})} {
+				jobs, _, err := l.Read(t.Context(), reader, store.Page{WithArgs: true, Limit: 5})
 				if err != nil || !reflect.DeepEqual(jobs, []store.Job{job}) {
-					t.Errorf("Jobs(%+v) = %+v, %v; want %+v", q, jobs, err, job)
+					t.Errorf("%s = %+v, %v; want %+v", l.Name, jobs, err, job)
 				}
 			}
 			scanned, err := reader.Scan(t.Context(), "", "z", 5)
@@ -167,7 +171,7 @@ func TestRowsThatATransactionHolds(t *testing.T) {
 	fill(t, s, 2, 2, mail.Kind)
 	jobs := finished(claim(t, s, 2, mail.Kind))
 	fill(t, s, 30, 30, kinds(2)...)
-	waiting, _, err := s.Jobs(t.Context(), store.Query{States: []store.State{store.Enqueued}, Order: store.Oldest, Limit: 30})
+	waiting, _, err := s.Jobs(t.Context(), store.Filter{States: []store.State{store.Enqueued}, Order: store.Oldest}, store.Page{Limit: 30})
 	must(t, err)
 	absent := []store.Record{{Key: "new"}, {Key: "absent"}}
 	must(t, in(t, s, tx).Commit(t.Context(), store.Change{

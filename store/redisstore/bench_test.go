@@ -14,6 +14,7 @@ import (
 
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/storetest"
 )
 
 // bench is a store on a server of its own.
@@ -120,7 +121,7 @@ func BenchmarkCommit(b *testing.B) {
 			claimed := claim(b, r.store, 200)
 			records, err := r.store.Records(b.Context(), keys)
 			must(b, err)
-			list(b, r.store, store.Query{IDs: ids(claimed[len(claimed)/2:])})
+			lookUp(b, r.store, ids(claimed[len(claimed)/2:]))
 			must(b, r.store.Commit(b.Context(), store.Change{PutJobs: ended(claimed, succeeded), PutRecords: records}))
 		}
 	})
@@ -134,7 +135,7 @@ func BenchmarkSweep(b *testing.B) {
 			r.drain(2000, numbered(n)...)
 			r.measure(func() {
 				for done := 0; done < b.N; done += 1000 {
-					jobs, _, err := r.store.Jobs(b.Context(), store.Query{States: []store.State{16, 18, 19}, Order: store.Oldest, Limit: 1000})
+					jobs, _, err := r.store.Jobs(b.Context(), store.Filter{States: []store.State{16, 18, 19}, Order: store.Oldest}, store.Page{Limit: 1000})
 					must(b, err)
 					must(b, r.store.Commit(b.Context(), store.Change{DeleteJobs: jobs}))
 				}
@@ -156,24 +157,24 @@ func BenchmarkPage(b *testing.B) {
 	_, claimed, err := r.store.Exchange(b.Context(), exchange(nil, 1000, kinds...))
 	must(b, err)
 	must(b, r.store.Commit(b.Context(), store.Change{PutJobs: ended(claimed[:500], failed)}))
-	_, cursor, err := r.store.Jobs(b.Context(), store.Query{Limit: 5000})
+	_, cursor, err := r.store.Jobs(b.Context(), store.Filter{}, store.Page{Limit: 5000})
 	must(b, err)
 	for _, c := range []struct {
-		name string
-		q    store.Query
+		name    string
+		listing storetest.Listing
+		cursor  string
 	}{
-		{"first", store.Query{}},
-		{"later", store.Query{Cursor: cursor}},
-		{"kind", store.Query{Kinds: kinds[:1]}},
-		{"label", store.Query{Label: "import"}},
-		{"label and rare state", store.Query{Label: "import", States: []store.State{failed}}},
-		{"label and kind", store.Query{Label: "import", Kinds: kinds[:1]}},
+		{"first", storetest.Jobs(store.Filter{}), ""},
+		{"later", storetest.Jobs(store.Filter{}), cursor},
+		{"kind", storetest.Jobs(store.Filter{Kinds: kinds[:1]}), ""},
+		{"label", storetest.JobsByLabel("import", store.Filter{}), ""},
+		{"label and rare state", storetest.JobsByLabel("import", store.Filter{States: []store.State{failed}}), ""},
+		{"label and kind", storetest.JobsByLabel("import", store.Filter{Kinds: kinds[:1]}), ""},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			c.q.Limit = 50
 			bench{b, r.store, r.client}.measure(func() {
 				for range b.N {
-					jobs, _, err := r.store.Jobs(b.Context(), c.q)
+					jobs, _, err := c.listing.Read(b.Context(), r.store, store.Page{Cursor: c.cursor, Limit: 50})
 					must(b, err)
 					b.ReportMetric(float64(len(jobs)), "jobs")
 				}

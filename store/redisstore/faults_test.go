@@ -13,6 +13,7 @@ import (
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/redisstore"
+	"github.com/errand/errand/store/storetest"
 )
 
 // writes each add one job to those in the given state, on a store that has one Enqueued.
@@ -62,14 +63,14 @@ func TestALostReplyIsUnknownAndNotSentAgain(t *testing.T) {
 				s := openAt(t, server.Via(proxy.Addr))
 				insert(t, s, newJobs(5))
 				must(t, write.do(t, s)) // loads its script
-				q := store.Query{States: []store.State{write.state}}
-				before := len(list(t, s, q))
+				l := storetest.Jobs(store.Filter{States: []store.State{write.state}})
+				before := len(list(t, s, l, false))
 
 				proxy.DropReplies()
 				if err := write.do(t, s); !errors.Is(err, store.ErrUnknown) {
 					t.Fatalf("got %v; want ErrUnknown", err)
 				}
-				if added := len(list(t, s, q)) - before; added != 1 {
+				if added := len(list(t, s, l, false)) - before; added != 1 {
 					t.Errorf("the write happened %d times", added)
 				}
 			})
@@ -141,7 +142,7 @@ func TestScriptFlush(t *testing.T) {
 		must(t, write.do(t, s))
 	}
 	must(t, client.ScriptFlush(t.Context()).Err())
-	if jobs := list(t, s, store.Query{}); len(jobs) != 2 {
+	if jobs := list(t, s, everyJob, false); len(jobs) != 2 {
 		t.Errorf("listed %d jobs; want 2", len(jobs))
 	}
 }
@@ -168,7 +169,7 @@ func TestAFullRedisFinishesAndSweeps(t *testing.T) {
 	must(t, s.Commit(t.Context(), store.Change{PutJobs: append(followUp, done[0]), PutRecords: []store.Record{{Key: "heartbeat"}}}))
 	refused, _, err := s.Exchange(t.Context(), store.Exchange{Put: done[1:]})
 	must(t, err)
-	swept := list(t, s, store.Query{States: []store.State{succeeded}})
+	swept := list(t, s, storetest.Jobs(store.Filter{States: []store.State{succeeded}}), false)
 	if len(refused) > 0 || len(swept) != len(jobs) {
 		t.Fatalf("%d jobs were refused and %d succeeded", len(refused), len(swept))
 	}
@@ -182,7 +183,7 @@ func TestAKeyOfTheWrongTypeStopsACommitBeforeItWrites(t *testing.T) {
 	jobs := newJobs(1)
 	jobs[0].Labels = []string{"a"}
 	wantNotWritten(t, s.Commit(t.Context(), store.Change{PutJobs: jobs}), keys+"labels holds a string")
-	if stored := list(t, s, store.Query{IDs: ids(jobs)}); len(stored) > 0 {
+	if stored := lookUp(t, s, ids(jobs)); len(stored) > 0 {
 		t.Errorf("the commit stored %v", stored)
 	}
 	wantNotWritten(t, s.Insert(t.Context(), jobs), keys+"labels holds a string")
@@ -210,9 +211,8 @@ func TestDamagedJobs(t *testing.T) {
 			return client.HSet(t.Context(), keys+"jobs", id, strings.Replace(job, "fifteen", "sixteen", 1)).Err()
 		},
 	}
-	query := func(q store.Query) func(*testing.T, store.Store) []store.Job {
-		q.WithArgs = true
-		return func(t *testing.T, s store.Store) []store.Job { return list(t, s, q) }
+	query := func(l storetest.Listing) func(*testing.T, store.Store) []store.Job {
+		return func(t *testing.T, s store.Store) []store.Job { return list(t, s, l, true) }
 	}
 	for _, c := range []struct {
 		name    string
@@ -220,11 +220,14 @@ func TestDamagedJobs(t *testing.T) {
 		read    func(*testing.T, store.Store) []store.Job
 	}{
 		{"claimed", func(*store.Job) {}, func(t *testing.T, s store.Store) []store.Job { return claim(t, s, 5) }},
-		{"ranked", func(j *store.Job) { j.Priority = -7 }, query(store.Query{Order: store.Oldest})},
-		{"running", func(j *store.Job) { j.State, j.Owner = store.Running, owner },
-			query(store.Query{States: []store.State{store.Running}, Owner: owner, Order: store.Oldest})},
-		{"due", func(j *store.Job) { j.State, j.Due = scheduled, 12345 }, query(store.Query{Order: store.Soonest})},
-		{"labelled", func(j *store.Job) { j.Labels = []string{"a"} }, query(store.Query{Label: "a", Order: store.Oldest})},
+		{"ranked", func(j *store.Job) { j.Priority = -7 }, query(storetest.Jobs(store.Filter{Order: store.Oldest}))},
+		{"running", func(j *store.Job) { j.State, j.Owner = store.Running, owner }, func(t *testing.T, s store.Store) []store.Job {
+			newestFirst := list(t, s, storetest.RunningJobs(owner), true)
+			slices.Reverse(newestFirst)
+			return newestFirst
+		}},
+		{"due", func(j *store.Job) { j.State, j.Due = scheduled, 12345 }, query(storetest.DueJobs(store.EndOfTime))},
+		{"labelled", func(j *store.Job) { j.Labels = []string{"a"} }, query(storetest.JobsByLabel("a", store.Filter{Order: store.Oldest}))},
 	} {
 		for name, damage := range damages {
 			t.Run(c.name+"/"+name, func(t *testing.T) {
@@ -248,7 +251,7 @@ func TestDamagedJobs(t *testing.T) {
 
 				refused, _, err := s.Exchange(t.Context(), store.Exchange{Put: ended(got, failed)})
 				must(t, err)
-				after := list(t, s, store.Query{States: []store.State{failed}, Order: store.Oldest, WithArgs: true})
+				after := list(t, s, storetest.Jobs(store.Filter{States: []store.State{failed}, Order: store.Oldest}), true)
 				if len(refused) > 0 || len(after) != 3 || !bytes.Equal(after[1].Meta, got[1].Meta) {
 					t.Fatalf("%v were refused, and the failed jobs are %+v", refused, after)
 				}
@@ -273,7 +276,7 @@ func TestAJobDeletedByHandWhileItRunsIsFoundByID(t *testing.T) {
 	if err != nil || !slices.Equal(refused, ids(running[:1])) {
 		t.Fatalf("Exchange refused %v, %v", refused, err)
 	}
-	got := list(t, s, store.Query{IDs: refused})
+	got := lookUp(t, s, refused)
 	if len(got) != 1 || got[0].Meta != nil || got[0].State != store.Running || got[0].Owner != owner {
 		t.Fatalf("read %+v", got)
 	}

@@ -82,7 +82,7 @@ func FuzzInbox(f *testing.F) {
 				t.Fatalf("claimed %+v, %v", claimed, err)
 			}
 		}
-		if _, _, err := s.Jobs(ctx, store.Query{Limit: 1000}); err != nil {
+		if _, _, err := s.Jobs(ctx, store.Filter{}, store.Page{Limit: 1000}); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -1,15 +1,15 @@
 package redisstore
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/internal/merge"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // index is a sorted set of job IDs.
@@ -21,13 +21,12 @@ type index struct {
 
 // entry is a job as an index has it.
 type entry struct {
-	id    store.ID
-	score store.Time
-	index *index // nil if the ID came from elsewhere
+	query.Position        // The Time is the score.
+	index          *index // It is nil if the ID came from elsewhere.
 }
 
-func compareEntries(a, b entry) int {
-	return cmp.Or(cmp.Compare(a.score, b.score), bytes.Compare(a.id[:], b.id[:]))
+func orderOf(q *query.Query) func(a, b entry) int {
+	return func(a, b entry) int { return q.Compare(a.Position, b.Position) }
 }
 
 // member is a name in a sorted set.
@@ -35,9 +34,9 @@ type member struct{ key, name string }
 
 func (e entry) member() member {
 	if e.index.label != "" {
-		return member{e.index.key, labelMember(e.index.label, e.id)}
+		return member{e.index.key, labelMember(e.index.label, e.ID)}
 	}
-	return member{e.index.key, string(e.id[:])}
+	return member{e.index.key, string(e.ID[:])}
 }
 
 // number returns a score or a count, which is zero if it is nil.
@@ -63,7 +62,7 @@ func (s *Store) scores(ctx context.Context, members []member) (scores column, er
 }
 
 // shelves returns the shelves that hold jobs of q's states, lanes and owner.
-func (s *Store) shelves(ctx context.Context, q store.Query) (shelves []shelf, err error) {
+func (s *Store) shelves(ctx context.Context, q *query.Query) (shelves []shelf, err error) {
 	from, to := "-", "+"
 	if q.Owner != (store.ID{}) {
 		start := string(placeOf(store.Running)) + string(q.Owner[:])
@@ -81,7 +80,7 @@ func (s *Store) shelves(ctx context.Context, q store.Query) (shelves []shelf, er
 		}
 		names := r.column(0)
 		for i := range names {
-			if sh, ok := parseShelf(names.text(i)); ok && selects(q, sh.place.state(), sh.lane) {
+			if sh, ok := parseShelf(names.text(i)); ok && q.Selects(sh.place.state(), sh.lane) {
 				shelves = append(shelves, sh)
 			}
 		}
@@ -90,14 +89,6 @@ func (s *Store) shelves(ctx context.Context, q store.Query) (shelves []shelf, er
 		}
 		from = "(" + names.text(chunk-1)
 	}
-}
-
-func selects(q store.Query, state store.State, lane store.Lane) bool {
-	return allows(q.States, state) && allows(q.Queues, lane.Queue) && allows(q.Kinds, lane.Kind)
-}
-
-func allows[T comparable](choices []T, v T) bool {
-	return len(choices) == 0 || slices.Contains(choices, v)
 }
 
 // sizes returns the number of jobs on each shelf.
@@ -119,24 +110,20 @@ func (s *Store) sizes(ctx context.Context, shelves []shelf) (sizes []int, err er
 }
 
 // Lanes implements [store.Store].
-func (s *Store) Lanes(ctx context.Context) ([]store.Lane, error) {
-	shelves, err := s.shelves(ctx, store.Query{States: []store.State{store.Enqueued}})
-	if err != nil {
-		return nil, err
-	}
-	var lanes []store.Lane
+func (s *Store) Lanes(ctx context.Context) (lanes []store.Lane, err error) {
+	shelves, err := s.shelves(ctx, &everyEnqueued)
 	for _, sh := range shelves {
 		lanes = append(lanes, sh.lane)
 	}
 	slices.SortFunc(lanes, func(a, b store.Lane) int {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Kind, b.Kind))
 	})
-	return slices.Compact(lanes), nil
+	return slices.Compact(lanes), err
 }
 
 // Counts implements [store.Store].
 func (s *Store) Counts(ctx context.Context) ([]store.Count, error) {
-	shelves, err := s.shelves(ctx, store.Query{})
+	shelves, err := s.shelves(ctx, &query.Query{})
 	if err != nil {
 		return nil, err
 	}
@@ -166,40 +153,18 @@ func (s *Store) indexesOf(shelves []shelf) []*index {
 	return indexes
 }
 
-// walk is a way through indexes: the scores from since to until, up or down.
-type walk struct {
-	down         bool
-	since, until store.Time
-}
-
-func walkOf(q store.Query) walk {
-	return walk{down: q.Order == store.Newest, since: q.Since, until: cmp.Or(q.Until, math.MaxInt64)}
-}
-
-func (w walk) compare(a, b entry) int {
-	if w.down {
-		return compareEntries(b, a)
-	}
-	return compareEntries(a, b)
-}
-
-// args starts the arguments of the read "pages".
-func (w walk) args(after *entry, limit int) []any {
-	direction, score, name, bound := "up", w.since, "", w.until
-	if w.down {
-		direction, score, name, bound = "down", w.until, string(bytes.Repeat([]byte{0xff}, 17)), w.since
+// pages returns, for each index, its first limit entries that follow after.
+func (s *Store) pages(ctx context.Context, indexes []*index, q *query.Query, after *query.Position, limit int) (map[*index][]entry, error) {
+	direction, from, bound := "up", []any{int64(q.Since), ""}, q.Until
+	if q.Order == store.Newest {
+		direction, from, bound = "down", []any{int64(q.Until), strings.Repeat("\xff", 17)}, q.Since
 	}
 	if after != nil {
-		score, name = after.score, string(after.id[:])
+		from = []any{int64(after.Time), after.ID[:]}
 	}
-	return []any{direction, limit, int64(score), name, int64(bound)}
-}
-
-// pages returns, for each index, its first limit entries that follow after.
-func (s *Store) pages(ctx context.Context, indexes []*index, w walk, after *entry, limit int) (map[*index][]entry, error) {
 	pages := make(map[*index][]entry, len(indexes))
 	for part := range slices.Chunk(indexes, 100) {
-		args := w.args(after, limit)
+		args := []any{direction, limit, from[0], from[1], int64(bound)}
 		for _, x := range part {
 			args = append(args, x.key)
 		}
@@ -211,10 +176,10 @@ func (s *Store) pages(ctx context.Context, indexes []*index, w walk, after *entr
 			scored := r.column(i)
 			page := make([]entry, len(scored)/2)
 			for j := range page {
-				page[j] = entry{score: store.Time(scored.number(2*j + 1)), index: x}
-				copy(page[j].id[:], scored.text(2*j))
+				page[j] = entry{query.Position{Time: store.Time(scored.number(2*j + 1))}, x}
+				copy(page[j].ID[:], scored.text(2*j))
 			}
-			if w.down {
+			if q.Order == store.Newest {
 				slices.Reverse(page)
 			}
 			pages[x] = page
@@ -224,29 +189,29 @@ func (s *Store) pages(ctx context.Context, indexes []*index, w walk, after *entr
 }
 
 // first merges indexes, and returns their first limit entries that follow after.
-func (s *Store) first(ctx context.Context, indexes []*index, w walk, after *entry, limit int) ([]entry, error) {
+func (s *Store) first(ctx context.Context, indexes []*index, q *query.Query, after *query.Position, limit int) ([]entry, error) {
 	if len(indexes) == 0 {
 		return nil, nil
 	}
 	// Reading ahead in all of them at once saves a round trip for each.
 	ahead := min(limit, 2*limit/len(indexes)+2)
-	heads, err := s.pages(ctx, indexes, w, after, ahead)
+	heads, err := s.pages(ctx, indexes, q, after, ahead)
 	if err != nil {
 		return nil, err
 	}
-	return merge.First(indexes, limit, w.compare, func(x *index, last *entry, n int) ([]entry, error) {
-		head, rest := heads[x], heads[x]
+	return merge.First(indexes, limit, orderOf(q), func(x *index, last *entry, n int) ([]entry, error) {
+		head, rest, from := heads[x], heads[x], after
 		if last != nil {
-			at, found := slices.BinarySearchFunc(head, *last, w.compare)
+			at, found := slices.BinarySearchFunc(head, *last, orderOf(q))
 			if found {
 				at++
 			}
-			rest = head[at:]
+			rest, from = head[at:], &last.Position
 		}
 		if len(rest) >= n || len(head) < ahead {
 			return rest[:min(n, len(rest))], nil
 		}
-		pages, err := s.pages(ctx, []*index{x}, w, cmp.Or(last, after), n)
+		pages, err := s.pages(ctx, []*index{x}, q, from, n)
 		return pages[x], err
 	})
 }

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // load returns the jobs of entries, in step with them. One that is absent has
 // Version 0. One that is damaged is first replaced by a stand-in.
-func (s *Store) load(ctx context.Context, entries []entry, q *store.Query) ([]store.Job, error) {
-	jobs, suspects, err := s.decode(ctx, entries, q)
+func (s *Store) load(ctx context.Context, entries []entry, p store.Page) ([]store.Job, error) {
+	jobs, suspects, err := s.decode(ctx, entries, p)
 	if err != nil || len(suspects) == 0 {
 		return jobs, err
 	}
@@ -20,7 +21,7 @@ func (s *Store) load(ctx context.Context, entries []entry, q *store.Query) ([]st
 	if err != nil || len(damaged) == 0 {
 		return jobs, err
 	}
-	shelves, err := s.shelves(ctx, store.Query{})
+	shelves, err := s.shelves(ctx, &query.Query{})
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +29,7 @@ func (s *Store) load(ctx context.Context, entries []entry, q *store.Query) ([]st
 		if err := s.mend(ctx, d, shelves); err != nil {
 			return nil, err
 		}
-		mended, _, err := s.decode(ctx, []entry{d.entry}, q)
+		mended, _, err := s.decode(ctx, []entry{d.entry}, p)
 		if err != nil {
 			return nil, err
 		}
@@ -45,9 +46,9 @@ type suspect struct {
 	encoded string
 }
 
-func (s *Store) decode(ctx context.Context, entries []entry, q *store.Query) (jobs []store.Job, suspects []suspect, err error) {
+func (s *Store) decode(ctx context.Context, entries []entry, p store.Page) (jobs []store.Job, suspects []suspect, err error) {
 	name := "jobs"
-	if q.WithArgs {
+	if p.WithArgs {
 		name = "jobs with args"
 	}
 	jobs = make([]store.Job, len(entries))
@@ -55,26 +56,26 @@ func (s *Store) decode(ctx context.Context, entries []entry, q *store.Query) (jo
 	for at, bytes := 0, 0; at < len(entries); {
 		ids := make([]any, min(chunk, len(entries)-at))
 		for i := range ids {
-			ids[i] = entries[at+i].id[:]
+			ids[i] = entries[at+i].ID[:]
 		}
 		r, err := s.read(ctx, name, ids...)
 		if err != nil {
 			return nil, nil, err
 		}
 		encoded, args := r.column(0), r.column(1)
-		if q.WithArgs {
+		if p.WithArgs {
 			encoded = encoded[:len(args)]
 		}
 		for i := range encoded {
 			e, job := entries[at], &jobs[at]
-			job.ID = e.id
+			job.ID = e.ID
 			switch {
 			case !d.job(job, encoded.text(i)):
 				*job = store.Job{}
 				if encoded.has(i) || e.index != nil {
 					suspects = append(suspects, suspect{e, at, encoded.has(i), encoded.text(i)})
 				}
-			case q.WithArgs:
+			case p.WithArgs:
 				// Without arguments it cannot run. Once it has ended, its Meta says why.
 				job.Args = args.bytes(i)
 				if job.Args == nil && !job.State.Ended() {
@@ -83,7 +84,7 @@ func (s *Store) decode(ctx context.Context, entries []entry, q *store.Query) (jo
 			}
 			at, bytes = at+1, bytes+job.Size()
 		}
-		if q.Exceeded(bytes) {
+		if query.TooLarge(bytes, p.MaxBytes) {
 			return nil, nil, store.ErrTooLarge
 		}
 	}
@@ -116,7 +117,7 @@ func (s *Store) withoutDeleted(ctx context.Context, suspects []suspect) ([]suspe
 // mend replaces a damaged job with what the indexes know of it, and no Meta. If
 // it is on no shelf there is no such job, and its entry is dropped.
 func (s *Store) mend(ctx context.Context, d suspect, shelves []shelf) error {
-	id := string(d.id[:])
+	id := string(d.ID[:])
 	members := make([]member, len(shelves))
 	for i, sh := range shelves {
 		members[i] = member{s.keys.shelf(sh), id}
@@ -129,7 +130,7 @@ func (s *Store) mend(ctx context.Context, d suspect, shelves []shelf) error {
 	var where member
 	var encoded []byte
 	if on := slices.IndexFunc(scores, func(score any) bool { return score != nil }); on >= 0 {
-		job, err := s.standIn(ctx, d.id, shelves[on], store.Time(scores.number(on)))
+		job, err := s.standIn(ctx, d.ID, shelves[on], store.Time(scores.number(on)))
 		if err != nil {
 			return err
 		}

@@ -126,7 +126,7 @@ func TestPrefixesKeepStoresApart(t *testing.T) {
 	insert(t, open(t, url), newJobs(1))
 	same := open(t, server.URL, redisstore.Prefix(prefix), redisstore.MustExist())
 	other := open(t, url, redisstore.Prefix(prefix+":other"))
-	if inSame, inOther := list(t, same, store.Query{}), list(t, other, store.Query{}); len(inSame) != 1 || len(inOther) != 0 {
+	if inSame, inOther := list(t, same, everyJob, false), list(t, other, everyJob, false); len(inSame) != 1 || len(inOther) != 0 {
 		t.Errorf("%d jobs under the same prefix and %d under another", len(inSame), len(inOther))
 	}
 }

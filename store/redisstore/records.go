@@ -36,8 +36,8 @@ func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]store.R
 	})
 }
 
-// Due implements [store.Store].
-func (s *Store) Due(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
+// DueRecords implements [store.Store].
+func (s *Store) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
 	return s.collect(ctx, "due", limit, func(last *store.Record, n int) []any {
 		if last == nil {
 			return []any{0, "", int64(until), n}

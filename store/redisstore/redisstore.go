@@ -51,7 +51,7 @@ func (s *Store) In(store.CallerTx) (store.Store, error) {
 // Traits implements [store.Store].
 func (s *Store) Traits() store.Traits {
 	// With two writers, Go prepares one write while Redis runs the other.
-	return store.Traits{Name: s.name, Writers: 2, InMemory: true}
+	return store.Traits{Name: s.name, Writers: 2, InMemory: true, Remote: true}
 }
 
 // Close sends the last hints and closes the store's connections. A client given

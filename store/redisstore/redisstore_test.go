@@ -61,7 +61,7 @@ func TestDeletedJobsAndRecordsLeaveNoKeys(t *testing.T) {
 	must(t, s.Commit(t.Context(), store.Change{PutJobs: ended(claim(t, s, 25)[:5], succeeded)}))
 	records, err := s.Records(t.Context(), []string{"b"})
 	must(t, err)
-	must(t, s.Commit(t.Context(), store.Change{DeleteJobs: list(t, s, store.Query{}), DeleteRecords: records, DeletePrefixes: []string{"a/"}}))
+	must(t, s.Commit(t.Context(), store.Change{DeleteJobs: list(t, s, everyJob, false), DeleteRecords: records, DeletePrefixes: []string{"a/"}}))
 	if left := client.Keys(t.Context(), keys+"*").Val(); !slices.Equal(left, []string{keys + "format"}) {
 		t.Errorf("the keys left are %q", left)
 	}
@@ -80,14 +80,14 @@ func TestLargeValuesArriveWhole(t *testing.T) {
 	insert(t, s, jobs)
 	must(t, s.Commit(t.Context(), c))
 
-	for _, got := range [][]store.Job{list(t, s, store.Query{Order: store.Oldest, WithArgs: true}), claim(t, s, 50)} {
+	for _, got := range [][]store.Job{list(t, s, storetest.Jobs(store.Filter{Order: store.Oldest}), true), claim(t, s, 50)} {
 		if !slices.EqualFunc(got, jobs, func(a, b store.Job) bool { return bytes.Equal(a.Args, b.Args) && bytes.Equal(a.Meta, b.Meta) }) {
 			t.Error("the jobs read differ from those stored")
 		}
 	}
 	byKey, keyErr := s.Records(t.Context(), keys)
 	scanned, scanErr := s.Scan(t.Context(), "", "~", 50)
-	due, dueErr := s.Due(t.Context(), 7, 50)
+	due, dueErr := s.DueRecords(t.Context(), 7, 50)
 	must(t, errors.Join(keyErr, scanErr, dueErr))
 	for _, got := range [][]store.Record{byKey, scanned, due} {
 		if !slices.EqualFunc(got, c.PutRecords, func(a, b store.Record) bool { return bytes.Equal(a.Value, b.Value) }) {
@@ -102,7 +102,7 @@ func TestMoreLanesThanOneReadReturns(t *testing.T) {
 	jobs := insert(t, s, newJobs(len(kinds), kinds...))
 	lanes, err := s.Lanes(t.Context())
 	must(t, err)
-	listed := list(t, s, store.Query{Order: store.Oldest})
+	listed := list(t, s, storetest.Jobs(store.Filter{Order: store.Oldest}), false)
 	_, claimed, err := s.Exchange(t.Context(), exchange(nil, 10_000, kinds...))
 	must(t, err)
 	if len(lanes) != len(kinds) || !slices.Equal(ids(listed), ids(jobs)) || !slices.Equal(ids(claimed), ids(jobs)) {
@@ -123,7 +123,7 @@ func TestRareStateInALargeLabelFillsOnePage(t *testing.T) {
 		insert(t, s, jobs)
 	}
 	for _, order := range []store.Order{store.Oldest, store.Newest} {
-		jobs, cursor, err := s.Jobs(t.Context(), store.Query{Label: "import", States: []store.State{failed}, Order: order, Limit: 50})
+		jobs, cursor, err := s.JobsByLabel(t.Context(), "import", store.Filter{States: []store.State{failed}, Order: order}, store.Page{Limit: 50})
 		if err != nil || cursor != "" || !slices.Equal(ids(jobs), want) {
 			t.Errorf("got %d jobs, the cursor %q and %v; want all %d", len(jobs), cursor, err, len(want))
 		}

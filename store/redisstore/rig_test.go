@@ -14,6 +14,7 @@ import (
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/redisstore"
+	"github.com/errand/errand/store/storetest"
 )
 
 const (
@@ -129,18 +130,27 @@ func ended(jobs []store.Job, state store.State) []store.Job {
 	return jobs
 }
 
-// list returns all the pages of q.
-func list(tb testing.TB, s store.Store, q store.Query) (all []store.Job) {
+// list returns all the pages of l.
+func list(tb testing.TB, s store.Store, l storetest.Listing, withArgs bool) (all []store.Job) {
 	tb.Helper()
-	for q.Limit = 1000; ; {
-		jobs, cursor, err := s.Jobs(tb.Context(), q)
+	for page := (store.Page{Limit: 1000, WithArgs: withArgs}); ; {
+		jobs, cursor, err := l.Read(tb.Context(), s, page)
 		must(tb, err)
-		all, q.Cursor = append(all, jobs...), cursor
+		all, page.Cursor = append(all, jobs...), cursor
 		if cursor == "" {
 			return all
 		}
 	}
 }
+
+func lookUp(tb testing.TB, s store.Store, ids []store.ID) []store.Job {
+	tb.Helper()
+	jobs, err := s.JobsByID(tb.Context(), ids, false, 0)
+	must(tb, err)
+	return jobs
+}
+
+var everyJob = storetest.Jobs(store.Filter{})
 
 func ids(jobs []store.Job) (ids []store.ID) {
 	for _, job := range jobs {

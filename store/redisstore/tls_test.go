@@ -66,7 +66,7 @@ func TestEnqueueAfterRedisClosedAnOwnClientsTLSConnections(t *testing.T) {
 	idleUntilClosed(t, server, s, 60)
 	_, err = client.Enqueue(t.Context(), numberedJob.With(2))
 	must(t, err)
-	if jobs := list(t, s, store.Query{}); len(jobs) != 2 {
+	if jobs := list(t, s, everyJob, false); len(jobs) != 2 {
 		t.Errorf("%d jobs are stored; want 2", len(jobs))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // The columns of lua/write.lua's reply.
@@ -129,14 +130,14 @@ func (s *Store) decodeClaims(ctx context.Context, r reply) ([]store.Job, error) 
 			job.Args = args.bytes(i)
 		}
 		if job.Args == nil {
-			lacking, lackingAt = append(lacking, entry{id: job.ID}), append(lackingAt, i)
+			lacking, lackingAt = append(lacking, entry{Position: query.Position{ID: job.ID}}), append(lackingAt, i)
 		}
 	}
 	if len(lacking) == 0 {
 		return jobs, nil
 	}
 
-	loaded, err := s.load(ctx, lacking, &store.Query{WithArgs: true})
+	loaded, err := s.load(ctx, lacking, store.Page{WithArgs: true})
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func FuzzRow(f *testing.F) {
 		must(t, err)
 
 		isSound := func(j store.Job) bool { return j.ID == jobs[1].ID && j.Meta != nil }
-		listed, _, err := s.Jobs(t.Context(), store.Query{WithArgs: true, Limit: 10})
+		listed, _, err := s.Jobs(t.Context(), store.Filter{}, store.Page{WithArgs: true, Limit: 10})
 		if !slices.ContainsFunc(listed, isSound) {
 			t.Fatalf("listed %+v, %v", listed, err)
 		}

@@ -2,7 +2,6 @@ package sqlitedb
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/base64"
@@ -11,6 +10,7 @@ import (
 	"math"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // labelWork bounds the jobs that one page of a query by label looks at.
@@ -18,29 +18,58 @@ const labelWork = 2000
 
 var errBadCursor = errors.New("the cursor is not one that this query gave")
 
+// JobsByID implements [store.Store].
+func (o operations) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
+	q := query.Query{Page: store.Page{Limit: math.MaxInt, WithArgs: withArgs, MaxBytes: maxBytes}}
+	jobs, _, err := o.list(ctx, q, func(l *listing) error {
+		l.jobs = make([]store.Job, 0, len(ids))
+		return queryAll(l.session, l.columns()+`(VALUES {(?)}) CROSS JOIN errand_jobs j ON id = column1`+joinLanes, ids,
+			func(args []any, id *store.ID) []any { return append(args, id[:]) }, l.receiver())
+	})
+	return jobs, err
+}
+
 // Jobs implements [store.Store].
-func (o operations) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, cursor string, err error) {
+func (o operations) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Jobs(f, p), (*listing).byChanged)
+}
+
+// JobsByLabel implements [store.Store].
+func (o operations) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.ByLabel(label, f, p), (*listing).byLabel)
+}
+
+// RunningJobs implements [store.Store].
+func (o operations) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Running(owner, p), (*listing).byChanged)
+}
+
+// DueJobs implements [store.Store].
+func (o operations) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
+	return o.list(ctx, query.Due(until, p), (*listing).byDue)
+}
+
+// Heads implements [store.Store].
+func (o operations) Heads(ctx context.Context) ([]store.Head, error) {
+	return fetch(ctx, o, func(s *session) ([]store.Head, error) {
+		return collect(s, withRuns+`SELECT queue, kind, min((
+			SELECT min(changed) FROM errand_jobs j INDEXED BY errand_jobs_order
+			WHERE j.state = runs.state AND j.lane = runs.lane AND j.rank = runs.rank
+		)) FROM runs CROSS JOIN errand_lanes USING (lane) WHERE rank IS NOT NULL GROUP BY lane`, []any{"[1]", nil, nil},
+			func(rows *sql.Rows, h *store.Head) error { return rows.Scan(&h.Queue, &h.Kind, &h.Since) })
+	})
+}
+
+func (o operations) list(ctx context.Context, q query.Query, fill func(*listing) error) ([]store.Job, string, error) {
 	after, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	if err != nil || len(after) != 0 && len(after) != len(position{}) {
+	if err != nil || len(after) != 0 && len(after) != positionSize {
 		return nil, "", explain(errBadCursor)
 	}
 	q.Limit = min(max(q.Limit, 1), math.MaxInt32-1)
-	q.Until = cmp.Or(q.Until, store.EndOfTime)
 	var l listing
 	err = o.read(ctx, func(s *session) error {
 		l = listing{session: s, Query: q, after: after}
-		switch {
-		case len(q.IDs) > 0:
-			return l.byID()
-		case q.Heads:
-			return l.heads()
-		case q.Order == store.Soonest:
-			return l.byDue()
-		case q.Label != "":
-			return l.byLabel()
-		default:
-			return l.byChanged()
-		}
+		return fill(&l)
 	})
 	if err != nil {
 		return nil, "", err
@@ -48,13 +77,13 @@ func (o operations) Jobs(ctx context.Context, q store.Query) (jobs []store.Job, 
 	return l.jobs, base64.RawURLEncoding.EncodeToString(l.next), nil
 }
 
-// position is a place in an order: a job's ID, or a time and a row's number.
-type position = [16]byte
+// A position in an order is a job's ID, or a time and a row's number.
+const positionSize = 16
 
 // listing reads one page of a query.
 type listing struct {
 	*session
-	store.Query
+	query.Query
 	after, next []byte // positions, or empty at either end
 	jobs        []store.Job
 	bytes       int     // of jobs
@@ -89,7 +118,7 @@ func (l *listing) receiver() func(*sql.Rows) error {
 		}
 		l.jobs, l.lastSeq = append(l.jobs, r.job(lane, l.WithArgs)), r.seq
 		l.bytes += l.jobs[len(l.jobs)-1].Size()
-		if l.Exceeded(l.bytes) {
+		if query.TooLarge(l.bytes, l.MaxBytes) {
 			return store.ErrTooLarge
 		}
 		return nil
@@ -99,7 +128,7 @@ func (l *listing) receiver() func(*sql.Rows) error {
 func (l *listing) lastPosition() []byte {
 	j := &l.jobs[len(l.jobs)-1]
 	at := j.Changed
-	if l.Order == store.Soonest {
+	if l.ByDue {
 		at = j.Due
 	} else if l.Label != "" {
 		return bytes.Clone(j.ID[:])
@@ -107,17 +136,17 @@ func (l *listing) lastPosition() []byte {
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(at)), uint64(l.lastSeq))
 }
 
-// byTime fills the page from query, which takes a condition on column, its two
+// byTime fills the page from read, which takes a condition on column, its two
 // parameters and a limit. The jobs that tie with the cursor get a query of
 // their own: SQLite cannot seek to a time and a row at once, and would pass
 // over every earlier job of a bulk insert.
-func (l *listing) byTime(column string, query func(condition string, args ...any) error) error {
+func (l *listing) byTime(column string, read func(condition string, args ...any) error) error {
 	since, until := int64(l.Since), int64(l.Until)
 	if len(l.after) > 0 {
 		at, seq := int64(binary.BigEndian.Uint64(l.after)), int64(binary.BigEndian.Uint64(l.after[8:]))
 		if since <= at && at <= until {
 			after, _, _ := l.direction()
-			if err := query(column+` = `+integerParam+` AND seq`+after+`?`, at, seq, l.Limit+1); err != nil || l.next != nil {
+			if err := read(column+` = `+integerParam+` AND seq`+after+`?`, at, seq, l.Limit+1); err != nil || l.next != nil {
 				return err
 			}
 		}
@@ -127,7 +156,7 @@ func (l *listing) byTime(column string, query func(condition string, args ...any
 			since = max(since, at+1)
 		}
 	}
-	return query(column+` BETWEEN `+integerParam+` AND `+integerParam, since, until, l.Limit+1-len(l.jobs))
+	return read(column+` BETWEEN `+integerParam+` AND `+integerParam, since, until, l.Limit+1-len(l.jobs))
 }
 
 // direction returns the SQL for "comes after", for its opposite, and for the order.
@@ -140,13 +169,6 @@ func (l *listing) direction() (after, notAfter, order string) {
 
 func (l *listing) fill(text string, args ...any) error {
 	return l.each(statement{text: text}, args, l.receiver())
-}
-
-func (l *listing) byID() error {
-	l.Limit = math.MaxInt
-	l.jobs = make([]store.Job, 0, len(l.IDs))
-	return queryAll(l.session, l.columns()+`(VALUES {(?)}) CROSS JOIN errand_jobs j ON id = column1`+joinLanes, l.IDs,
-		func(args []any, id *store.ID) []any { return append(args, id[:]) }, l.receiver())
 }
 
 func (l *listing) byDue() error {
@@ -190,30 +212,18 @@ func oneOf[T string | int64](values []T) any {
 	return jsonArray(values)
 }
 
-// ofOwner is a condition with one parameter, l.Owner.
-func (l *listing) ofOwner() string {
-	if l.Owner == (store.ID{}) {
-		return ` AND ? IS NOT NULL`
-	}
-	return ` AND owner = ?`
-}
-
-func (l *listing) heads() error {
-	l.Limit, l.States = math.MaxInt, []store.State{store.Enqueued}
-	return l.fill(withRuns+l.columns()+`runs CROSS JOIN errand_jobs j ON j.seq = (
-		SELECT seq FROM errand_jobs h INDEXED BY errand_jobs_order
-		WHERE h.state = runs.state AND h.lane = runs.lane AND h.rank = runs.rank ORDER BY changed LIMIT 1
-	)`+joinLanes, l.filter()...)
-}
-
 // byChanged merges the runs. SQLite leaves each at its first job that does
 // not make the page, so the work grows with the runs and not with the jobs.
 func (l *listing) byChanged() error {
 	_, _, order := l.direction()
 	orderBy := ` ORDER BY j.changed` + order + `, j.seq` + order
+	ofOwner := ` AND owner = ?`
+	if l.Owner == (store.ID{}) {
+		ofOwner = ` AND ? IS NOT NULL`
+	}
 	return l.byTime("changed", func(condition string, args ...any) error {
 		return l.fill(withRuns+l.columns()+`errand_jobs j`+joinLanes+`WHERE j.seq IN (
-			SELECT seq FROM `+jobsOfRuns+l.ofOwner()+` WHERE `+condition+orderBy+limit+`)`+orderBy,
+			SELECT seq FROM `+jobsOfRuns+ofOwner+` WHERE `+condition+orderBy+limit+`)`+orderBy,
 			append(l.filter(l.Owner[:]), args...)...)
 	})
 }
@@ -222,7 +232,7 @@ func (l *listing) byChanged() error {
 // few. If both are many, it may end a page early.
 func (l *listing) byLabel() error {
 	after, notAfter, order := l.direction()
-	lowest, highest := []byte{}, bytes.Repeat([]byte{0xff}, len(position{})+1)
+	lowest, highest := []byte{}, bytes.Repeat([]byte{0xff}, positionSize+1)
 	from, to := lowest, highest
 	if l.Order == store.Newest {
 		from, to = highest, lowest
@@ -247,14 +257,14 @@ func (l *listing) byLabel() error {
 		}
 		if matches < labelWork {
 			return l.fill(withRuns+l.columns()+`errand_jobs j`+joinLanes+`WHERE j.seq IN (
-				SELECT seq FROM `+jobsOfRuns+inTime+l.ofOwner()+` AND id`+after+`?
+				SELECT seq FROM `+jobsOfRuns+inTime+` AND id`+after+`?
 				AND EXISTS (SELECT 1 FROM errand_labels l WHERE label = ? AND l.id = j.id) ORDER BY id`+order+limit+`) ORDER BY j.id`+order,
-				l.filter(int64(l.Since), int64(l.Until), l.Owner[:], from, l.Label, l.Limit+1)...)
+				l.filter(int64(l.Since), int64(l.Until), from, l.Label, l.Limit+1)...)
 		}
 		to, l.next = stop, stop
 	}
 	return l.fill(l.columns()+`errand_labels l CROSS JOIN errand_jobs j INDEXED BY errand_jobs_id ON j.id = l.id`+joinLanes+`
-		WHERE `+inBuckets+` AND changed BETWEEN ? AND ?`+l.ofOwner()+`
+		WHERE `+inBuckets+` AND changed BETWEEN ? AND ?
 		AND label = ? AND l.id`+after+`? AND l.id`+notAfter+`? ORDER BY l.id`+order+limit,
-		l.filter(int64(l.Since), int64(l.Until), l.Owner[:], l.Label, from, to, l.Limit+1)...)
+		l.filter(int64(l.Since), int64(l.Until), l.Label, from, to, l.Limit+1)...)
 }

@@ -49,8 +49,8 @@ func (o operations) Scan(ctx context.Context, from, to string, n int) ([]store.R
 	})
 }
 
-// Due implements [store.Store].
-func (o operations) Due(ctx context.Context, until store.Time, n int) ([]store.Record, error) {
+// DueRecords implements [store.Store].
+func (o operations) DueRecords(ctx context.Context, until store.Time, n int) ([]store.Record, error) {
 	return fetch(ctx, o, func(s *session) ([]store.Record, error) {
 		return collect(s, recordColumns+`errand_records INDEXED BY errand_records_due
 			WHERE due != 0 AND due <= `+integerParam+` ORDER BY due`+limit, []any{int64(until), max(n, 0)}, scanRecord)

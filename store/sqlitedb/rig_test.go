@@ -86,7 +86,7 @@ func newJobs(n int) []store.Job {
 
 func wantJobs(t *testing.T, s store.Store, want int) {
 	t.Helper()
-	jobs, _, err := s.Jobs(t.Context(), store.Query{Limit: want + 1})
+	jobs, _, err := s.Jobs(t.Context(), store.Filter{}, store.Page{Limit: want + 1})
 	must(t, err)
 	counts, err := s.Counts(t.Context())
 	must(t, err)

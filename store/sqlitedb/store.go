@@ -90,7 +90,7 @@ func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hub.Watch(
 
 // Traits implements [store.Store].
 func (s *Store) Traits() store.Traits {
-	return store.Traits{Name: s.db.name(), Writers: 1, Local: true, InMemory: s.db.file == ""}
+	return store.Traits{Name: s.db.name(), Writers: 1, InMemory: s.db.file == ""}
 }
 
 // Now implements [store.Store]. All users of a file are on one machine.

@@ -27,7 +27,7 @@ func TestRollbackJournalWithoutBusyTimeout(t *testing.T) {
 		wg.Go(func() {
 			s, err := Open(t.Context(), db)
 			for i := 0; i < 10 && err == nil; i++ {
-				_, _, err = s.Jobs(t.Context(), store.Query{Limit: 50})
+				_, _, err = s.Jobs(t.Context(), store.Filter{}, store.Page{Limit: 50})
 				err = errors.Join(err, s.Insert(t.Context(), newJobs(1)))
 			}
 			if err != nil {
@@ -142,9 +142,9 @@ func TestLabelWithMoreJobsThanAPageLooksAt(t *testing.T) {
 		}
 	}
 	must(t, s.Insert(t.Context(), jobs))
-	for _, q := range []store.Query{
-		{Queues: []string{"rare"}, Limit: 2},
-		{Kinds: []string{"late"}, Limit: 100},
+	for size, q := range map[int]store.Filter{
+		2:   {Queues: []string{"rare"}},
+		100: {Kinds: []string{"late"}},
 	} {
 		var want []store.ID
 		for _, j := range jobs {
@@ -154,14 +154,14 @@ func TestLabelWithMoreJobsThanAPageLooksAt(t *testing.T) {
 		}
 		for _, q.Order = range []store.Order{store.Oldest, store.Newest} {
 			var got []store.ID
-			q.Label = "big"
-			for more := true; more; more = q.Cursor != "" {
-				page, cursor, err := s.Jobs(t.Context(), q)
+			p := store.Page{Limit: size}
+			for more := true; more; more = p.Cursor != "" {
+				page, cursor, err := s.JobsByLabel(t.Context(), "big", q, p)
 				must(t, err)
 				for _, j := range page {
 					got = append(got, j.ID)
 				}
-				q.Cursor = cursor
+				p.Cursor = cursor
 			}
 			if !slices.Equal(got, want) {
 				t.Errorf("%+v: got %d jobs, want %d in order", q, len(got), len(want))

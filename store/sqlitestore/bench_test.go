@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/storetest"
 )
 
 // In these benchmarks an op is one job.
@@ -76,7 +77,7 @@ func BenchmarkSweep(b *testing.B) {
 	fill(b, s, b.N, 1000, func(_ int, j *store.Job) { j.State = done })
 	b.ResetTimer()
 	for count(b, s, done) > 0 {
-		jobs, _, err := s.Jobs(b.Context(), store.Query{States: []store.State{done}, Order: store.Oldest, Limit: 1000})
+		jobs, _, err := s.Jobs(b.Context(), store.Filter{States: []store.State{done}, Order: store.Oldest}, store.Page{Limit: 1000})
 		must(b, err)
 		must(b, s.Commit(b.Context(), store.Change{DeleteJobs: jobs}))
 	}
@@ -98,23 +99,22 @@ func BenchmarkPage(b *testing.B) {
 			j.State, j.Due = 3, store.EndOfTime-1
 		}
 	})
-	for name, q := range map[string]store.Query{
-		"all":         {},
-		"oldest":      {Order: store.Oldest},
-		"state":       {States: []store.State{done}},
-		"rare":        {Kinds: []string{"rare"}},
-		"soonest":     {Order: store.Soonest},
-		"label":       {Label: "common"},
-		"label,rare":  {Label: "common", Kinds: []string{"rare"}},
-		"label,state": {Label: "common", States: []store.State{done}},
+	for name, l := range map[string]storetest.Listing{
+		"all":         storetest.Jobs(store.Filter{}),
+		"oldest":      storetest.Jobs(store.Filter{Order: store.Oldest}),
+		"state":       storetest.Jobs(store.Filter{States: []store.State{done}}),
+		"rare":        storetest.Jobs(store.Filter{Kinds: []string{"rare"}}),
+		"due":         storetest.DueJobs(store.EndOfTime),
+		"label":       storetest.JobsByLabel("common", store.Filter{}),
+		"label,rare":  storetest.JobsByLabel("common", store.Filter{Kinds: []string{"rare"}}),
+		"label,state": storetest.JobsByLabel("common", store.Filter{States: []store.State{done}}),
 	} {
 		b.Run(name, func(b *testing.B) {
-			q.Limit = 50
 			for b.Loop() {
-				page := q
+				page := store.Page{Limit: 50}
 				for range 2 {
 					var err error
-					_, page.Cursor, err = s.Jobs(b.Context(), page)
+					_, page.Cursor, err = l.Read(b.Context(), s, page)
 					must(b, err)
 				}
 			}

@@ -224,7 +224,7 @@ func TestDeletedJobsLeaveNothingBehind(t *testing.T) {
 			jobs[i].Labels, jobs[i].Args = []string{"a", "b"}, make([]byte, 1+i*20)
 		}
 		must(t, s.Insert(t.Context(), jobs))
-		jobs, _, err := s.Jobs(t.Context(), store.Query{Limit: len(jobs)})
+		jobs, _, err := s.Jobs(t.Context(), store.Filter{}, store.Page{Limit: len(jobs)})
 		must(t, err)
 		must(t, s.Commit(t.Context(), store.Change{DeleteJobs: jobs}))
 		var pages int

@@ -81,7 +81,7 @@ func testAllOrNone(r *rig) {
 		}[spoilt]++
 		r.conflict(c)
 		r.verify()
-		r.list(store.Query{Label: "created", Limit: 1})
+		r.list(JobsByLabel("created", store.Filter{}), store.Page{Limit: 1})
 	}
 	r.accept(change())
 }
@@ -94,10 +94,10 @@ func testDeleteJobs(r *rig) {
 		jobs = append(jobs, j)
 	}
 	stored := r.insert(jobs...)
-	r.accept(store.Change{DeleteJobs: r.list(store.Query{Limit: 100})})
+	r.accept(store.Change{DeleteJobs: r.list(Jobs(store.Filter{}), store.Page{Limit: 100})})
 	r.verify()
-	r.list(store.Query{IDs: idsOf(jobs)})
-	r.list(store.Query{Label: "one", Limit: 100})
+	r.lookUp(idsOf(jobs), false)
+	r.list(JobsByLabel("one", store.Filter{}), store.Page{Limit: 100})
 	r.claim(want(mail, 100))
 	r.conflict(store.Change{DeleteJobs: stored})
 
@@ -106,8 +106,8 @@ func testDeleteJobs(r *rig) {
 		jobs[i].Lane, jobs[i].Labels, jobs[i].Args = resize, []string{"two"}, []byte("second life")
 	}
 	r.accept(store.Change{PutJobs: jobs})
-	r.list(store.Query{Label: "one", Limit: 100})
-	r.list(store.Query{Label: "two", Limit: 100})
+	r.list(JobsByLabel("one", store.Filter{}), store.Page{Limit: 100})
+	r.list(JobsByLabel("two", store.Filter{}), store.Page{Limit: 100})
 }
 
 func testDeletePrefixes(r *rig) {

@@ -24,8 +24,8 @@ func testClaimOrder(r *rig) {
 		}
 	}
 	r.insert(jobs...)
-	r.list(store.Query{Limit: 3})
-	r.list(store.Query{Order: store.Oldest, Limit: 3})
+	r.list(Jobs(store.Filter{}), store.Page{Limit: 3})
+	r.list(Jobs(store.Filter{Order: store.Oldest}), store.Page{Limit: 3})
 
 	slices.SortStableFunc(jobs, byTurn)
 	claimed := slices.Concat(r.claim(want(mail, 1)), r.claim(want(mail, 7)), r.claim(want(mail, 100)))
@@ -132,7 +132,7 @@ func testClaimSeesPuts(r *rig) {
 	if claimed[0].Claims != 4 {
 		r.Fatalf("a job that was claimed 4 times is %s", show(claimed[0]))
 	}
-	r.list(store.Query{States: []store.State{store.Running}, Owner: serverB, Limit: 1})
+	r.list(RunningJobs(serverB), store.Page{Limit: 1})
 }
 
 func testPutRefusals(r *rig) {
@@ -181,7 +181,7 @@ func testEveryMove(r *rig) {
 		write(r, there)
 		r.verify()
 		for _, state := range states {
-			r.list(store.Query{States: []store.State{state}, Label: "moving", Limit: 100})
+			r.list(JobsByLabel("moving", store.Filter{States: []store.State{state}}), store.Page{Limit: 100})
 		}
 
 		back := r.current(jobs...)
@@ -201,7 +201,7 @@ func testPutArgs(r *rig) {
 			puts := allMoved(r.current(jobs...), state)
 			puts[0].Args = noise([]int{1, 70_000, 60}[i%3])
 			write(r, puts)
-			r.list(store.Query{IDs: idsOf(jobs), WithArgs: true})
+			r.lookUp(idsOf(jobs), true)
 		}
 	}
 }

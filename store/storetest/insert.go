@@ -32,8 +32,8 @@ func testEmpty(r *rig) {
 	r.accept(store.Change{})
 	r.get()
 	r.get("absent")
-	r.list(store.Query{IDs: []store.ID{r.newID()}})
-	r.list(store.Query{Label: "absent", Limit: 1})
+	r.lookUp([]store.ID{r.newID()}, false)
+	r.list(JobsByLabel("absent", store.Filter{}), store.Page{Limit: 1})
 }
 
 func testInsertEveryField(r *rig) {
@@ -51,14 +51,16 @@ func testInsertEveryField(r *rig) {
 	earliest.Labels, latest.Labels = []string{"shared"}, []string{"shared"}
 	r.insert(append(jobs, earliest, latest)...)
 
-	r.list(store.Query{IDs: []store.ID{latest.ID, r.newID(), jobs[0].ID}})
-	for _, order := range []store.Order{store.Newest, store.Oldest, store.Soonest} {
-		r.list(store.Query{Order: order, Until: store.EndOfTime, WithArgs: true, Limit: 1})
-		r.list(store.Query{Order: order, Since: store.EndOfTime - 1, Limit: 5})
-		r.list(store.Query{Order: order, Until: store.EndOfTime - 2, Limit: 50})
+	r.lookUp([]store.ID{latest.ID, r.newID(), jobs[0].ID}, false)
+	for _, order := range bothOrders {
+		r.list(Jobs(store.Filter{Order: order, Until: store.EndOfTime}), store.Page{WithArgs: true, Limit: 1})
+		r.list(Jobs(store.Filter{Order: order, Since: store.EndOfTime - 1}), store.Page{Limit: 5})
+		r.list(Jobs(store.Filter{Order: order, Until: store.EndOfTime - 2}), store.Page{Limit: 50})
 	}
-	r.list(store.Query{Label: "shared", Limit: 4})
-	r.list(store.Query{Label: "shared", Order: store.Oldest, Limit: 4})
+	r.list(DueJobs(store.EndOfTime), store.Page{WithArgs: true, Limit: 1})
+	r.list(DueJobs(store.EndOfTime-2), store.Page{Limit: 50})
+	r.list(JobsByLabel("shared", store.Filter{}), store.Page{Limit: 4})
+	r.list(JobsByLabel("shared", store.Filter{Order: store.Oldest}), store.Page{Limit: 4})
 }
 
 // Names must not be split, joined, folded, matched as patterns or read as numbers.
@@ -77,11 +79,11 @@ func testOddNames(r *rig) {
 	}
 	r.insert(jobs...)
 	r.tally()
-	r.list(store.Query{Label: strings.Repeat("x", 255), Limit: 20})
+	r.list(JobsByLabel(strings.Repeat("x", 255), store.Filter{}), store.Page{Limit: 20})
 	for _, name := range names {
-		r.list(store.Query{Queues: []string{name}, Limit: 50})
-		r.list(store.Query{Kinds: []string{name}, Limit: 50})
-		r.list(store.Query{Label: name, Limit: 50})
+		r.list(Jobs(store.Filter{Queues: []string{name}}), store.Page{Limit: 50})
+		r.list(Jobs(store.Filter{Kinds: []string{name}}), store.Page{Limit: 50})
+		r.list(JobsByLabel(name, store.Filter{}), store.Page{Limit: 50})
 	}
 	claimed := r.claim(store.Want{Queue: "a", Kinds: names[1:], N: 100}, store.Want{Queue: `"`, Kinds: names, N: 100})
 	r.exchange(store.Exchange{Put: allMoved(claimed, done)})
@@ -105,11 +107,11 @@ func testThousands(r *rig) {
 	for len(ids) < 10_000 {
 		ids = append(ids, r.newID())
 	}
-	r.list(store.Query{IDs: ids})
+	r.lookUp(ids, false)
 
 	claimed := r.claim(want(mail, n-1), want(mail, math.MaxInt16))
 	r.exchange(store.Exchange{Put: allMoved(claimed, done)})
-	r.list(store.Query{States: []store.State{done}, Order: store.Oldest, Limit: n})
+	r.list(Jobs(store.Filter{States: []store.State{done}, Order: store.Oldest}), store.Page{Limit: n})
 
 	var records []store.Record
 	for i := range n {
@@ -120,7 +122,7 @@ func testThousands(r *rig) {
 		labelled[i].Labels = []string{"all", fmt.Sprint("group ", i%3)}
 	}
 	r.accept(store.Change{PutJobs: labelled, PutRecords: records})
-	r.list(store.Query{Label: "all", Limit: n})
+	r.list(JobsByLabel("all", store.Filter{}), store.Page{Limit: n})
 	r.scan("many/", store.PrefixEnd("many/"), n)
 	r.due(store.EndOfTime, n)
 	r.accept(store.Change{DeleteJobs: r.current(slices.Concat(jobs[1:], labelled[1:])...), DeletePrefixes: []string{"many/"}})

@@ -87,43 +87,15 @@ func (m *model) commit(c store.Change) (applied bool) {
 	return true
 }
 
-// query returns every match, in order of ID.
-func (m *model) query(q store.Query) []store.Job {
-	jobs := keep(m.allJobs(), func(j store.Job) bool {
-		at := j.Changed
-		if q.Order == store.Soonest {
-			at = j.Due
-		}
-		return allows(q.IDs, j.ID) && allows(q.States, j.State) && allows(q.Queues, j.Queue) && allows(q.Kinds, j.Kind) &&
-			(q.Label == "" || slices.Contains(j.Labels, q.Label)) &&
-			(q.Owner == store.ID{} || q.Owner == j.Owner) &&
-			(q.Order != store.Soonest || j.Due != 0) &&
-			at >= q.Since && (q.Until == 0 || at <= q.Until)
-	})
-	if !q.WithArgs {
+// find returns the jobs that match, in order of ID.
+func (m *model) find(matches func(store.Job) bool, withArgs bool) []store.Job {
+	jobs := keep(m.allJobs(), matches)
+	if !withArgs {
 		for i := range jobs {
 			jobs[i].Args = nil
 		}
 	}
 	return jobs
-}
-
-// orderOf returns the order that q promises, with its ties left open.
-func orderOf(q store.Query) func(a, b store.Job) int {
-	return func(a, b store.Job) int {
-		if q.Order == store.Newest {
-			a, b = b, a
-		}
-		switch {
-		case len(q.IDs) > 0:
-			return 0
-		case q.Order == store.Soonest:
-			return cmp.Compare(a.Due, b.Due)
-		case q.Label != "":
-			return byID(a, b)
-		}
-		return cmp.Compare(a.Changed, b.Changed)
-	}
 }
 
 func (m *model) counts() []store.Count {

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/errand/errand/store"
 )
 
-var byChanged = []store.Order{store.Newest, store.Oldest}
+var bothOrders = []store.Order{store.Newest, store.Oldest}
 
 // insertMixed stores jobs of every lane and state, with times that are among
 // the first few after epoch and unrelated to their IDs.
@@ -37,10 +36,10 @@ func (r *rig) insertMixed(n, times int) []store.Job {
 func testFilters(r *rig) {
 	r.insertMixed(120, 20)
 	spans := [][2]store.Time{{}, {epoch + 5, 0}, {0, epoch + 5}, {epoch + 5, epoch + 12}, {epoch + 7, epoch + 7}, {epoch + 8, epoch + 7}}
-	for _, q := range []store.Query{
+	for i, f := range []store.Filter{
 		{},
-		{WithArgs: true},
 		{States: []store.State{store.Enqueued}},
+		{States: []store.State{store.Running}},
 		{States: []store.State{done, store.Enqueued, waiting, done}},
 		{States: []store.State{20}},
 		{Queues: []string{"bulk"}},
@@ -48,56 +47,51 @@ func testFilters(r *rig) {
 		{Kinds: []string{"mail", "mail"}},
 		{Queues: []string{"bulk"}, Kinds: []string{"resize"}},
 		{States: []store.State{store.MaxState, store.Running}, Queues: []string{"default"}, Kinds: []string{"resize", "absent"}},
-		{States: []store.State{store.Running}, Owner: serverB, WithArgs: true},
-		{States: []store.State{store.Running}, Owner: serverA, Kinds: []string{"mail"}},
-		{States: []store.State{store.Running}, Owner: serverA, Label: "group 0"},
-		{States: []store.State{store.Running}, Owner: store.ID{1}},
-		{Label: "group 1", WithArgs: true},
-		{Label: "group"},
-		{Label: "all", States: []store.State{store.Enqueued, done}, Queues: []string{"default"}, Kinds: []string{"mail"}},
+		{States: []store.State{store.Enqueued, done}, Queues: []string{"default"}, Kinds: []string{"mail"}},
 	} {
-		for _, q.Order = range byChanged {
-			for _, span := range spans {
-				q.Since, q.Until, q.Limit = span[0], span[1], 25
-				r.list(q)
+		for _, f.Order = range bothOrders {
+			for j, span := range spans {
+				f.Since, f.Until = span[0], span[1]
+				page := store.Page{Limit: 25, WithArgs: (i+j)%2 == 0}
+				for _, l := range []Listing{Jobs(f), JobsByLabel("all", f), JobsByLabel("group 1", f), JobsByLabel("group", f)} {
+					r.list(l, page)
+				}
 			}
 		}
 	}
-	for _, span := range spans {
-		r.list(store.Query{Order: store.Soonest, Since: span[0], Until: span[1], WithArgs: true, Limit: 7})
+	for _, owner := range []store.ID{serverA, serverB, {1}, {}} {
+		r.list(RunningJobs(owner), store.Page{WithArgs: true, Limit: 7})
+	}
+	for _, until := range []store.Time{0, epoch - 1, epoch + 5, epoch + 12, store.EndOfTime} {
+		r.list(DueJobs(until), store.Page{WithArgs: true, Limit: 7})
 	}
 }
 
 func testHeads(r *rig) {
-	earliest := func(jobs []store.Job) map[store.Lane]store.Time {
-		times := map[store.Lane]store.Time{}
-		for _, j := range jobs {
-			if at, ok := times[j.Lane]; !ok || j.Changed < at {
-				times[j.Lane] = j.Changed
-			}
-		}
-		return times
-	}
 	for _, n := range []int{0, 3, 300} {
 		r.insertMixed(n, 1000)
-		heads, cursor, err := r.store.Jobs(r.ctx, store.Query{Heads: true})
-		r.must("Jobs", err)
-		got, want := earliest(heads), earliest(r.query(store.Query{States: []store.State{store.Enqueued}}))
-		if !maps.Equal(got, want) || cursor != "" || len(heads) > 3*len(want) {
-			r.Fatalf("%d heads with the times %v and the cursor %q; want the times %v", len(heads), got, cursor, want)
+		var want []store.Head
+		for _, lane := range lanes {
+			ready := r.claimable(store.Want{Queue: lane.Queue, Kinds: []string{lane.Kind}})
+			if len(ready) > 0 {
+				want = append(want, store.Head{Lane: lane, Since: slices.Min(each(ready, func(j store.Job) store.Time { return j.Changed }))})
+			}
 		}
+		heads, err := r.store.Heads(r.ctx)
+		r.must("Heads", err)
+		sameSet(r, "Heads", heads, want)
 	}
 }
 
 func testTies(r *rig) {
 	r.insertMixed(60, 2)
 	for _, limit := range []int{1, 7, 59, 60, 61} {
-		r.list(store.Query{Order: store.Soonest, Limit: limit})
-		for _, order := range byChanged {
-			r.list(store.Query{Order: order, Limit: limit})
-			r.list(store.Query{Order: order, States: []store.State{store.Enqueued}, Limit: limit})
-			r.list(store.Query{Order: order, States: []store.State{store.Running}, Owner: serverA, Limit: limit})
-			r.list(store.Query{Order: order, Label: "group 0", Limit: limit})
+		r.list(DueJobs(store.EndOfTime), store.Page{Limit: limit})
+		r.list(RunningJobs(serverA), store.Page{Limit: limit})
+		for _, order := range bothOrders {
+			r.list(Jobs(store.Filter{Order: order}), store.Page{Limit: limit})
+			r.list(Jobs(store.Filter{Order: order, States: []store.State{store.Enqueued}}), store.Page{Limit: limit})
+			r.list(JobsByLabel("group 0", store.Filter{Order: order}), store.Page{Limit: limit})
 		}
 	}
 }
@@ -113,19 +107,18 @@ func testSparseMatches(r *rig) {
 		}
 	}
 	r.insert(jobs...)
-	for _, order := range byChanged {
-		r.list(store.Query{Order: order, Label: "all", Kinds: []string{resize.Kind}, Limit: 2})
-		r.list(store.Query{Order: order, States: []store.State{store.Running}, Owner: serverB, Limit: 2})
+	for _, order := range bothOrders {
+		r.list(JobsByLabel("all", store.Filter{Order: order, Kinds: []string{resize.Kind}}), store.Page{Limit: 2})
 	}
+	r.list(RunningJobs(serverB), store.Page{Limit: 2})
 }
 
 func testPagingUnderChange(r *rig) {
-	for _, q := range []store.Query{{Order: store.Newest}, {Order: store.Oldest}, {Order: store.Soonest}, {Label: "all"}} {
+	for _, l := range []Listing{Jobs(store.Filter{}), Jobs(store.Filter{Order: store.Oldest}), DueJobs(store.EndOfTime), JobsByLabel("all", store.Filter{})} {
 		r.accept(store.Change{DeleteJobs: r.allJobs()})
 		r.insertMixed(60, 3)
-		q.Limit = 4
-		before, turn := r.query(q), 0
-		seen := r.pages(q, func(page []store.Job) {
+		before, turn := r.find(l.matches, false), 0
+		seen := r.pages(l, store.Page{Limit: 4}, func(page []store.Job) {
 			turn++
 			if len(page) == 0 || turn > 10 {
 				return
@@ -139,7 +132,7 @@ func testPagingUnderChange(r *rig) {
 		})
 		for _, j := range keep(before, func(j store.Job) bool { return !r.stale(j) }) {
 			if n := len(keep(seen, func(s store.Job) bool { return s.ID == j.ID })); n != 1 {
-				r.Fatalf("%+v: a job that did not change is on %d pages: %s", q, n, show(j))
+				r.Fatalf("%s: a job that did not change is on %d pages: %s", l.Name, n, show(j))
 			}
 		}
 	}
@@ -149,7 +142,7 @@ func testLabelPagesHoldStill(r *rig) {
 	jobs := r.insertMixed(20, 20)
 	for _, order := range []store.Order{store.Oldest, store.Newest} {
 		turn := 0
-		seen := r.pages(store.Query{Label: "all", Order: order, Limit: 3}, func([]store.Job) {
+		seen := r.pages(JobsByLabel("all", store.Filter{Order: order}), store.Page{Limit: 3}, func([]store.Job) {
 			turn++
 			r.accept(store.Change{PutJobs: allMoved(r.current(jobs...), states[turn%len(states)])})
 		})
@@ -165,17 +158,18 @@ func testMaxBytes(r *rig) {
 		jobs[i] = r.newJob(lanes[0], waiting)
 		jobs[i].Labels, jobs[i].Args, jobs[i].Due = []string{"large"}, bytes.Repeat([]byte("x"), size), epoch
 	}
-	var ids []store.ID
-	for _, j := range r.insert(jobs...) {
-		ids = append(ids, j.ID)
-	}
-	for _, q := range []store.Query{{}, {Label: "large"}, {Order: store.Soonest}, {IDs: ids}} {
-		q.Limit, q.WithArgs = len(jobs), true
-		for maxBytes, want := range map[int]error{5 * size: store.ErrTooLarge, 11 * size: nil} {
-			q.MaxBytes = maxBytes
-			if found, _, err := r.store.Jobs(r.ctx, q); !errors.Is(err, want) || err == nil && len(found) != len(jobs) {
-				r.Fatalf("%+v gave %d jobs and the error %v, want %v", q, len(found), err, want)
+	r.insert(jobs...)
+	for maxBytes, want := range map[int]error{5 * size: store.ErrTooLarge, 11 * size: nil} {
+		expect := func(what string, found []store.Job, err error) {
+			if !errors.Is(err, want) || err == nil && len(found) != len(jobs) {
+				r.Fatalf("%s within %d bytes gave %d jobs and the error %v, want %v", what, maxBytes, len(found), err, want)
 			}
 		}
+		for _, l := range []Listing{Jobs(store.Filter{}), JobsByLabel("large", store.Filter{}), DueJobs(epoch)} {
+			found, _, err := l.Read(r.ctx, r.store, store.Page{Limit: len(jobs), WithArgs: true, MaxBytes: maxBytes})
+			expect(l.Name, found, err)
+		}
+		found, err := r.store.JobsByID(r.ctx, idsOf(jobs), true, maxBytes)
+		expect("JobsByID", found, err)
 	}
 }

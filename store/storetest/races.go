@@ -136,7 +136,7 @@ func testWholeWrites(r *rig) {
 				return r.store.Commit(r.ctx, store.Change{PutJobs: jobs})
 			}
 			for begun := false; begun || !written.Load(); runtime.Gosched() {
-				seen, _, err := r.store.Jobs(r.ctx, store.Query{IDs: idsOf(jobs)})
+				seen, err := r.store.JobsByID(r.ctx, idsOf(jobs), false, 0)
 				if err != nil || len(seen) == len(jobs) {
 					return err
 				}

@@ -56,7 +56,7 @@ func testRandomOperations(t *testing.T, s store.Store) {
 // empty deletes what the store holds, which after a failure is not what the
 // model does.
 func (r *rig) empty() {
-	jobs := r.pages(store.Query{Limit: 1000}, func([]store.Job) {})
+	jobs := r.pages(Jobs(store.Filter{}), store.Page{Limit: 1000}, func([]store.Job) {})
 	records, err := r.store.Scan(r.ctx, "", endOfKeys, 1000)
 	r.must("Scan", err)
 	r.must("Commit", r.store.Commit(r.ctx, store.Change{DeleteJobs: jobs, DeleteRecords: records}))
@@ -173,21 +173,18 @@ func (w *walk) commitSome(t *rapid.T) {
 }
 
 func (w *walk) listSome(t *rapid.T) {
-	q := store.Query{
-		Order: rapid.SampledFrom([]store.Order{store.Newest, store.Oldest, store.Soonest}).Draw(t, "order"),
-		Since: anyTimeOr0.Draw(t, "since"), Until: anyTimeOr0.Draw(t, "until"),
-		WithArgs: rapid.Bool().Draw(t, "with args"), Limit: anyLimit.Draw(t, "limit"),
+	f := store.Filter{
+		States: rapid.SliceOfN(anyState, 0, 3).Draw(t, "states"),
+		Queues: rapid.SliceOfN(anyQueue, 0, 1).Draw(t, "queues"),
+		Kinds:  rapid.SliceOfN(anyKind, 0, 2).Draw(t, "kinds"),
+		Since:  anyTimeOr0.Draw(t, "since"), Until: anyTimeOr0.Draw(t, "until"),
+		Order: rapid.SampledFrom(bothOrders).Draw(t, "order"),
 	}
-	if q.Order != store.Soonest {
-		q.States = rapid.SliceOfN(anyState, 0, 3).Draw(t, "states")
-		q.Queues = rapid.SliceOfN(anyQueue, 0, 1).Draw(t, "queues")
-		q.Kinds = rapid.SliceOfN(anyKind, 0, 2).Draw(t, "kinds")
-		q.Label = rapid.OneOf(rapid.Just(""), anyLabel).Draw(t, "label")
-		if seldom.Draw(t, "by owner") {
-			q.States, q.Owner = []store.State{store.Running}, anyOwner.Draw(t, "owner")
-		}
+	listings := []Listing{
+		Jobs(f), JobsByLabel(anyLabel.Draw(t, "label"), f), RunningJobs(anyOwner.Draw(t, "owner")), DueJobs(anyTime.Draw(t, "due")),
 	}
-	w.list(q)
+	page := store.Page{WithArgs: rapid.Bool().Draw(t, "with args"), Limit: anyLimit.Draw(t, "limit")}
+	w.list(listings[rapid.IntRange(0, len(listings)-1).Draw(t, "listing")], page)
 }
 
 func (w *walk) readSome(t *rapid.T) {

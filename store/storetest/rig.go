@@ -248,42 +248,48 @@ func (r *rig) set(records ...store.Record) []store.Record {
 	return each(keysOf(records), r.record)
 }
 
-// pages follows q to its last page, and calls between after each of the others.
-func (r *rig) pages(q store.Query, between func(page []store.Job)) []store.Job {
+// pages follows l to its last page, and calls between after each of the others.
+func (r *rig) pages(l Listing, p store.Page, between func(page []store.Job)) []store.Job {
 	r.Helper()
 	var all []store.Job
 	for range 10_000 {
-		page, cursor, err := r.store.Jobs(r.ctx, q)
-		r.must("Jobs", err)
-		if len(q.IDs) > 0 && cursor != "" {
-			r.Fatalf("a query by IDs returned the cursor %q", cursor)
-		}
-		if len(q.IDs) == 0 && len(page) > q.Limit {
-			r.Fatalf("%+v returned %d jobs", q, len(page))
+		page, cursor, err := l.Read(r.ctx, r.store, p)
+		r.must(l.Name, err)
+		if len(page) > p.Limit {
+			r.Fatalf("%s returned %d jobs for %+v", l.Name, len(page), p)
 		}
 		all = append(all, page...)
 		if cursor == "" {
 			return all
 		}
 		between(page)
-		q.Cursor = cursor
+		p.Cursor = cursor
 	}
-	r.Fatalf("the pages of %+v do not end", q)
+	r.Fatalf("the pages of %s do not end", l.Name)
 	return nil
 }
 
-// list checks every page of q.
-func (r *rig) list(q store.Query) []store.Job {
+// list checks every page of l.
+func (r *rig) list(l Listing, p store.Page) []store.Job {
 	r.Helper()
-	jobs := r.pages(q, func([]store.Job) {})
-	what := fmt.Sprintf("Jobs(%.300s)", fmt.Sprintf("%+v", q))
-	r.sameJobs(what, slices.SortedFunc(slices.Values(jobs), byID), r.query(q))
+	jobs := r.pages(l, p, func([]store.Job) {})
+	what := fmt.Sprintf("%.300s in pages of %d", l.Name, p.Limit)
+	r.sameJobs(what, slices.SortedFunc(slices.Values(jobs), byID), r.find(l.matches, p.WithArgs))
 	for i := 1; i < len(jobs); i++ {
-		if orderOf(q)(jobs[i-1], jobs[i]) > 0 {
+		if l.compare(jobs[i-1], jobs[i]) > 0 {
 			r.Fatalf("%s is out of order at %d:\n%s\n%s", what, i, show(jobs[i-1]), show(jobs[i]))
 		}
 	}
 	return jobs
+}
+
+// lookUp checks JobsByID.
+func (r *rig) lookUp(ids []store.ID, withArgs bool) {
+	r.Helper()
+	jobs, err := r.store.JobsByID(r.ctx, ids, withArgs, 0)
+	r.must("JobsByID", err)
+	slices.SortFunc(jobs, byID)
+	r.sameJobs("JobsByID", jobs, r.find(func(j store.Job) bool { return slices.Contains(ids, j.ID) }, withArgs))
 }
 
 func (r *rig) get(keys ...string) {
@@ -303,9 +309,9 @@ func (r *rig) scan(from, to string, limit int) {
 
 func (r *rig) due(until store.Time, limit int) {
 	r.Helper()
-	got, err := r.store.Due(r.ctx, until, limit)
-	r.must("Due", err)
-	what := fmt.Sprintf("Due(%d, %d)", until, limit)
+	got, err := r.store.DueRecords(r.ctx, until, limit)
+	r.must("DueRecords", err)
+	what := fmt.Sprintf("DueRecords(%d, %d)", until, limit)
 	keys := slices.Compact(slices.Sorted(slices.Values(keysOf(got))))
 	r.sameRecords(what, slices.SortedFunc(slices.Values(got), byKey), each(keys, r.record))
 
@@ -334,12 +340,10 @@ func (r *rig) tally() {
 func (r *rig) verify() {
 	r.Helper()
 	r.tally()
-	if len(r.jobs) > 0 {
-		r.list(store.Query{IDs: idsOf(r.allJobs()), WithArgs: true})
-	}
-	r.list(store.Query{Limit: 1000})
-	r.list(store.Query{Order: store.Soonest, Limit: 1000})
-	r.list(store.Query{States: []store.State{store.Running}, Owner: serverA, Limit: 1000})
+	r.lookUp(idsOf(r.allJobs()), true)
+	r.list(Jobs(store.Filter{}), store.Page{Limit: 1000})
+	r.list(DueJobs(store.EndOfTime), store.Page{Limit: 1000})
+	r.list(RunningJobs(serverA), store.Page{Limit: 1000})
 	r.scan("", endOfKeys, len(r.records)+1)
 	r.due(store.EndOfTime, len(r.records)+1)
 }

@@ -28,7 +28,7 @@ func testCallersSlices(r *rig) {
 		clear(sent)
 	}
 	clear(r.claim(want(mail, 1)))
-	clear(r.list(store.Query{Limit: 10}))
+	clear(r.list(Jobs(store.Filter{}), store.Page{Limit: 10}))
 
 	records := []store.Record{{Key: "b", Value: []byte("2")}, {Key: "a", Value: []byte("1")}}
 	put := slices.Clone(records)
@@ -126,10 +126,14 @@ func testClose(t *testing.T, s store.Store) {
 	errs["Insert"] = s.Insert(ctx, r.newJobs(1, mail, store.Enqueued))
 	_, _, errs["Exchange"] = s.Exchange(ctx, store.Exchange{Want: []store.Want{want(mail, 1)}, Owner: serverA, Now: epoch})
 	errs["Commit"] = s.Commit(ctx, store.Change{DeleteJobs: stored})
-	_, _, errs["Jobs"] = s.Jobs(ctx, store.Query{Limit: 1})
+	for _, l := range []Listing{Jobs(store.Filter{}), JobsByLabel("label", store.Filter{}), RunningJobs(serverA), DueJobs(epoch)} {
+		_, _, errs[l.Name] = l.Read(ctx, s, store.Page{Limit: 1})
+	}
+	_, errs["JobsByID"] = s.JobsByID(ctx, idsOf(stored), false, 0)
+	_, errs["Heads"] = s.Heads(ctx)
 	_, errs["Records"] = s.Records(ctx, []string{"key"})
 	_, errs["Scan"] = s.Scan(ctx, "a", "b", 1)
-	_, errs["Due"] = s.Due(ctx, epoch, 1)
+	_, errs["DueRecords"] = s.DueRecords(ctx, epoch, 1)
 	_, errs["Lanes"] = s.Lanes(ctx)
 	_, errs["Counts"] = s.Counts(ctx)
 	_, errs["Now"] = s.Now(ctx)

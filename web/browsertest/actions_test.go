@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 	"github.com/errand/errand/web"
@@ -41,7 +42,7 @@ func playScenes(t *testing.T, start starter) {
 		{"FailingNow", scene.failingNow}, {"Kinds", scene.kinds}, {"ManySchedules", scene.manySchedules}, {"Retention", scene.retention},
 	} {
 		t.Run(s.name, func(t *testing.T) {
-			faulty := &faultyStore{Store: memstore.New()}
+			faulty := newFaultyStore()
 			client, root := site(t, faulty)
 			b := &browser{t: t, driver: d, root: root}
 			b.visit(web.SignInPath(adminToken))
@@ -353,12 +354,16 @@ func (s *faultyStore) Commit(ctx context.Context, c store.Change) error {
 	return s.Store.Commit(ctx, c)
 }
 
-func (s *faultyStore) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	if s.down.Load() {
-		return nil, "", errors.New("connection refused")
-	}
-	if s.slow.Load() {
-		time.Sleep(40 * time.Millisecond)
-	}
-	return s.Store.Jobs(ctx, q)
+func newFaultyStore() *faultyStore {
+	s := new(faultyStore)
+	s.Store = intercept.BeforeJobReads(memstore.New(), func(context.Context) error {
+		if s.down.Load() {
+			return errors.New("connection refused")
+		}
+		if s.slow.Load() {
+			time.Sleep(40 * time.Millisecond)
+		}
+		return nil
+	})
+	return s
 }

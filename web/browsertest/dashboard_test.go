@@ -165,7 +165,7 @@ func TestSchedulesAndQueues(t *testing.T) {
 }
 
 func TestLiveList(t *testing.T) {
-	faulty := &faultyStore{Store: memstore.New()}
+	faulty := newFaultyStore()
 	client, root := site(t, faulty)
 	b := open(t, root, "503")
 	const rows = `document.querySelectorAll("#jobs tr[id]").length`

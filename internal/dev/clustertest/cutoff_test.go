@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 )
@@ -23,6 +24,12 @@ import (
 type cable struct {
 	store.Store
 	cut atomic.Bool
+}
+
+func newCable(s store.Store) *cable {
+	c := new(cable)
+	c.Store = intercept.BeforeJobReads(s, c.carry)
+	return c
 }
 
 func (c *cable) carry(ctx context.Context) error {
@@ -53,13 +60,6 @@ func (c *cable) Exchange(ctx context.Context, x store.Exchange) ([]store.ID, []s
 	return c.Store.Exchange(ctx, x)
 }
 
-func (c *cable) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	if err := c.carry(ctx); err != nil {
-		return nil, "", err
-	}
-	return c.Store.Jobs(ctx, q)
-}
-
 func (c *cable) Records(ctx context.Context, keys []string) ([]store.Record, error) {
 	return over(ctx, c, func() ([]store.Record, error) { return c.Store.Records(ctx, keys) })
 }
@@ -68,8 +68,8 @@ func (c *cable) Scan(ctx context.Context, from, to string, limit int) ([]store.R
 	return over(ctx, c, func() ([]store.Record, error) { return c.Store.Scan(ctx, from, to, limit) })
 }
 
-func (c *cable) Due(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
-	return over(ctx, c, func() ([]store.Record, error) { return c.Store.Due(ctx, until, limit) })
+func (c *cable) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
+	return over(ctx, c, func() ([]store.Record, error) { return c.Store.DueRecords(ctx, until, limit) })
 }
 
 func (c *cable) Lanes(ctx context.Context) ([]store.Lane, error) {
@@ -99,7 +99,7 @@ func (c *cluster) within(limit time.Duration, what string, from, to time.Time) {
 
 func TestCutOffServersJobsRestartWithin15s(t *testing.T) {
 	atEveryPhase(t, func(c *cluster, phase time.Duration) {
-		line := &cable{Store: c.Store()}
+		line := newCable(c.Store())
 		victim := c.embed(nodeConfig{Name: "victim"}, line)
 		plain, alone := c.enqueue(held.With(none{})), c.enqueue(held.With(none{}, errand.Limit("alone", 1)))
 		c.await(started, anyJob, 2)
@@ -132,7 +132,7 @@ func TestCutOffServersJobsRestartWithin15s(t *testing.T) {
 // A reading of the clock that gets no answer must not stop claims for good.
 func TestServerWorksAgainAfterCallsThatNeverReturn(t *testing.T) {
 	atEveryPhase(t, func(c *cluster, phase time.Duration) {
-		line := &cable{Store: c.Store()}
+		line := newCable(c.Store())
 		worker := c.embed(nodeConfig{Name: "worker"}, line)
 		id := c.enqueue(held.With(none{}))
 		c.await(started, id, 1)

@@ -66,7 +66,7 @@ func (c *cluster) rideOut(url string, lease time.Duration, begin func() (end fun
 	pass(lease * 3 / 2)
 	// While a file's write lock is held nobody can be judged dead, so the holder of a slot goes on.
 	starts := 1
-	if !c.Store().Traits().Local {
+	if c.Store().Traits().Remote {
 		c.wasCancelled(alone, errand.ErrLeaseLost)
 		starts++
 	}

@@ -32,7 +32,7 @@ func TestSingleHandsOverWithin1sOfACleanStop(t *testing.T) {
 
 func TestSingleIsCancelledBeforeItsLeaseEndsAndHandsOverWithin15s(t *testing.T) {
 	atEveryPhase(t, func(c *cluster, phase time.Duration) {
-		line := &cable{Store: c.Store()}
+		line := newCable(c.Store())
 		c.embed(nodeConfig{Name: "first", Single: true}, line)
 		c.await(started, anyJob, 1)
 		second := c.embed(nodeConfig{Name: "second", Single: true}, c.Store())
@@ -57,7 +57,7 @@ func TestSingleIsCancelledBeforeItsLeaseEndsAndHandsOverWithin15s(t *testing.T) 
 
 func TestSingleOutlastsABriefOutage(t *testing.T) {
 	atEveryPhase(t, func(c *cluster, phase time.Duration) {
-		line := &cable{Store: c.Store()}
+		line := newCable(c.Store())
 		c.embed(nodeConfig{Name: "a", Single: true}, line)
 		c.embed(nodeConfig{Name: "b", Single: true}, line)
 		pass(time.Second + phase)

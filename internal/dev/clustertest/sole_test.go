@@ -22,7 +22,7 @@ func soleRun() errand.Request {
 
 // cutOffSoleRun starts a sole run with another behind it, and cuts its server off.
 func cutOffSoleRun(c *cluster) (line *cable, victim *node, first, second errand.ID) {
-	line = &cable{Store: c.Store()}
+	line = newCable(c.Store())
 	victim = c.embed(nodeConfig{Name: "victim"}, line)
 	first, second = c.enqueue(soleRun()), c.enqueue(soleRun())
 	c.await(started, first, 1)

@@ -101,7 +101,7 @@ func completeIsNeverCommitted(t *testing.T, d *database) {
 func completeOfAStaleAttempt(t *testing.T, d *database) {
 	id, next := d.enqueue(steered.With(none{})), d.steer()
 	stale := next()
-	running, _, err := d.Store().Jobs(d.ctx, store.Query{IDs: []store.ID{store.ID(id)}})
+	running, err := d.Store().JobsByID(d.ctx, []store.ID{store.ID(id)}, false, 0)
 	d.check(err)
 	d.check(lifecycle.New(d.Store()).Rescue(d.ctx, running, lifecycle.Lost, "taken back", 0))
 	current := next()

@@ -37,7 +37,7 @@ type unguarded struct{ store.Store }
 func (s unguarded) Exchange(ctx context.Context, x store.Exchange) ([]store.ID, []store.Job, error) {
 	x.Put = slices.Clone(x.Put)
 	for i, put := range x.Put {
-		current, _, err := s.Jobs(ctx, store.Query{IDs: []store.ID{put.ID}})
+		current, err := s.JobsByID(ctx, []store.ID{put.ID}, false, 0)
 		if err != nil {
 			return nil, nil, err
 		}

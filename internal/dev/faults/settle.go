@@ -113,7 +113,7 @@ func (r *rig) empty() {
 // leftovers returns some of what an empty store should not hold.
 func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	const some = 1000
-	jobs, _, jobsErr := r.tap.Jobs(r.ctx, store.Query{Limit: 20})
+	jobs, _, jobsErr := r.tap.Jobs(r.ctx, store.Filter{}, store.Page{Limit: 20})
 	records, recordsErr := r.tap.Scan(r.ctx, "", "\xff", some)
 	must(r.tb, errors.Join(jobsErr, recordsErr))
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {

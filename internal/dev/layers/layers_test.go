@@ -26,7 +26,7 @@ var layers = [][]string{
 	{""},
 	{"internal/engine/worker"},
 	{"internal/engine/lifecycle", "internal/engine/lease"},
-	{"internal/dev/teststore"},
+	{"internal/dev/teststore", "internal/dev/intercept"},
 	{"store/anystore"},
 	{"store/memstore", "store/sqlitestore", "store/pgstore", "store/redisstore"},
 	{"store/sqlitedb"},

@@ -101,7 +101,7 @@ func (r *story) damage(which int, edit func([]byte) []byte) int {
 	s := r.Store()
 	records, err := s.Scan(r.Ctx, "", "\xff", 1000)
 	r.Check(err)
-	jobs, _, err := s.Jobs(r.Ctx, store.Query{Order: store.Oldest, Limit: 1000})
+	jobs, _, err := s.Jobs(r.Ctx, store.Filter{Order: store.Oldest}, store.Page{Limit: 1000})
 	r.Check(err)
 	n := len(records) + len(jobs)
 	which %= n

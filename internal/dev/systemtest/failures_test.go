@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testrig"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
@@ -79,15 +80,19 @@ type jobReads struct {
 	n atomic.Int64
 }
 
-func (s *jobReads) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	jobs, cursor, err := s.Store.Jobs(ctx, q)
-	s.n.Add(int64(len(jobs)))
-	return jobs, cursor, err
+func newJobReads(inner store.Store) *jobReads {
+	s := new(jobReads)
+	s.Store = intercept.JobReads(inner, func(ctx context.Context, read intercept.Read) ([]store.Job, error) {
+		jobs, err := read(ctx)
+		s.n.Add(int64(len(jobs)))
+		return jobs, err
+	})
+	return s
 }
 
 func TestGroupingAgainReadsOnlyNewFailures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		reads := &jobReads{Store: memstore.New()}
+		reads := newJobReads(memstore.New())
 		r := &story{testrig.On(t.Context(), t, reads)}
 		r.failAll(slices.Repeat([]string{"old"}, 300))
 		time.Sleep(time.Minute)

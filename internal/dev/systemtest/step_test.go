@@ -67,7 +67,7 @@ func TestARescueResumesAfterTheLastFinishedStep(t *testing.T) {
 		id := s.MustEnqueue(checkout.With(0))
 		s.Serve(errand.ServerConfig{})
 		receive(s, frozen)
-		running, _, err := s.Store().Jobs(s.Ctx, store.Query{IDs: []store.ID{store.ID(id)}})
+		running, err := s.Store().JobsByID(s.Ctx, []store.ID{store.ID(id)}, false, 0)
 		s.Check(err)
 		s.Check(lifecycle.New(s.Store()).Rescue(s.Ctx, running, lifecycle.Lost, "its server was lost", 0))
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testrig"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
@@ -57,12 +58,16 @@ type refusalCounter struct {
 	refused atomic.Int64
 }
 
-func (c *refusalCounter) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	jobs, cursor, err := c.Store.Jobs(ctx, q)
-	if errors.Is(err, store.ErrTooLarge) {
-		c.refused.Add(1)
-	}
-	return jobs, cursor, err
+func newRefusalCounter(inner store.Store) *refusalCounter {
+	c := new(refusalCounter)
+	c.Store = intercept.JobReads(inner, func(ctx context.Context, read intercept.Read) ([]store.Job, error) {
+		jobs, err := read(ctx)
+		if errors.Is(err, store.ErrTooLarge) {
+			c.refused.Add(1)
+		}
+		return jobs, err
+	})
+	return c
 }
 
 func TestTheSweepLearnsThatResultsAreLarge(t *testing.T) {
@@ -73,7 +78,7 @@ func TestTheSweepLearnsThatResultsAreLarge(t *testing.T) {
 	s.AddAll(slices.Repeat([]errand.Request{kind.With(0)}, 30))
 	s.Works()
 	s.Jump(48 * time.Hour)
-	counter := &refusalCounter{Store: s.Store()}
+	counter := newRefusalCounter(s.Store())
 	s.Client = errand.NewClient(counter)
 	s.Works()
 	s.Same("jobs left, and reads refused", []int64{int64(s.Total()), counter.refused.Load()}, []int64{0, 1})

@@ -45,11 +45,11 @@ type blinkingStore struct {
 	blinked *atomic.Bool
 }
 
-func (s blinkingStore) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
+func (s blinkingStore) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
 	if !s.blinked.Swap(true) {
 		return nil, "", nil
 	}
-	return s.Store.Jobs(ctx, q)
+	return s.Store.Jobs(ctx, f, p)
 }
 
 func TestCancelWhereLooksAgainAfterFindingNothing(t *testing.T) {

@@ -68,7 +68,7 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) erro
 // So there a candidate first writes a challenge, and the term counts from that. A holder
 // that reads its claim unchallenged is then as safe as if it had renewed it.
 func (l *Lease) acquire(ctx context.Context, mine claim) (sent time.Time, ok bool) {
-	judge, local := Judge{Term: l.Term}, l.Store.Traits().Local
+	judge, local := Judge{Term: l.Term}, !l.Store.Traits().Remote
 	for ctx.Err() == nil {
 		sent = time.Now()
 		written := l.write(ctx, func(r store.Record, current claim) *claim {
@@ -138,7 +138,7 @@ func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(c
 					cancel(l.Lost)
 					return nil
 				}
-				if l.Store.Traits().Local && !current.Challenged {
+				if !l.Store.Traits().Remote && !current.Challenged {
 					renew()
 				}
 				return &mine

@@ -125,7 +125,7 @@ func (tx *txn) orderMembers(batch *Job, order memberOrder) {
 
 // members returns a page of a batch's stored members, oldest first.
 func (tx *txn) members(batch *Job, cursor string, limit int) ([]*Job, string) {
-	found, cursor := tx.query(store.Query{Label: BatchLabel(batch.ID), Order: store.Oldest, Cursor: cursor, Limit: limit})
+	found, cursor := tx.query(Query{Label: BatchLabel(batch.ID), Order: store.Oldest, Cursor: cursor, Limit: limit})
 	for _, stored := range found {
 		tx.adopt(stored)
 	}
@@ -136,7 +136,7 @@ func (tx *txn) members(batch *Job, cursor string, limit int) ([]*Job, string) {
 // deleted. It is unguarded, but a member that ends or comes back rewrites its batch.
 func (tx *txn) unsuccessfulMembers(batch *Job) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		q := store.Query{Label: BatchLabel(batch.ID), States: slices.Concat(StoredStates("failed"), StoredStates("cancelled")), Limit: page}
+		q := Query{Label: BatchLabel(batch.ID), States: slices.Concat(StoredStates("failed"), StoredStates("cancelled")), Limit: page}
 		for more := true; more; more = q.Cursor != "" {
 			var found []store.Job
 			found, q.Cursor = tx.query(q)

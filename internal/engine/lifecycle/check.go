@@ -87,7 +87,7 @@ func (tx *txn) checkCall(c *call) error {
 
 // stillAbsent fails the txn if a job that it saw absent has been stored since.
 func (tx *txn) stillAbsent(id store.ID) {
-	if found, _ := tx.query(store.Query{IDs: []store.ID{id}}); len(found) > 0 {
+	if found, _ := tx.query(Query{IDs: []store.ID{id}}); len(found) > 0 {
 		tx.fail(store.ErrConflict)
 	}
 }

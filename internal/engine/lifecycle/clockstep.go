@@ -105,7 +105,7 @@ func (e *Engine) mendClockStep(ctx context.Context) (m clockMark, err error) {
 }
 
 func (e *Engine) bringJobsForward(ctx context.Context, now store.Time) error {
-	q := store.Query{States: []store.State{Awaiting, Scheduled, Enqueued, Retrying}, Since: now.Add(clockSlack), Order: store.Oldest, Limit: page}
+	q := Query{States: []store.State{Awaiting, Scheduled, Enqueued, Retrying}, Since: now.Add(clockSlack), Order: store.Oldest, Limit: page}
 	for {
 		found, cursor, err := e.sweeps.Read(ctx, e.Store, q)
 		if err == nil {

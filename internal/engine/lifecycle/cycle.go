@@ -139,7 +139,7 @@ func (tx *txn) loadPending() {
 	}
 	// An unresolved job is due from its start, by the estimate of another process.
 	const clockError = 100 * time.Millisecond
-	for q := (store.Query{Order: store.Soonest, Until: tx.now.Add(clockError), Limit: page}); ; {
+	for q := (Query{ByDue: true, Until: tx.now.Add(clockError), Limit: page}); ; {
 		var due []store.Job
 		due, q.Cursor = tx.query(q)
 		for _, stored := range due {

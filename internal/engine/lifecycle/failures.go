@@ -165,7 +165,7 @@ func (e *Engine) failedAfter(ctx context.Context, settled settledFailures) (grou
 		return grouping{}, err
 	}
 	failed := func(after, until store.Time) Search {
-		return Search{Query: store.Query{States: StoredStates(StateName(Failed)), Since: after + 1, Until: until}}
+		return Search{Query: Query{States: StoredStates(StateName(Failed)), Since: after + 1, Until: until}}
 	}
 	if until := now.Add(-failuresSettle); until > settled.until {
 		if settled.grouping, err = e.grouped(ctx, settled.grouping, failed(settled.until, until)); err != nil {

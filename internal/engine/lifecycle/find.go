@@ -14,7 +14,7 @@ import (
 // Search selects jobs. The store does what it has an index for, and the rest is
 // done here. Deleted jobs that are not yet erased never match.
 type Search struct {
-	store.Query
+	Query
 	Labels  []string // all of them
 	ChildOf store.ID
 	Text    string     // in lower case
@@ -77,7 +77,7 @@ func (e *Engine) Find(ctx context.Context, s Search) (jobs []*Job, cursor string
 func (e *Engine) GetAll(ctx context.Context, ids []store.ID, withArgs bool) (map[store.ID]*Job, error) {
 	var jobs []*Job
 	for some := range slices.Chunk(slices.Compact(slices.SortedFunc(slices.Values(ids), compareIDs)), MaxParents) {
-		found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: withArgs})
+		found, err := e.Store.JobsByID(ctx, some, withArgs, 0)
 		if err != nil {
 			return nil, err
 		}
@@ -121,7 +121,7 @@ func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int
 		if len(s.Labels) > 0 {
 			q.Label = s.Labels[0]
 		}
-		return e.Store.Jobs(ctx, q)
+		return q.read(ctx, e.Store)
 	}
 	cursor = ""
 	if len(some) > n {
@@ -130,7 +130,7 @@ func (e *Engine) candidates(ctx context.Context, s *Search, cursor string, n int
 	if len(some) == 0 {
 		return nil, "", nil
 	}
-	found, _, err := e.Store.Jobs(ctx, store.Query{IDs: some, WithArgs: q.WithArgs, MaxBytes: q.MaxBytes})
+	found, err := e.Store.JobsByID(ctx, some, q.WithArgs, q.MaxBytes)
 	slices.SortFunc(found, func(a, b store.Job) int { return compareIDs(a.ID, b.ID) })
 	return found, cursor, err
 }

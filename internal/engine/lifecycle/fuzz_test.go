@@ -71,7 +71,7 @@ func FuzzDueRecords(f *testing.F) {
 		var due []store.Record
 		for range 10 {
 			_, _ = e.FireRecords(t.Context()) // it reports the damage
-			if due, err = s.Due(t.Context(), e.Estimate(), 10); err != nil {
+			if due, err = s.DueRecords(t.Context(), e.Estimate(), 10); err != nil {
 				t.Fatal(err)
 			}
 		}

@@ -192,7 +192,7 @@ func (tx *txn) debounce(pending, call *Job) {
 
 // args returns the arguments of a stored job.
 func (tx *txn) args(j *Job) []byte {
-	found, _ := tx.query(store.Query{IDs: []store.ID{j.ID}, WithArgs: true})
+	found, _ := tx.query(Query{IDs: []store.ID{j.ID}, WithArgs: true})
 	if len(found) == 0 {
 		tx.fail(store.ErrConflict)
 		return nil

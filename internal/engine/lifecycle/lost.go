@@ -59,7 +59,7 @@ func (tx *txn) markLost(id store.ID) {
 
 // hasSoleRun needs no guard, since a server that has been silent for its lease starts no job.
 func (tx *txn) hasSoleRun(owner store.ID) bool {
-	for q := (store.Query{States: []store.State{Running}, Owner: owner, Limit: page}); ; {
+	for q := (Query{States: []store.State{Running}, Owner: owner, Limit: page}); ; {
 		var running []store.Job
 		running, q.Cursor = tx.query(q)
 		found := slices.ContainsFunc(running, func(j store.Job) bool { return Load(j).IsSoleRun() })

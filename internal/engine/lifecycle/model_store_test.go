@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/store"
 )
 
@@ -64,11 +65,11 @@ func (u *unreliable) land() {
 	}
 }
 
-func (u *unreliable) Jobs(_ context.Context, q store.Query) ([]store.Job, string, error) {
+func (u *unreliable) readJobs(_ context.Context, read intercept.Read) ([]store.Job, error) {
 	if err := u.call(); err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return u.Store.Jobs(u.m.ctx, q)
+	return read(u.m.ctx)
 }
 
 func (u *unreliable) Records(_ context.Context, keys []string) ([]store.Record, error) {

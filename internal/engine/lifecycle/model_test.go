@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/internal/dev/teststore"
 	"github.com/errand/errand/store"
@@ -101,7 +102,8 @@ func (m *model) process(call func(context.Context, *Engine) error) error {
 	m.now = m.now.Add(modelTick)
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
-	u := &unreliable{Store: m.store, m: m, now: m.now, crash: cancel}
+	u := &unreliable{m: m, now: m.now, crash: cancel}
+	u.Store = intercept.JobReads(m.store, u.readJobs)
 	if !m.calm && !m.interfering && m.chance("faulty", 2) {
 		u.faults = 1 + m.pick("faults", 8)
 	}
@@ -297,7 +299,7 @@ func (m *model) actWhere() {
 		action, states = Delete, []store.State{Failed, Retrying}
 	}
 	_ = m.process(func(ctx context.Context, e *Engine) error {
-		_, err := e.ActWhere(ctx, action, Search{Query: store.Query{States: states, Limit: 5}}, Actor{})
+		_, err := e.ActWhere(ctx, action, Search{Query: Query{States: states, Limit: 5}}, Actor{})
 		return err
 	})
 }
@@ -333,7 +335,7 @@ func (m *model) staging() bool { return len(m.records(stagePrefix)) > 0 }
 
 // wipe empties the store for the next case, also after a failure.
 func (m *model) wipe() {
-	jobs, _, err := m.store.Jobs(m.ctx, store.Query{IDs: append(m.order, NewID())})
+	jobs, err := m.store.JobsByID(m.ctx, append(m.order, NewID()), false, 0)
 	m.must(err)
 	m.must(m.store.Commit(m.ctx, store.Change{DeleteJobs: jobs, DeleteRecords: m.records("")}))
 }

@@ -21,11 +21,44 @@ const (
 // The zero value is ready, and it is safe for concurrent use.
 type Pager struct{ fit atomic.Int64 }
 
-// Read is Store.Jobs for a query with a Limit.
-func (p *Pager) Read(ctx context.Context, s store.Store, q store.Query) (jobs []store.Job, cursor string, err error) {
+// Query names one of the store's reads of jobs, and holds its arguments.
+type Query struct {
+	IDs           []store.ID
+	Label         string
+	Owner         store.ID
+	ByDue         bool
+	States        []store.State
+	Queues, Kinds []string
+	Since, Until  store.Time
+	Order         store.Order
+	Cursor        string
+	Limit         int
+	WithArgs      bool
+	MaxBytes      int
+}
+
+func (q Query) read(ctx context.Context, s store.Store) ([]store.Job, string, error) {
+	f := store.Filter{States: q.States, Queues: q.Queues, Kinds: q.Kinds, Since: q.Since, Until: q.Until, Order: q.Order}
+	p := store.Page{Cursor: q.Cursor, Limit: q.Limit, WithArgs: q.WithArgs, MaxBytes: q.MaxBytes}
+	switch {
+	case len(q.IDs) > 0:
+		jobs, err := s.JobsByID(ctx, q.IDs, q.WithArgs, q.MaxBytes)
+		return jobs, "", err
+	case q.ByDue:
+		return s.DueJobs(ctx, q.Until, p)
+	case q.Label != "":
+		return s.JobsByLabel(ctx, q.Label, f, p)
+	case q.Owner != none:
+		return s.RunningJobs(ctx, q.Owner, p)
+	}
+	return s.Jobs(ctx, f, p)
+}
+
+// Read reads one page of a query with a Limit.
+func (p *Pager) Read(ctx context.Context, s store.Store, q Query) (jobs []store.Job, cursor string, err error) {
 	_, err = p.readUpTo(q.Limit, func(n, maxBytes int) ([]store.Job, error) {
 		q.Limit, q.MaxBytes = n, maxBytes
-		jobs, cursor, err = s.Jobs(ctx, q)
+		jobs, cursor, err = q.read(ctx, s)
 		return jobs, err
 	})
 	return jobs, cursor, err

@@ -17,8 +17,28 @@ func (s refusingStore) Insert(context.Context, []store.Job) error     { return s
 func (s refusingStore) Commit(context.Context, store.Change) error    { return s.err }
 func (s refusingStore) Counts(context.Context) ([]store.Count, error) { return nil, s.err }
 
-func (s refusingStore) Jobs(context.Context, store.Query) ([]store.Job, string, error) {
+func (s refusingStore) JobsByID(context.Context, []store.ID, bool, int) ([]store.Job, error) {
+	return nil, s.err
+}
+
+func (s refusingStore) Jobs(context.Context, store.Filter, store.Page) ([]store.Job, string, error) {
 	return nil, "", s.err
+}
+
+func (s refusingStore) JobsByLabel(context.Context, string, store.Filter, store.Page) ([]store.Job, string, error) {
+	return nil, "", s.err
+}
+
+func (s refusingStore) RunningJobs(context.Context, store.ID, store.Page) ([]store.Job, string, error) {
+	return nil, "", s.err
+}
+
+func (s refusingStore) DueJobs(context.Context, store.Time, store.Page) ([]store.Job, string, error) {
+	return nil, "", s.err
+}
+
+func (s refusingStore) Heads(context.Context) ([]store.Head, error) {
+	return nil, s.err
 }
 
 func (s refusingStore) Records(context.Context, []string) ([]store.Record, error) { return nil, s.err }

@@ -70,7 +70,7 @@ func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
 
 // sweepBetween expires the jobs that ended within a span, oldest first, down to keep jobs.
 func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep int) error {
-	q := store.Query{States: countedStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
+	q := Query{States: countedStates, Since: since, Until: until, Order: store.Oldest, Limit: page}
 	if keep == 0 {
 		q.States = append(slices.Clip(q.States), Skipped|voidBit)
 	}
@@ -217,7 +217,7 @@ func (n *needs) neededByOthers(j *Job) bool {
 		}
 		var found []store.Job
 		if len(children) > 0 {
-			found, _ = n.tx.query(store.Query{IDs: children})
+			found, _ = n.tx.query(Query{IDs: children})
 		}
 		needed = slices.ContainsFunc(found, func(stored store.Job) bool {
 			child := Load(stored)
@@ -239,7 +239,7 @@ func (n *needs) neededByOthers(j *Job) bool {
 func (n *needs) among(j *Job, s series) bool {
 	newest, ok := n.newest[s]
 	if !ok {
-		for q := (store.Query{Label: s.label, Limit: s.n}); q.Limit > 0; q.Limit = s.n - len(newest) {
+		for q := (Query{Label: s.label, Limit: s.n}); q.Limit > 0; q.Limit = s.n - len(newest) {
 			var found []store.Job
 			found, q.Cursor = n.tx.query(q)
 			found = slices.DeleteFunc(found, func(j store.Job) bool { return IsVoid(j.State) })

@@ -60,7 +60,7 @@ func (e *Engine) CountStranded(ctx context.Context) (n int, err error) {
 	}
 	maps.Copy(owners, tx.owners(now))
 	for owner, live := range owners {
-		q := store.Query{States: []store.State{Running}, Owner: owner, Limit: page}
+		q := Query{States: []store.State{Running}, Owner: owner, Limit: page}
 		for more := !live; more; more = q.Cursor != "" {
 			var jobs []store.Job
 			jobs, q.Cursor = tx.query(q)

@@ -21,7 +21,7 @@ const pagesPerLook, longestLook = 8, time.Second
 // FireJobs acts on some of the jobs that are due. It returns when to look
 // again, or zero if no job has a Due.
 func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
-	first, _, err := e.Store.Jobs(ctx, store.Query{Order: store.Soonest, Limit: 1})
+	first, _, err := e.Store.DueJobs(ctx, store.EndOfTime, store.Page{Limit: 1})
 	if err != nil || len(first) == 0 {
 		return 0, err
 	}
@@ -29,7 +29,7 @@ func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
 	if err != nil || first[0].Due > now {
 		return first[0].Due, err
 	}
-	q, fired := store.Query{Order: store.Soonest, Until: now, Limit: page}, 0
+	q, fired := Query{ByDue: true, Until: now, Limit: page}, 0
 	for range pagesPerLook {
 		var due []store.Job
 		if due, q.Cursor, err = e.timers.Read(ctx, e.Store, q); err != nil {
@@ -135,7 +135,7 @@ func (tx *txn) fire(j *Job) {
 
 // FireRecords is FireJobs for records: schedules, follow-ups, gates and expiries.
 func (e *Engine) FireRecords(ctx context.Context) (next store.Time, err error) {
-	first, err := e.Store.Due(ctx, store.EndOfTime, 1)
+	first, err := e.Store.DueRecords(ctx, store.EndOfTime, 1)
 	if err != nil || len(first) == 0 {
 		return 0, err
 	}
@@ -143,7 +143,7 @@ func (e *Engine) FireRecords(ctx context.Context) (next store.Time, err error) {
 	if err != nil || first[0].Due > now {
 		return first[0].Due, err
 	}
-	due, err := e.Store.Due(ctx, now, page/2)
+	due, err := e.Store.DueRecords(ctx, now, page/2)
 	if err != nil {
 		return 0, err
 	}

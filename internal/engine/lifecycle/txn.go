@@ -108,7 +108,7 @@ func (tx *txn) loadJobs(ids ...store.ID) {
 		}
 	}
 	for some := range slices.Chunk(missing, MaxParents) {
-		found, _ := tx.query(store.Query{IDs: some})
+		found, _ := tx.query(Query{IDs: some})
 		for _, stored := range found {
 			tx.jobs[stored.ID].Load(stored)
 		}
@@ -123,12 +123,12 @@ func (tx *txn) adopt(stored store.Job) {
 }
 
 // query asks the store, unguarded and blind to this txn's writes. A page may be short.
-func (tx *txn) query(q store.Query) ([]store.Job, string) {
+func (tx *txn) query(q Query) ([]store.Job, string) {
 	if !tx.online() {
 		return nil, ""
 	}
 	if len(q.IDs) > 0 {
-		jobs, _, err := tx.e.Store.Jobs(tx.ctx, q)
+		jobs, _, err := q.read(tx.ctx, tx.e.Store)
 		tx.fail(err)
 		return jobs, ""
 	}

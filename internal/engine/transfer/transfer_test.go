@@ -106,7 +106,7 @@ func TestExportRefusesALiveServerButNotADeadOne(t *testing.T) {
 
 func TestExportNoticesEveryChange(t *testing.T) {
 	oldest := func(c *errand.Client) errand.ID {
-		jobs, _, err := c.Store().Jobs(t.Context(), store.Query{Order: store.Oldest, Limit: 1})
+		jobs, _, err := c.Store().Jobs(t.Context(), store.Filter{Order: store.Oldest}, store.Page{Limit: 1})
 		check(t, err)
 		return errand.ID(jobs[0].ID)
 	}
@@ -376,8 +376,8 @@ func TestTheChildOfAnUnnoticedRepeatKeepsItsParent(t *testing.T) {
 // A damaged store returns its jobs as a store does whose rows were emptied by hand.
 type damaged struct{ store.Store }
 
-func (s damaged) Jobs(ctx context.Context, q store.Query) ([]store.Job, string, error) {
-	jobs, cursor, err := s.Store.Jobs(ctx, q)
+func (s damaged) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	jobs, cursor, err := s.Store.Jobs(ctx, f, p)
 	for i := range jobs {
 		jobs[i].Args, jobs[i].Meta = nil, nil
 	}

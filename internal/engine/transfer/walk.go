@@ -28,7 +28,7 @@ func nextPage(size, bytes int) int {
 // walkJobs passes every job to each, in the order in which ties are claimed.
 func walkJobs(ctx context.Context, s store.Store, withArgs bool, each func([]store.Job) error) error {
 	var pager lifecycle.Pager
-	for q := (store.Query{Order: store.Oldest, WithArgs: withArgs, Limit: largestPage}); ; {
+	for q := (lifecycle.Query{Order: store.Oldest, WithArgs: withArgs, Limit: largestPage}); ; {
 		page, cursor, err := pager.Read(ctx, s, q)
 		if err != nil {
 			return err

@@ -123,7 +123,7 @@ func (s *Server) Leave(ctx context.Context) {
 func (s *Server) heartbeatLoop(ctx context.Context, t *trust) {
 	ticker := time.NewTicker(lease.Renewal(s.Lease))
 	defer ticker.Stop()
-	b := beater{Server: s, judge: lease.Judge{Term: s.Lease, ByShorter: s.engine.Traits.Local}, trust: t, ticker: ticker, pace: s.Lease}
+	b := beater{Server: s, judge: lease.Judge{Term: s.Lease, ByShorter: !s.engine.Traits.Remote}, trust: t, ticker: ticker, pace: s.Lease}
 	for {
 		wasTrusted := s.member.Load().trusted()
 		if s.call(ctx, heartbeatTask, lease.Patience(s.Lease), b.beat) {

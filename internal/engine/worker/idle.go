@@ -63,11 +63,11 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 	}
 
 	now := s.engine.Estimate()
-	if due, err := s.store.Due(ctx, now, 1); err != nil || len(due) > 0 {
+	if due, err := s.store.DueRecords(ctx, now, 1); err != nil || len(due) > 0 {
 		s.recordTimer.wake.Send()
 		return false, err
 	}
-	if due, _, err := s.store.Jobs(ctx, store.Query{Order: store.Soonest, Until: now, Limit: 1}); err != nil || len(due) > 0 {
+	if due, _, err := s.store.DueJobs(ctx, now, store.Page{Limit: 1}); err != nil || len(due) > 0 {
 		s.jobTimer.wake.Send()
 		return false, err
 	}

@@ -79,10 +79,10 @@ func (s *Server) handBack(ctx context.Context, strays []store.Job) error {
 
 // runningJobs returns the Running jobs of one server, or with the zero ID of all.
 func (s *Server) runningJobs(ctx context.Context, owner store.ID) (all []store.Job, err error) {
-	q := store.Query{States: []store.State{store.Running}, Owner: owner, Limit: maxExchange}
+	q := store.Page{Limit: maxExchange}
 	for {
 		var found []store.Job
-		if found, q.Cursor, err = s.store.Jobs(ctx, q); err != nil {
+		if found, q.Cursor, err = s.store.RunningJobs(ctx, owner, q); err != nil {
 			return nil, err
 		}
 		all = append(all, found...)

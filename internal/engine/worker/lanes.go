@@ -62,7 +62,7 @@ func newLanes(c Config, traits store.Traits) lanes {
 	if len(settings) == 0 {
 		settings = []Queue{{Name: "*", Weight: 1}}
 	}
-	return lanes{settings: settings, strict: c.StrictQueues, remote: traits.Writers > 1, queues: map[string]*queue{}}
+	return lanes{settings: settings, strict: c.StrictQueues, remote: traits.Remote, queues: map[string]*queue{}}
 }
 
 // rank returns the index of a queue's settings, or -1 if it is not served.

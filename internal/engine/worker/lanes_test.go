@@ -10,7 +10,7 @@ import (
 func TestACrowdOfQueuesTakesTurnsAndFillsExchanges(t *testing.T) {
 	const queues, free = 40, 48
 	for _, c := range []struct{ max, asked, jobs int }{{0, crowdWants, free}, {largeShare, maxWants, maxWants * largeShare}} {
-		l := newLanes(Config{Queues: []Queue{{Name: "*", Weight: 1, Max: c.max}}}, store.Traits{Writers: 2})
+		l := newLanes(Config{Queues: []Queue{{Name: "*", Weight: 1, Max: c.max}}}, store.Traits{Writers: 2, Remote: true})
 		for i := range queues {
 			l.add(store.Lane{Queue: fmt.Sprint(i), Kind: "chore"})
 		}

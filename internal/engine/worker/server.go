@@ -181,7 +181,7 @@ func (s *Server) Run(ctx context.Context) error {
 	trust := s.newTrust()
 	defer trust.stop()
 	start(serving, func(ctx context.Context) { s.heartbeatLoop(ctx, trust) })
-	if s.engine.Traits.Local {
+	if !s.engine.Traits.Remote {
 		start(serving, trust.standstillLoop)
 	}
 	start(serving, s.inspectLoop)

@@ -129,7 +129,7 @@ func checkStore(ctx context.Context, c *call) ([]finding, error) {
 
 // isLocked tries a write that changes nothing on a store that has one lock for all writers.
 func isLocked(ctx context.Context, s store.Store) bool {
-	if !s.Traits().Local {
+	if s.Traits().Remote {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
