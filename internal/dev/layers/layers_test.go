@@ -16,6 +16,8 @@ const module = "github.com/errand/errand"
 // named is in the layer of the nearest folder above it that is.
 var layers = [][]string{
 	{"cmd", "examples", "cmd/errand/internal/cli", "internal/dev/clustertest", "internal/dev/doctest", "internal/dev/faults", "internal/dev/fixtures", "internal/dev/layers", "internal/dev/release", "internal/dev/systemtest", "internal/dev/testrig"},
+	{"cmd/errand/internal/serve"},
+	{"cmd/errand/internal/exit"},
 	{"script/kudu"},
 	{"web"},
 	{"internal/front/jsonview"},
@@ -32,8 +34,8 @@ var layers = [][]string{
 	{"store/sqlitedb"},
 	{"store/internal", "store/storetest"},
 	{"store"},
-	{"host/config", "cmd/errand/internal/crontab"},
-	{"host", "cron", "internal/front/bearer", "internal/base/machine", "internal/base/payload", "internal/dev/testserver", "internal/base/timezone", "internal/base/wake"},
+	{"host/config", "internal/base/rawbody", "cmd/errand/internal/crontab"},
+	{"host", "cron", "cmd/errand/internal/console", "cmd/errand/internal/private", "internal/front/bearer", "internal/base/machine", "internal/base/payload", "internal/dev/testserver", "internal/base/timezone", "internal/base/wake"},
 }
 
 // layerOf returns a package's layer, or -1, and the name by which the table has it.

@@ -93,3 +93,15 @@ func Future(text string, now time.Time, zone *time.Location) (time.Time, error) 
 var OverlapNames = []string{
 	errand.OverlapSkip.String(), errand.OverlapQueue.String(), errand.OverlapReplace.String(), errand.OverlapAllow.String(),
 }
+
+// Each parses a list, and stops at the first error.
+func Each[T any](texts []string, parse func(string) (T, error)) (values []T, _ error) {
+	for _, text := range texts {
+		value, err := parse(text)
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}

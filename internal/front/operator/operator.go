@@ -46,3 +46,24 @@ func RetentionWithout(client *errand.Client, stated []errand.StatedRetention, pr
 	}
 	return errand.Retention(lifecycle.InForce(others, client.Store().Traits()))
 }
+
+// LastRuns returns, by ID, the last run of each schedule for which the store still has one.
+func LastRuns(ctx context.Context, client *errand.Client, schedules []errand.ScheduleInfo) (map[errand.ID]*errand.Job, error) {
+	filter, runs := errand.Filter{Limit: len(schedules)}, map[errand.ID]*errand.Job{}
+	for _, s := range schedules {
+		if !s.LastRun.IsZero() {
+			filter.IDs = append(filter.IDs, s.LastRun)
+		}
+	}
+	for more := len(filter.IDs) > 0; more; more = filter.Cursor != "" {
+		page, err := client.Find(ctx, filter)
+		if err != nil {
+			return nil, err
+		}
+		for _, j := range page.Jobs {
+			runs[j.ID] = j
+		}
+		filter.Cursor = page.Cursor
+	}
+	return runs, nil
+}

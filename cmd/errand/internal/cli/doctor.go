@@ -13,6 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
@@ -38,7 +40,7 @@ func found(status verdict, format string, args ...any) finding {
 	return finding{Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-// Each check returns what it found amiss, or else has its ok text printed.
+// Each check returns what it found. If that is nothing, doctor prints its ok text.
 var checks = []struct {
 	name, ok string
 	run      func(context.Context, *call) ([]finding, error)
@@ -56,10 +58,10 @@ var checks = []struct {
 }
 
 const (
-	checkPatience = 30 * time.Second
-	lockPatience  = 3 * time.Second
-	maxSkew       = 2 * time.Second
-	longWait      = 10 * time.Minute
+	checkTimeout = 30 * time.Second
+	lockTimeout  = 3 * time.Second
+	maxSkew      = 2 * time.Second
+	longWait     = 10 * time.Minute
 	// checkedSchedules keeps doctor quick where there are very many.
 	checkedSchedules = 1000
 )
@@ -68,16 +70,15 @@ func doctorCommand() *cobra.Command {
 	return withJSON(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the store and its jobs, and say what to do",
-		Args:  takes(0, 0),
 		RunE:  onStore(doctor),
 	})
 }
 
 func doctor(ctx context.Context, c *call) error {
-	list, problems := c.list(), 0
+	list, problems := c.List(), 0
 	for _, check := range checks {
-		patient, cancel := context.WithTimeout(ctx, checkPatience)
-		findings, err := check.run(patient, c)
+		limited, cancel := context.WithTimeout(ctx, checkTimeout)
+		findings, err := check.run(limited, c)
 		cancel()
 		switch {
 		case ctx.Err() != nil:
@@ -92,21 +93,21 @@ func doctor(ctx context.Context, c *call) error {
 			if f.Status == problem {
 				problems++
 			}
-			if c.json {
-				list.add(f)
+			if c.JSON {
+				list.Add(f)
 			} else {
-				c.printBlock(fmt.Sprintf("%-8s %-10s ", f.Status, f.Check), f.Detail)
+				c.PrintBlock(fmt.Sprintf("%-8s %-10s ", f.Status, f.Check), f.Detail)
 			}
 		}
-		if err := c.flush(); err != nil {
+		if err := c.Flush(); err != nil {
 			return err
 		}
 	}
-	if c.json {
-		list.end("")
+	if c.JSON {
+		list.End("")
 	}
 	if problems > 0 {
-		return exitf(exitProblems, "doctor found %s", count(problems, "problem"))
+		return exit.Errorf(exit.Problems, "doctor found %s", console.Count(problems, "problem"))
 	}
 	return nil
 }
@@ -122,9 +123,9 @@ func checkStore(ctx context.Context, c *call) ([]finding, error) {
 		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
 	}
 	if isLocked(ctx, c.client.Store()) {
-		return []finding{found(problem, "a transaction has held the write lock for over %s; until it ends nothing is stored, and live servers look dead", lockPatience)}, nil
+		return []finding{found(problem, "a transaction has held the write lock for over %s; until it ends nothing is stored, and live servers look dead", lockTimeout)}, nil
 	}
-	return []finding{found(fine, "%s holds %s and answered in %s", c.client.Store().Traits().Name, count(counts.Total(), "job"), took)}, nil
+	return []finding{found(fine, "%s holds %s and answered in %s", c.client.Store().Traits().Name, console.Count(counts.Total(), "job"), took)}, nil
 }
 
 // isLocked tries a write that changes nothing on a store that has one lock for all writers.
@@ -132,7 +133,7 @@ func isLocked(ctx context.Context, s store.Store) bool {
 	if s.Traits().Remote {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	return s.Commit(ctx, store.Change{}) != nil && ctx.Err() != nil
 }
@@ -154,7 +155,7 @@ func checkClock(ctx context.Context, c *call) ([]finding, error) {
 	return judgeClock(asked, theirs, time.Now()), nil
 }
 
-// judgeClock counts only the skew that the round trip cannot explain.
+// judgeClock reports only the skew that the round trip cannot explain.
 func judgeClock(asked, theirs, answered time.Time) []finding {
 	skew, way := asked.Sub(theirs), "ahead of"
 	if theirs.After(answered) {
@@ -163,21 +164,12 @@ func judgeClock(asked, theirs, answered time.Time) []finding {
 	if skew <= maxSkew {
 		return nil
 	}
-	return []finding{found(problem, "this machine's clock is %s %s the store's, which decides when jobs run; synchronise both with NTP", span(skew), way)}
+	return []finding{found(problem, "this machine's clock is %s %s the store's, which decides when jobs run; synchronise both with NTP", console.Span(skew), way)}
 }
 
 func checkConfig(ctx context.Context, c *call) (findings []finding, _ error) {
-	declared, err := c.settings.declarations()
-	if err != nil {
-		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
-	}
-	for _, t := range declared.triggers {
-		if !t.toScript {
-			continue
-		}
-		if _, err := c.client.RequestByName(ctx, t.kind, nil); errors.Is(err, errand.ErrNotFound) {
-			findings = append(findings, found(problem, "triggers.%s fetches nothing, since no triggered script %q is deployed", t.name, c.settings.Triggers[t.name].Script))
-		}
+	for _, text := range c.settings.Problems(ctx, c.client) {
+		findings = append(findings, found(problem, "%s", text))
 	}
 	return findings, nil
 }
@@ -194,23 +186,23 @@ func checkServers(ctx context.Context, c *call) (findings []finding, err error) 
 	// A batch needs no handler, and may be Awaiting or Scheduled.
 	for _, n := range operator.Unhandled(counts, servers, errand.Enqueued, errand.Retrying, errand.Throttled) {
 		findings = append(findings, found(problem, "no live server handles %q on the queue %q, which has %s; start one that does, or see errand jobs cancel",
-			n.Kind, n.Queue, count(n.N, string(n.State)+" job")))
+			n.Kind, n.Queue, console.Count(n.N, string(n.State)+" job")))
 	}
 	stranded, err := operator.Stranded(ctx, c.client)
 	if err != nil {
 		return nil, err
 	}
 	if stranded > 0 && len(servers) > 0 {
-		findings = append(findings, found(note, "the server of %s has stopped answering; errand jobs list --state running says what each waits for", count(stranded, "running job")))
+		findings = append(findings, found(note, "the server of %s has stopped answering; errand jobs list --state running says what each waits for", console.Count(stranded, "running job")))
 	}
 	switch {
 	case len(servers) == 0 && counts.Total(errand.Running) > 0:
-		findings = append(findings, found(problem, "a dead server left %s; start a server to rescue them", count(counts.Total(errand.Running), "running job")))
+		findings = append(findings, found(problem, "a dead server left %s; start a server to rescue them", console.Count(counts.Total(errand.Running), "running job")))
 	case len(findings) > 0:
 	case len(servers) == 0:
 		findings = append(findings, found(note, "none is running, so no job, delay or schedule will go on; start errand serve or your own program"))
 	default:
-		findings = append(findings, found(fine, "%s, and a handler for every job that is due", count(len(servers), "live server")))
+		findings = append(findings, found(fine, "%s, and a handler for every job that is due", console.Count(len(servers), "live server")))
 	}
 	return findings, nil
 }
@@ -223,11 +215,11 @@ func checkUpkeep(ctx context.Context, c *call) (findings []finding, err error) {
 	servers, err := c.client.Servers(ctx)
 	for _, s := range servers {
 		for _, t := range s.FailingTasks {
-			findings = append(findings, found(problem, "%s (process %d) has failed for %s at %s: %s", s.Name, s.PID, span(now.Sub(t.Since)), t.Task, t.Error))
+			findings = append(findings, found(problem, "%s (process %d) has failed for %s at %s: %s", s.Name, s.PID, console.Span(now.Sub(t.Since)), t.Task, t.Error))
 		}
 		for _, a := range s.StuckAttempts {
 			findings = append(findings, found(problem, "a handler of %q on %s (process %d) has ignored its context for %s (%s); errand jobs logs %s has its stack",
-				a.Kind, s.Name, s.PID, span(now.Sub(a.Since)), a.Cause, a.Job))
+				a.Kind, s.Name, s.PID, console.Span(now.Sub(a.Since)), a.Cause, a.Job))
 		}
 	}
 	return findings, err
@@ -240,11 +232,11 @@ func checkQueues(ctx context.Context, c *call) (findings []finding, err error) {
 	}
 	queues, err := c.client.Queues(ctx)
 	for _, q := range queues {
-		switch waiting := count(q.Counts.Total(errand.Enqueued), "job"); {
+		switch waiting := console.Count(q.Counts.Total(errand.Enqueued), "job"); {
 		case q.Paused:
 			findings = append(findings, found(note, "%q is paused with %s waiting; see errand queues resume", q.Name, waiting))
 		case !q.Oldest.IsZero() && now.Sub(q.Oldest) > longWait:
-			findings = append(findings, found(note, "%q has %s waiting, the oldest for %s; add workers or servers", q.Name, waiting, span(now.Sub(q.Oldest))))
+			findings = append(findings, found(note, "%q has %s waiting, the oldest for %s; add workers or servers", q.Name, waiting, console.Span(now.Sub(q.Oldest))))
 		}
 	}
 	return findings, err
@@ -278,7 +270,7 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 	}
 	for _, kind := range slices.Sorted(maps.Keys(unhandled)) {
 		findings = append(findings, found(problem, "no live server handles %q, the kind of %s; start one that does, or pause the schedule",
-			kind, clip(strings.Join(unhandled[kind], ", "), 200)))
+			kind, console.Clip(strings.Join(unhandled[kind], ", "), 200)))
 	}
 	if first.Cursor != "" {
 		findings = append(findings, found(note, "the first %d were checked for a pause and a handler, and all for skipped ticks; a tick with no handler shows under servers", checkedSchedules))
@@ -290,7 +282,7 @@ func checkScripts(ctx context.Context, c *call) (findings []finding, err error) 
 	scripts, err := c.scripts().List(ctx)
 	for _, s := range scripts {
 		status := problem
-		if s.Stopped && s.Type == script.Continuous { // it is not meant to run
+		if s.Stopped && s.Type == script.Continuous { // It is not meant to run.
 			status = note
 		}
 		for _, text := range s.Problems {
@@ -303,10 +295,10 @@ func checkScripts(ctx context.Context, c *call) (findings []finding, err error) 
 func checkFailures(ctx context.Context, c *call) (findings []finding, _ error) {
 	counts, err := c.client.Counts(ctx)
 	if n := counts.Total(errand.Failed); n > 0 {
-		findings = append(findings, found(note, "%s failed for good; see errand jobs failures, then requeue or delete", count(n, "job")))
+		findings = append(findings, found(note, "%s failed for good; see errand jobs failures, then requeue or delete", console.Count(n, "job")))
 	}
 	if n := counts.Total(errand.Retrying); n > 0 {
-		findings = append(findings, found(note, "%s failing and being retried; see errand jobs failures", count(n, "job")))
+		findings = append(findings, found(note, "%s failing and being retried; see errand jobs failures", console.Count(n, "job")))
 	}
 	return findings, err
 }

@@ -1,17 +1,30 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
+	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
 )
 
 func enqueueCommand() *cobra.Command {
-	cmd := withJSON(&cobra.Command{
+	var w waitFlags
+	cmd := w.addTo(&cobra.Command{
 		Use:   "enqueue KIND [ARGS_JSON]",
 		Short: "Store a job and print its ID",
 		Long: `Store a job and print its ID.
@@ -21,7 +34,6 @@ KIND may also be the name of a script, which gets the JSON on standard input.
 Give - as ARGS_JSON to read the arguments from standard input.`,
 		Example: `  errand enqueue send-welcome '{"UserID": 42}' --delay 2m
   errand enqueue report --wait && echo done`,
-		Args:              takes(1, 2),
 		ValidArgsFunction: kindNames.at(0),
 	})
 	r := newRequestFlags(cmd, "enqueue it even if no server has published its kind")
@@ -38,10 +50,9 @@ Give - as ARGS_JSON to read the arguments from standard input.`,
 	parentFlag("after-failure", "failed for good", errand.AfterFailure)
 	parentFlag("after-end", "ended in any way", errand.AfterEnd)
 	cmd.MarkFlagsMutuallyExclusive("delay", "at")
-	w := newWaitFlags(cmd)
 
 	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
-		request, err := r.request(ctx, c.client, c.args)
+		request, err := r.request(ctx, c, c.args)
 		if err != nil {
 			return err
 		}
@@ -51,9 +62,120 @@ Give - as ARGS_JSON to read the arguments from standard input.`,
 			return err
 		}
 		if duplicate {
-			c.notef("Nothing new was stored: this job has the same key.")
+			c.Notef("Nothing new was stored: this job has the same key.")
 		}
 		return w.announce(ctx, c, id)
 	})
 	return cmd
+}
+
+// requestFlags turn a kind's name, its arguments and flags into a request. Only
+// a flag that is given overrides the kind's published default.
+type requestFlags struct {
+	cmd     *cobra.Command
+	options []errand.Option
+	force   bool
+	// unpublished says that force let an unknown kind through.
+	unpublished bool
+}
+
+// optionFlag adds a flag that stands for an option.
+func optionFlag[T any](r *requestFlags, name, usage string, parse func(string) (T, error), option func(T) errand.Option) {
+	r.cmd.Flags().Var(flagOf(&r.options, func(text string) ([]errand.Option, error) {
+		value, err := parse(text)
+		return append(r.options, option(value)), err
+	}), name, usage)
+}
+
+func newRequestFlags(cmd *cobra.Command, forceUsage string) *requestFlags {
+	r := &requestFlags{cmd: cmd}
+	optionFlag(r, "queue", "put it on the queue `NAME`", parseText, errand.Queue)
+	optionFlag(r, "priority", "its priority `N` in the queue; higher first", parseNumber, errand.Priority)
+	optionFlag(r, "retries", "try it again up to `N` times", parseNumber, errand.Retries)
+	optionFlag(r, "timeout", "cancel an attempt after this `DURATION`", notation.Duration, errand.Timeout)
+	optionFlag(r, "tag", "label it with a `TAG`; may be repeated", parseText, func(tag string) errand.Option { return errand.Tags(tag) })
+	cmd.Flags().BoolVar(&r.force, "force", false, forceUsage)
+	completeFlag(cmd, "queue", queueNames)
+	return r
+}
+
+func parseNumber(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil {
+		return 0, errors.New("want a whole number")
+	}
+	return n, nil
+}
+
+// request makes a request of the words KIND [ARGS_JSON].
+func (r *requestFlags) request(ctx context.Context, c *call, words []string) (errand.Request, error) {
+	args, err := c.readArguments(ctx, words[1:])
+	if err != nil {
+		return errand.Request{}, err
+	}
+	request, err := c.client.RequestByName(ctx, words[0], args, r.options...)
+	if errors.Is(err, errand.ErrNotFound) {
+		request, err = scriptRequest(ctx, c.client, words[0], args, r.options)
+	}
+	switch {
+	case !errors.Is(err, errand.ErrNotFound):
+		return request, err
+	case !r.force:
+		return request, unknownKind(ctx, c.client, words[0])
+	}
+	r.unpublished = true
+	return operator.ForcedRequest(words[0], args, r.options...)
+}
+
+func unknownKind(ctx context.Context, client *errand.Client, name string) error {
+	kinds, err := client.Kinds(ctx)
+	if err != nil {
+		return err
+	}
+	known := "This store knows no kinds yet"
+	if len(kinds) > 0 {
+		known = "This store knows " + console.Clip(strings.Join(kinds, ", "), 400)
+	}
+	return exit.Errorf(exit.NotFound, "no server has published the kind %q; start one that handles it, or use --force\n%s", name, known)
+}
+
+func (c *call) readArguments(ctx context.Context, words []string) (json.RawMessage, error) {
+	if len(words) == 0 {
+		return nil, nil
+	}
+	args := []byte(words[0])
+	if words[0] == standardStream {
+		// Windows shells put a byte-order mark on what they pipe.
+		text := transform.NewReader(c.cmd.InOrStdin(), unicode.BOMOverride(transform.Nop))
+		var err error
+		args, err = interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(text, 2*lifecycle.MaxPayload)) })
+		if err != nil {
+			return nil, fmt.Errorf("reading the arguments: %w", err)
+		}
+	}
+	args = bytes.TrimSpace(args)
+	if len(args) > lifecycle.MaxPayload {
+		return nil, exit.Usagef("the arguments are over the limit of 1 MiB")
+	}
+	if err := json.Unmarshal(args, new(json.RawMessage)); err != nil {
+		return nil, exit.Usagef("the arguments are not JSON: %w\nMind the shell's quotes, as in '{\"id\": 42}', or give - to read standard input", err)
+	}
+	return args, nil
+}
+
+// interruptibly returns when a read ends or ctx does, since nothing can cancel a read of standard input.
+func interruptibly[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/script"
 )
@@ -44,7 +45,7 @@ func newFilterFlags(cmd *cobra.Command, limit uint) *filterFlags {
 
 func (f *filterFlags) empty() bool { return reflect.ValueOf(f.Filter).IsZero() }
 
-// resolveScripts puts a script's kind for its name, unless a kind or a job has that name.
+// resolveScripts replaces a script's name with its kind, unless that name is a kind itself.
 func (f *filterFlags) resolveScripts(ctx context.Context, client *errand.Client) error {
 	if len(f.Kinds) == 0 {
 		return nil
@@ -78,8 +79,8 @@ func (f *filterFlags) each(ctx context.Context, c *call, visit func(*errand.Job)
 	if err := f.resolveScripts(ctx, c.client); err != nil {
 		return false, err
 	}
-	progress := c.startProgress()
-	defer progress.clear()
+	progress := c.StartProgress()
+	defer progress.Clear()
 	filter := f.Filter
 	filter.MaxScan = 10 * pageSize
 	for found, pages := uint(0), 1; ; pages++ {
@@ -98,6 +99,6 @@ func (f *filterFlags) each(ctx context.Context, c *call, visit func(*errand.Job)
 		if page.Cursor == "" || f.limit > 0 && found >= f.limit {
 			return page.Cursor != "", nil
 		}
-		progress.showf("searching: %d found in %s", found, count(pages, "page"))
+		progress.Showf("searching: %d found in %s", found, console.Count(pages, "page"))
 	}
 }

@@ -11,13 +11,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/notation"
 )
 
 func jobsCommand() *cobra.Command {
-	cmd := group("jobs", "List, inspect and control jobs", jobsListCommand(), jobsShowCommand(), jobsLogsCommand(), jobsWaitCommand(),
-		jobsRescheduleCommand(), jobsGiveUpCommand(), jobsFailuresCommand(), jobsRequeueWithCommand())
+	cmd := group("jobs", "List, inspect and control jobs", jobsListCommand(), jobsLogsCommand(), jobsWaitCommand(),
+		jobsRescheduleCommand(), jobsGiveUpCommand(), jobsFailuresCommand(), jobsRequeueWithCommand(),
+		withJSON(jobCommand("show ID", "Show a job with its arguments, result and history", nil, showJob)))
 	for _, a := range jobActions {
 		cmd.AddCommand(a.command())
 	}
@@ -35,13 +37,17 @@ func onJob(run func(context.Context, *call, errand.ID) error) func(*cobra.Comman
 	})
 }
 
+// jobCommand returns a command on one job. The shell completes the IDs of jobs in the given states, or in any.
+func jobCommand(use, short string, states []errand.State, run func(context.Context, *call, errand.ID) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, ValidArgsFunction: latestJobs(states...).at(0), RunE: onJob(run)}
+}
+
 func jobsListCommand() *cobra.Command {
 	cmd := withJSON(&cobra.Command{
 		Use:   "list",
 		Short: "List jobs, latest change first",
 		Example: `  errand jobs list --state failed --since 2h
   errand jobs list --search ada@example.com --json`,
-		Args: takes(0, 0),
 	})
 	filter := newFilterFlags(cmd, 50)
 	quiet := cmd.Flags().BoolP("quiet", "q", false, "print only IDs")
@@ -51,26 +57,26 @@ func jobsListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// These stream, and a progress line would overwrite them.
-		c.noProgress = (*quiet || c.json) && isTerminal(cmd.OutOrStdout())
-		list := c.list("ID", "KIND", "QUEUE", "STATE", "ATTEMPTS", "CHANGED", "ARGUMENTS", "REMARK")
+		// IDs and JSON are printed as they are found, and a progress line would overwrite them.
+		c.NoProgress = (*quiet || c.JSON) && c.OnTerminal
+		list := c.List("ID", "KIND", "QUEUE", "STATE", "ATTEMPTS", "CHANGED", "ARGUMENTS", "REMARK")
 		more, err := filter.each(ctx, c, func(j *errand.Job) {
 			if *quiet {
-				c.printf("%s", j.ID)
+				c.Printf("%s", j.ID)
 				return
 			}
 			item := jsonview.NewJob(j)
-			list.add(item, j.ID.String(), j.Kind, j.Queue, string(j.State), attempts(j), ago(j.Changed, now),
-				clip(c.rawText(item.Args), 40), clip(remark(j), 80))
+			list.Add(item, j.ID.String(), j.Kind, j.Queue, string(j.State), attempts(j), console.Ago(j.Changed, now),
+				console.Clip(c.RawText(item.Args), 40), console.Clip(remark(j), 80))
 		})
 		if err != nil {
 			return err
 		}
 		if !*quiet {
-			list.end("No jobs match.")
+			list.End("No jobs match.")
 		}
 		if more {
-			c.notef("There may be more; --limit 0 lists all.")
+			c.Notef("There may be more; --limit 0 lists all.")
 		}
 		return nil
 	})
@@ -84,7 +90,7 @@ func attempts(j *errand.Job) string {
 	return fmt.Sprintf("%d/%d", j.Attempts, j.MaxAttempts)
 }
 
-// remark is the one thing most worth knowing about a job, beside its state.
+// remark returns the one thing most worth knowing about a job, beside its state.
 func remark(j *errand.Job) string {
 	switch {
 	case j.Cancelling != "":
@@ -117,37 +123,21 @@ func progressText(p errand.Progress) string {
 	return p.Note
 }
 
-func jobsShowCommand() *cobra.Command {
-	return withJSON(&cobra.Command{
-		Use:               "show ID",
-		Short:             "Show a job with its arguments, result and history",
-		Args:              takes(1, 1),
-		ValidArgsFunction: latestJobs().at(0),
-		RunE: onJob(func(ctx context.Context, c *call, id errand.ID) error {
-			job, err := c.client.Job(ctx, id)
-			switch {
-			case err != nil:
-				return err
-			case c.json:
-				c.printJSON(jsonview.NewJobWithHistory(job))
-			default:
-				c.printJob(job)
-			}
-			return nil
-		}),
-	})
-}
-
-func (o *output) printJob(j *errand.Job) {
+func showJob(ctx context.Context, c *call, id errand.ID) error {
+	j, err := c.client.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		c.PrintJSON(jsonview.NewJobWithHistory(j))
+		return nil
+	}
 	var members string
 	if m := j.Members; m != nil {
 		members = fmt.Sprintf("%d: %d succeeded, %d failed, %d cancelled, %d skipped", m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped)
 	}
-	var headers []string
-	for _, name := range slices.Sorted(maps.Keys(j.Headers)) {
-		headers = append(headers, line(name+": "+j.Headers[name]))
-	}
-	o.printFields([]field{
+	headers := linesOf(slices.Sorted(maps.Keys(j.Headers)), func(name string) string { return name + ": " + j.Headers[name] })
+	c.PrintFields([]console.Field{
 		{"ID", j.ID.String()},
 		{"Kind", j.Kind},
 		{"State", string(j.State)},
@@ -160,27 +150,83 @@ func (o *output) printJob(j *errand.Job) {
 		{"Progress", progressText(j.Progress)},
 		{"Members", members},
 		{"Tags", strings.Join(j.Tags, ", ")},
-		{"Headers", strings.Join(headers, "\n")},
-		{"Created", localTime(j.Created)},
+		{"Headers", headers},
+		{"Created", console.LocalTime(j.Created)},
 		{"Schedule", j.Schedule},
-		{"Tick", localTime(j.Tick)},
+		{"Tick", console.LocalTime(j.Tick)},
 		{"Parents", idText(j.Parents...)},
 		{"Batch", idText(j.Batch)},
 		{"Copy of", idText(j.CopyOf)},
 		{"Duplicate of", idText(j.DuplicateOf)},
-		{"Arguments", o.rawText(j.MaskedArgs())},
-		{"Result", o.rawText(j.MaskedResult())},
+		{"Arguments", c.RawText(j.MaskedArgs())},
+		{"Result", c.RawText(j.MaskedResult())},
 		{"Error", j.Error},
-	}...)
-	o.printf("History:")
+	})
+	c.Printf("History:")
 	for _, e := range j.History {
 		text := e.Reason
 		if e.Server != "" {
 			text = strings.TrimSpace("on " + e.Server + " " + text)
 		}
-		o.printBlock(fmt.Sprintf("  %s  %-9s  ", localTime(e.Time), e.State), text)
+		c.PrintBlock(fmt.Sprintf("  %s  %-9s  ", console.LocalTime(e.Time), e.State), text)
 		if e.Stack != "" {
-			o.printBlock("      ", e.Stack)
+			c.PrintBlock("      ", e.Stack)
 		}
 	}
+	return nil
+}
+
+// idText returns the IDs that are not zero.
+func idText(ids ...errand.ID) string {
+	var texts []string
+	for _, id := range ids {
+		if !id.IsZero() {
+			texts = append(texts, id.String())
+		}
+	}
+	return strings.Join(texts, ", ")
+}
+
+func jobsFailuresCommand() *cobra.Command {
+	cmd := withJSON(&cobra.Command{
+		Use:   "failures",
+		Short: "Group failed and retrying jobs by kind and cause, largest group first",
+		Example: `  errand jobs failures --kind charge --variants
+  errand jobs requeue --state failed --group 5f1c09ab3d2e7c44`,
+	})
+	filter := newFilterFlags(cmd, 50)
+	cmd.Flag("limit").Usage = "list at most `N` groups; 0 is all"
+	variants := cmd.Flags().Bool("variants", false, "list up to 10 wordings of each group's error")
+	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
+		if err := filter.resolveScripts(ctx, c.client); err != nil {
+			return err
+		}
+		groups, err := c.client.Failures(ctx, filter.Filter)
+		if err != nil {
+			return err
+		}
+		now, err := c.now(ctx)
+		if err != nil {
+			return err
+		}
+		shown := groups
+		if filter.limit > 0 {
+			shown = groups[:min(uint(len(groups)), filter.limit)]
+		}
+		list := c.List("GROUP", "STATE", "KIND", "JOBS", "LATEST", "ERROR")
+		for _, g := range shown {
+			list.Add(jsonview.NewFailureGroup(g), g.ID, string(g.State), g.Kind, strconv.Itoa(g.Count), console.Ago(g.Latest, now), console.Clip(g.Error, 120))
+			for _, v := range g.Variants {
+				if *variants && !c.JSON {
+					list.AddRow([]string{" ", " ", " ", strconv.Itoa(v.Count), " ", v.Error})
+				}
+			}
+		}
+		list.End("No failed or retrying job matches.")
+		if len(shown) < len(groups) {
+			c.Notef("Not listed: %s; --limit 0 lists all.", console.Count(len(groups)-len(shown), "smaller group"))
+		}
+		return nil
+	})
+	return cmd
 }

@@ -1,12 +1,9 @@
 package cli
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -15,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
@@ -24,18 +23,18 @@ import (
 type jobAction struct {
 	name, past, short string
 	operator.Action
-	// one returns the ID of the job that stands for the one named from now on.
+	// one changes a single job. It returns that job's ID, or the ID of the copy that it made.
 	one func(*errand.Client, context.Context, errand.ID) (errand.ID, error)
 }
 
 var jobActions = []jobAction{
-	{"cancel", "cancelled", "Cancel unfinished jobs", operator.Cancel, inPlace((*errand.Client).Cancel)},
+	{"cancel", "cancelled", "Cancel unfinished jobs", operator.Cancel, keepingID((*errand.Client).Cancel)},
 	{"requeue", "requeued", "Run failed or cancelled jobs again, or copies of succeeded ones", operator.Requeue, (*errand.Client).Requeue},
-	{"run-now", "released", "End the wait of scheduled or retrying jobs", operator.RunNow, inPlace((*errand.Client).RunNow)},
-	{"delete", "deleted", "Cancel and erase jobs, with their logs and results", operator.Delete, inPlace((*errand.Client).Delete)},
+	{"run-now", "released", "End the wait of scheduled or retrying jobs", operator.RunNow, keepingID((*errand.Client).RunNow)},
+	{"delete", "deleted", "Cancel and erase jobs, with their logs and results", operator.Delete, keepingID((*errand.Client).Delete)},
 }
 
-func inPlace(act func(*errand.Client, context.Context, errand.ID) error) func(*errand.Client, context.Context, errand.ID) (errand.ID, error) {
+func keepingID(act func(*errand.Client, context.Context, errand.ID) error) func(*errand.Client, context.Context, errand.ID) (errand.ID, error) {
 	return func(c *errand.Client, ctx context.Context, id errand.ID) (errand.ID, error) {
 		return id, act(c, ctx, id)
 	}
@@ -45,7 +44,7 @@ func inPlace(act func(*errand.Client, context.Context, errand.ID) error) func(*e
 type actionJSON struct {
 	Matched int `json:"matched"`
 	Changed int `json:"changed"`
-	// Members are those that go with the batches that matched, and did not match themselves.
+	// Members counts the jobs that did not match themselves, but are in a batch that did.
 	Members int `json:"members,omitempty"`
 	// Copies maps each succeeded job that was named to the copy that will run.
 	Copies map[errand.ID]errand.ID `json:"copies,omitempty"`
@@ -62,8 +61,7 @@ and changed once you agree or with --yes.`,
 		Example:           fmt.Sprintf("  errand jobs %s --kind send-welcome --state %s --yes", a.name, a.Usual[0]),
 		ValidArgsFunction: latestJobs(a.Usual...).complete,
 	})
-	filter := newFilterFlags(withIfVersion(cmd), 0)
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	filter := newFilterFlags(withYes(withIfVersion(cmd)), 0)
 	dryRun := cmd.Flags().Bool("dry-run", false, "count the jobs that match, and change none")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		switch {
@@ -84,14 +82,14 @@ and changed once you agree or with --yes.`,
 		switch {
 		case err != nil:
 			return err
-		case *dryRun && c.json:
-			c.printJSON(actionJSON{Matched: len(found.ids), Members: found.members})
+		case *dryRun && c.JSON:
+			c.PrintJSON(actionJSON{Matched: len(found.ids), Members: found.members})
 			return nil
 		case *dryRun:
-			c.printf("%s", found.consequence(a.past))
+			c.Printf("%s", found.consequence(a.past))
 			return nil
-		case !*yes && len(found.ids) > 0:
-			if err := confirm(ctx, cmd, found.consequence(a.past)); err != nil {
+		case len(found.ids) > 0:
+			if err := c.confirm(ctx, found.consequence(a.past)); err != nil {
 				return err
 			}
 		}
@@ -100,7 +98,7 @@ and changed once you agree or with --yes.`,
 	return cmd
 }
 
-// onNamed goes on past a job that refuses, but not past a store that fails.
+// onNamed changes the jobs whose IDs were given. It goes on after a refusal, and stops if the store fails.
 func (a jobAction) onNamed(ctx context.Context, c *call) error {
 	ids, err := parseEach(c.args, notation.ID)
 	if err != nil {
@@ -122,13 +120,13 @@ func (a jobAction) onNamed(ctx context.Context, c *call) error {
 		if successor != id {
 			done.Copies[id], text = successor, text+" as "+successor.String()
 		}
-		if !c.json {
-			c.printf("%s", text)
+		if !c.JSON {
+			c.Printf("%s", text)
 		}
-		c.err = c.flush()
+		_ = c.Flush() // The last flush returns a failure again.
 	}
-	if c.json {
-		c.printJSON(done)
+	if c.JSON {
+		c.PrintJSON(done)
 	}
 	return errors.Join(errs...)
 }
@@ -140,19 +138,19 @@ type selection struct {
 }
 
 func (s selection) consequence(past string) string {
-	text := fmt.Sprintf("%s would be %s", count(len(s.ids)+s.members, "job"), past)
+	text := fmt.Sprintf("%s would be %s", console.Count(len(s.ids)+s.members, "job"), past)
 	if s.members > 0 {
 		text += fmt.Sprintf(": %d by the filter, and %d as members of batches among those", len(s.ids), s.members)
 	}
 	return text
 }
 
-// find counts the jobs to change, and holds the filter to that moment.
+// find counts the jobs to change, and keeps the filter from matching any that come later.
 func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (found selection, err error) {
 	allowed := a.States()
 	for _, state := range filter.States {
 		if !slices.Contains(allowed, state) {
-			return found, usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(notation.StateNames(allowed), ", "))
+			return found, exit.Usagef("%s is not for %s jobs, but for those that are %s", a.name, state, strings.Join(notation.StateNames(allowed), ", "))
 		}
 	}
 	if len(filter.States) == 0 {
@@ -163,7 +161,7 @@ func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (foun
 	}
 	tally, seen := operator.Tally{Action: a.Action}, map[errand.ID]bool{}
 	_, err = filter.each(ctx, c, func(j *errand.Job) {
-		if !seen[j.ID] { // one that moves may be listed twice
+		if !seen[j.ID] { // A job that changes meanwhile may be listed twice.
 			seen[j.ID] = true
 			tally.Add(j)
 		}
@@ -178,10 +176,10 @@ func (a jobAction) find(ctx context.Context, c *call, filter *filterFlags) (foun
 
 // onFound changes those of the jobs that still match, and says how many even if it is cut short.
 func (a jobAction) onFound(ctx context.Context, c *call, filter *filterFlags, found selection) (err error) {
-	done, progress := actionJSON{Matched: len(found.ids), Members: found.members}, c.startProgress()
+	done, progress := actionJSON{Matched: len(found.ids), Members: found.members}, c.StartProgress()
 	steps := slices.Collect(slices.Chunk(found.ids, pageSize))
 	if len(steps) > 0 && filter.limit == 0 && operator.Moving(filter.States) {
-		steps = append(steps, nil) // the filter alone finds the jobs that moved while they were counted
+		steps = append(steps, nil) // A last step with no IDs finds the jobs that the count missed as they moved.
 	}
 	for _, filter.IDs = range steps {
 		var n int
@@ -190,38 +188,84 @@ func (a jobAction) onFound(ctx context.Context, c *call, filter *filterFlags, fo
 		if err != nil {
 			break
 		}
-		progress.showf("%s %d of %d", a.past, done.Changed, done.Matched)
+		progress.Showf("%s %d of %d", a.past, done.Changed, done.Matched)
 	}
-	progress.clear()
+	progress.Clear()
 	switch {
-	case c.json:
-		c.printJSON(done)
+	case c.JSON:
+		c.PrintJSON(done)
 	case done.Changed < done.Matched:
-		c.printf("%s %d of %s", a.past, done.Changed, count(done.Matched, "job"))
+		c.Printf("%s %d of %s", a.past, done.Changed, console.Count(done.Matched, "job"))
 		if err == nil {
-			c.notef("The others no longer matched, or went with their batch.")
+			c.Notef("The others no longer matched, or went with their batch.")
 		}
 	case done.Members > 0:
-		c.printf("%s %s, and the members of the batches among them", a.past, count(done.Changed, "job"))
+		c.Printf("%s %s, and the members of the batches among them", a.past, console.Count(done.Changed, "job"))
 	default:
-		c.printf("%s %s", a.past, count(done.Changed, "job"))
+		c.Printf("%s %s", a.past, console.Count(done.Changed, "job"))
 	}
 	return err
 }
 
-// confirm returns nil if someone at a terminal agrees.
-func confirm(ctx context.Context, cmd *cobra.Command, consequence string) error {
-	if !isTerminal(cmd.InOrStdin()) {
-		return usagef("%s; add --yes to go ahead", consequence)
-	}
-	cmd.PrintErrf("%s. Go ahead? [y/N] ", line(consequence))
-	answer, err := interruptibly(ctx, func() (string, error) { return bufio.NewReader(cmd.InOrStdin()).ReadString('\n') })
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	if answer == "y" || answer == "yes" {
-		return nil
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return cmp.Or(err, exitf(exitInterrupted, "nothing was changed"))
+func jobsRescheduleCommand() *cobra.Command {
+	return withIfVersion(&cobra.Command{
+		Use:   "reschedule ID TIME",
+		Short: "Have a waiting job go on at another time",
+		Example: `  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 "2030-01-31 08:00"
+  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 2h   # from now`,
+		ValidArgsFunction: latestJobs(errand.Scheduled, errand.Throttled, errand.Enqueued, errand.Retrying).at(0),
+		RunE: onJob(func(ctx context.Context, c *call, id errand.ID) error {
+			now, err := c.now(ctx)
+			if err != nil {
+				return err
+			}
+			at, err := notation.Future(c.args[1], now, time.Local)
+			if err != nil {
+				return exit.Usagef("%.60q: %w", c.args[1], err)
+			}
+			return c.donef(c.client.Reschedule(ctx, id, at), "moved %s to %s", id, console.LocalTime(at))
+		}),
+	})
+}
+
+func jobsGiveUpCommand() *cobra.Command {
+	const short = "Let a batch go on without a member"
+	return withIfVersion(&cobra.Command{
+		Use:   "give-up ID",
+		Short: short,
+		Long: fmt.Sprintf(`%s.
+
+The member is skipped for good, so the batch can succeed. With the ID of a batch
+that has ended, all its failed and cancelled members are, also deleted ones.`, short),
+		ValidArgsFunction: latestJobs(errand.Failed, errand.Cancelled, errand.Retrying).at(0),
+		RunE: onJob(func(ctx context.Context, c *call, id errand.ID) error {
+			return c.donef(c.client.GiveUp(ctx, id), "gave up on %s", id)
+		}),
+	})
+}
+
+func jobsRequeueWithCommand() *cobra.Command {
+	var w waitFlags
+	cmd := withIfVersion(&cobra.Command{
+		Use:   "requeue-with ID ARGS_JSON",
+		Short: "Run a linked copy of an ended job with other arguments, and print its ID",
+		Long: `Run a linked copy of an ended job with other arguments, and print its ID.
+
+The job itself stays as it is. A secret's "********" that is left in its place
+keeps the secret. Give - as ARGS_JSON to read the arguments from standard input.`,
+		Example:           `  errand jobs requeue-with 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 '{"UserID": 43, "Key": "********"}'`,
+		ValidArgsFunction: latestJobs(errand.Failed, errand.Cancelled).at(0),
+	})
+	cmd.RunE = onJob(func(ctx context.Context, c *call, id errand.ID) error {
+		args, err := c.readArguments(ctx, c.args[1:])
+		if err != nil {
+			return err
+		}
+		run, err := c.client.RequeueWith(ctx, id, args)
+		if err != nil {
+			return err
+		}
+		return w.announce(ctx, c, run)
+	})
+	return w.addTo(cmd)
 }

@@ -6,23 +6,30 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
 )
 
 func schedulesCommand() *cobra.Command {
 	return group("schedules", "List and control recurring jobs",
-		schedulesListCommand(), schedulesShowCommand(), schedulesSetCommand(), schedulesTriggerCommand(), schedulesDeleteCommand(),
+		schedulesListCommand(), schedulesSetCommand(), schedulesTriggerCommand(), schedulesDeleteCommand(),
+		withJSON(scheduleCommand("show", "Show a schedule with its next and its skipped ticks", showSchedule)),
 		scheduleSwitch("pause", "Stop a schedule's ticks until it is resumed", (*errand.Client).PauseSchedule),
 		scheduleSwitch("resume", "Go on with a schedule's next tick", (*errand.Client).ResumeSchedule))
 }
 
-// nextTick is in the schedule's own zone.
+func skippedText(t jsonview.SkippedTick) string { return console.LocalTime(t.Tick) + "  " + t.Reason }
+
+// nextTick returns the next tick in the schedule's own zone.
 func nextTick(s *errand.ScheduleInfo) string {
 	switch {
 	case s.Paused:
@@ -30,11 +37,11 @@ func nextTick(s *errand.ScheduleInfo) string {
 	case len(s.Next) == 0:
 		return "never"
 	}
-	return s.Next[0].Format(timeLayout)
+	return s.Next[0].Format(console.TimeLayout)
 }
 
 func schedulesListCommand() *cobra.Command {
-	cmd := withJSON(&cobra.Command{Use: "list", Short: "List schedules with their next ticks, by name", Args: takes(0, 0)})
+	cmd := withJSON(&cobra.Command{Use: "list", Short: "List schedules with their next ticks, by name"})
 	var filter errand.ScheduleFilter
 	cmd.Flags().Var(flagOf(&filter.Text, parseText), "search", "only those with this `TEXT` in their name")
 	cmd.Flags().BoolVar(&filter.Skipping, "skipping", false, "only those that have skipped three ticks in a row")
@@ -45,7 +52,7 @@ func schedulesListCommand() *cobra.Command {
 		if filter != (errand.ScheduleFilter{}) {
 			ifEmpty = "No schedule matches."
 		}
-		list := c.list("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
+		list := c.List("NAME", "SPEC", "ZONE", "KIND", "NEXT", "LAST RUN", "DECLARED BY")
 		for left, more := cmp.Or(*limit, math.MaxUint), true; more; more = filter.Cursor != "" && left > 0 {
 			filter.Limit = int(min(left, pageSize))
 			page, err := c.client.FindSchedules(ctx, filter)
@@ -57,86 +64,56 @@ func schedulesListCommand() *cobra.Command {
 			}
 			left, filter.Cursor = left-uint(len(page.Schedules)), page.Cursor
 		}
-		list.end(ifEmpty)
+		list.End(ifEmpty)
 		if filter.Cursor != "" {
-			c.notef("There may be more; go on with --after %q.", filter.Cursor)
+			c.Notef("There may be more; go on with --after %q.", filter.Cursor)
 		}
 		return nil
 	})
 	return cmd
 }
 
-func addSchedules(ctx context.Context, client *errand.Client, list *listing, schedules []errand.ScheduleInfo) error {
-	outcomes, err := lastOutcomes(ctx, client, schedules)
+func addSchedules(ctx context.Context, client *errand.Client, list *console.Listing, schedules []errand.ScheduleInfo) error {
+	runs, err := operator.LastRuns(ctx, client, schedules)
 	if err != nil {
 		return err
 	}
 	for _, s := range schedules {
-		last := string(outcomes[s.LastRun])
-		if last == "" && !s.LastRun.IsZero() {
-			last = "no longer kept"
+		last := ifSet(s.LastRun, "no longer kept")
+		if run := runs[s.LastRun]; run != nil {
+			last = string(run.State)
 		}
 		if s.SkippedInARow > 0 {
-			last += ", " + count(s.SkippedInARow, "tick") + " skipped"
+			last += ", " + console.Count(s.SkippedInARow, "tick") + " skipped"
 		}
 		view := jsonview.NewSchedule(s)
-		list.add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
+		list.Add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
 	}
 	return nil
 }
 
-func lastOutcomes(ctx context.Context, client *errand.Client, schedules []errand.ScheduleInfo) (map[errand.ID]errand.State, error) {
-	filter := errand.Filter{Limit: pageSize}
-	for _, s := range schedules {
-		if !s.LastRun.IsZero() {
-			filter.IDs = append(filter.IDs, s.LastRun)
-		}
-	}
-	outcomes := map[errand.ID]errand.State{}
-	for more := len(filter.IDs) > 0; more; more = filter.Cursor != "" {
-		page, err := client.Find(ctx, filter)
-		if err != nil {
-			return nil, err
-		}
-		for _, j := range page.Jobs {
-			outcomes[j.ID] = j.State
-		}
-		filter.Cursor = page.Cursor
-	}
-	return outcomes, nil
-}
-
-func schedulesShowCommand() *cobra.Command {
-	return withJSON(&cobra.Command{
-		Use:               "show NAME",
-		Short:             "Show a schedule with its next and its skipped ticks",
-		Args:              takes(1, 1),
-		ValidArgsFunction: scheduleNames.at(0),
-		RunE:              onSchedule(showSchedule),
-	})
-}
-
-// onSchedule runs a command on the schedule that its first argument names: the
-// one of that name, or else that of the script of that name.
-func onSchedule(run func(ctx context.Context, c *call, name string) error) func(*cobra.Command, []string) error {
-	return onStore(func(ctx context.Context, c *call) error {
-		s, err := scriptInPlaceOfSchedule(ctx, c.client, c.args[0])
+// scheduleCommand returns a command whose argument names a schedule, or else a script that has one.
+func scheduleCommand(verb, short string, run func(ctx context.Context, c *call, name string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: verb + " NAME", Short: short, ValidArgsFunction: scheduleNames.at(0)}
+	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
+		s, err := scriptIfNoSchedule(ctx, c.client, c.args[0])
 		switch {
 		case err != nil:
 			return err
 		case s == nil:
 			return run(ctx, c, c.args[0])
 		case s.Schedule == nil:
-			return exitf(exitNotFound, "%s has no schedule; see errand scripts run, and errand scripts set", s.Ref)
+			return exit.Errorf(exit.NotFound, "%s has no schedule; see errand scripts run, and errand scripts set", s.Ref)
 		}
 		return run(ctx, c, s.Schedule.Name)
 	})
+	return cmd
 }
 
-// scriptInPlaceOfSchedule returns the script of a name that no schedule has, or nil.
-func scriptInPlaceOfSchedule(ctx context.Context, client *errand.Client, name string) (*script.Info, error) {
+// scriptIfNoSchedule returns the script of a name that no schedule has, or nil.
+func scriptIfNoSchedule(ctx context.Context, client *errand.Client, name string) (*script.Info, error) {
 	if _, err := client.Schedule(ctx, name); !errors.Is(err, errand.ErrNotFound) {
-		return nil, nil // the command meets any other error itself, or mends the schedule
+		return nil, nil // After any other error, the command fails by itself or replaces the schedule.
 	}
 	s, err := scriptNamed(ctx, client, name)
 	if errors.Is(err, errand.ErrNotFound) {
@@ -145,13 +122,13 @@ func scriptInPlaceOfSchedule(ctx context.Context, client *errand.Client, name st
 	return &s, err
 }
 
-// refuseTwin guards against a second schedule under the name by which other commands find a script's own.
+// refuseTwin refuses a new schedule that has the name of a scheduled script. Other commands find the script's schedule by that name.
 func refuseTwin(ctx context.Context, client *errand.Client, name string) error {
-	s, err := scriptInPlaceOfSchedule(ctx, client, name)
+	s, err := scriptIfNoSchedule(ctx, client, name)
 	if err != nil || s == nil || s.Schedule == nil {
 		return err
 	}
-	return exitf(exitState, "%s has the schedule %q; set that one, or to add a second give another name or --force", s.Ref, s.Schedule.Name)
+	return exit.Errorf(exit.State, "%s has the schedule %q; set that one, or to add a second give another name or --force", s.Ref, s.Schedule.Name)
 }
 
 func showSchedule(ctx context.Context, c *call, name string) error {
@@ -160,37 +137,30 @@ func showSchedule(ctx context.Context, c *call, name string) error {
 		return err
 	}
 	view := jsonview.NewSchedule(s)
-	if c.json {
-		c.printJSON(view)
+	if c.JSON {
+		c.PrintJSON(view)
 		return nil
 	}
-	var next, skipped []string
-	for _, tick := range s.Next {
-		next = append(next, tick.Format(timeLayout))
-	}
-	for _, skip := range s.Skipped {
-		skipped = append(skipped, localTime(skip.Tick)+"  "+line(skip.Reason))
-	}
-	c.printFields([]field{
+	c.PrintFields([]console.Field{
 		{"Name", s.Name},
 		{"Spec", s.Spec},
 		{"Zone", view.Zone},
 		{"Warning", view.Warning},
 		{"Kind", s.Request.Kind()},
-		{"Arguments", c.rawText(s.MaskedArgs())},
-		{"Start", localTime(s.Start)},
-		{"End", localTime(s.End)},
+		{"Arguments", c.RawText(s.MaskedArgs())},
+		{"Start", console.LocalTime(s.Start)},
+		{"End", console.LocalTime(s.End)},
 		{"Missed", s.Missed.String()},
 		{"Overlap", s.Overlap.String()},
 		{"Declared by", strings.Join(s.Programs, ", ")},
 		{"Belongs to", s.Owner},
 		{"Changed by", s.ChangedBy},
 		{"Version", s.Version},
-		{"Last tick", localTime(s.LastTick)},
+		{"Last tick", console.LocalTime(s.LastTick)},
 		{"Last run", idText(s.LastRun)},
-		{"Next", cmp.Or(strings.Join(next, "\n"), nextTick(&s))},
-		{"Skipped", strings.Join(skipped, "\n")},
-	}...)
+		{"Next", cmp.Or(linesOf(s.Next, func(t time.Time) string { return t.Format(console.TimeLayout) }), nextTick(&s))},
+		{"Skipped", linesOf(view.Skipped, skippedText)},
+	})
 	return nil
 }
 
@@ -201,7 +171,6 @@ func schedulesSetCommand() *cobra.Command {
 		Long: "Add a schedule, or replace the one of that name.\n\n" +
 			"A script's own schedule, script:NAME, is changed in its settings.job instead, and keeps the zone and policies that are not given.",
 		Example:           `  errand schedules set digest '0 8 * * MON' send-digest '{"Top": 10}' --zone Europe/Paris`,
-		Args:              takes(3, 4),
 		ValidArgsFunction: kindNames.at(2),
 	})
 	withIfVersion(cmd)
@@ -217,7 +186,7 @@ func schedulesSetCommand() *cobra.Command {
 		if owner, err := c.scripts().ScheduleOwner(ctx, s.Name); err != nil {
 			return err
 		} else if owner != nil {
-			return setScriptSchedule(ctx, c, cmd, owner, &s)
+			return setScriptSchedule(ctx, c, owner, &s)
 		}
 		if err := refuseDeclared(ctx, c.client, s.Name, r.force); err != nil {
 			return err
@@ -227,14 +196,14 @@ func schedulesSetCommand() *cobra.Command {
 				return err
 			}
 		}
-		if s.Request, err = r.request(ctx, c.client, c.args[2:]); err != nil {
+		if s.Request, err = r.request(ctx, c, c.args[2:]); err != nil {
 			return err
 		}
 		if err := c.client.SetSchedule(ctx, s); err != nil {
 			return err
 		}
-		if r.unpublished { // --force may have been meant only for a declared schedule
-			c.notef("No server has published this kind, so it gets no defaults and no field is masked.")
+		if r.unpublished { // The user may have given --force only to replace a declared schedule.
+			c.Notef("No server has published this kind, so it gets no defaults and no field is masked.")
 		}
 		return showSchedule(ctx, c, s.Name)
 	})
@@ -249,67 +218,53 @@ func addTickPolicyFlags(cmd *cobra.Command, s *errand.Schedule) {
 	completeFlagWith(cmd, "overlap", notation.OverlapNames...)
 }
 
-// refuseDeclared guards a schedule whose program would undo a change.
+// refuseDeclared refuses to change a schedule that a program declares, since the program would undo the change.
 func refuseDeclared(ctx context.Context, client *errand.Client, name string, force bool) error {
 	s, err := client.Schedule(ctx, name)
 	switch {
 	case errors.Is(err, errand.ErrNotFound):
 		return nil
 	case err == nil && len(s.Programs) > 0 && !force:
-		return exitf(exitState, "the schedule %q is declared by %s, which would put it back; change it there, pause it, or use --force",
+		return exit.Errorf(exit.State, "the schedule %q is declared by %s, which would put it back; change it there, pause it, or use --force",
 			name, strings.Join(s.Programs, " and "))
 	}
 	return err
 }
 
 func schedulesTriggerCommand() *cobra.Command {
-	cmd := withJSON(&cobra.Command{
-		Use:               "trigger NAME",
-		Short:             "Run a schedule's job now, and print its ID",
-		Args:              takes(1, 1),
-		ValidArgsFunction: scheduleNames.at(0),
-	})
-	w := newWaitFlags(withIfVersion(cmd))
-	cmd.RunE = onSchedule(func(ctx context.Context, c *call, name string) error {
+	var w waitFlags
+	return w.addTo(withIfVersion(scheduleCommand("trigger", "Run a schedule's job now, and print its ID", func(ctx context.Context, c *call, name string) error {
 		id, err := c.client.Trigger(ctx, name)
 		if err != nil {
 			return err
 		}
 		return w.announce(ctx, c, id)
-	})
-	return cmd
+	})))
 }
 
 func schedulesDeleteCommand() *cobra.Command {
 	var force bool
-	var cmd *cobra.Command
-	cmd = scheduleSwitch("delete", "Remove a schedule; its runs stay", func(client *errand.Client, ctx context.Context, name string) error {
-		if err := refuseDeclared(ctx, client, name, force); err != nil {
-			return err
-		}
-		if owner, err := script.NewClient(client).ScheduleOwner(ctx, name); err != nil {
-			return err
-		} else if owner != nil && owner.Schedule != nil {
-			return changeScriptSchedule(ctx, client, cmd, owner, script.SettingsChange{Schedule: new("")})
-		}
-		return client.DeleteSchedule(ctx, name)
+	cmd := scheduleCommand("delete", "Remove a schedule; its runs stay", func(ctx context.Context, c *call, name string) error {
+		return c.donef(deleteSchedule(ctx, c, name, force), "deleted the schedule %s", name)
 	})
 	cmd.Flags().BoolVar(&force, "force", false, "delete it even if a program declares it")
-	return cmd
+	return withIfVersion(cmd)
+}
+
+func deleteSchedule(ctx context.Context, c *call, name string, force bool) error {
+	if err := refuseDeclared(ctx, c.client, name, force); err != nil {
+		return err
+	}
+	if owner, err := c.scripts().ScheduleOwner(ctx, name); err != nil {
+		return err
+	} else if owner != nil && owner.Schedule != nil {
+		return changeScriptSchedule(ctx, c, owner, script.SettingsChange{Schedule: new("")})
+	}
+	return c.client.DeleteSchedule(ctx, name)
 }
 
 func scheduleSwitch(verb, short string, change func(*errand.Client, context.Context, string) error) *cobra.Command {
-	return withIfVersion(&cobra.Command{
-		Use:               verb + " NAME",
-		Short:             short,
-		Args:              takes(1, 1),
-		ValidArgsFunction: scheduleNames.at(0),
-		RunE: onSchedule(func(ctx context.Context, c *call, name string) error {
-			if err := change(c.client, ctx, name); err != nil {
-				return err
-			}
-			c.printf("%sd the schedule %s", verb, name)
-			return nil
-		}),
-	})
+	return withIfVersion(scheduleCommand(verb, short, func(ctx context.Context, c *call, name string) error {
+		return c.donef(change(c.client, ctx, name), "%sd the schedule %s", verb, name)
+	}))
 }

@@ -12,15 +12,17 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/script"
 )
 
-// scriptsAsSeen returns the client for a command that takes --if-version, which is a script's current one.
-func (c *call) scriptsAsSeen(cmd *cobra.Command) *script.Client {
+// scriptsAsSeen returns a client that changes a script only while --if-version, if given, is its current version.
+func (c *call) scriptsAsSeen() *script.Client {
 	scripts := c.scripts().ActingAs(userName())
-	if flag := cmd.Flag(ifVersionFlag); flag.Changed {
-		return scripts.IfCurrent(flag.Value.String())
+	if version, given := c.ifVersion(); given {
+		return scripts.IfCurrent(version)
 	}
 	return scripts
 }
@@ -38,19 +40,19 @@ type deploymentJSON struct {
 
 func (c *call) printDeployment(ref script.Ref, d script.Deployment) {
 	switch {
-	case c.json:
-		c.printJSON(deploymentJSON{ref.Name, ref.Type, jsonview.NewDeployment(d)})
+	case c.JSON:
+		c.PrintJSON(deploymentJSON{ref.Name, ref.Type, jsonview.NewDeployment(d)})
 	case d.Changed:
-		c.printf("deployed %s: %s", ref, versionText(&d.Version))
+		c.Printf("deployed %s: %s", ref, versionText(&d.Version))
 	default:
-		c.printf("%s is unchanged: %s", ref, versionText(&d.Version))
+		c.Printf("%s is unchanged: %s", ref, versionText(&d.Version))
 	}
 	c.printWarnings(&d.Version)
 }
 
 func (c *call) printWarnings(v *script.Version) {
 	for _, warning := range v.Warnings {
-		c.notef("Warning: %s", warning)
+		c.Notef("Warning: %s", warning)
 	}
 }
 
@@ -61,8 +63,7 @@ func scriptsDeployCommand() *cobra.Command {
 		Example: `  errand scripts deploy report ./report
   errand scripts deploy report run.py --keep-settings
   errand scripts deploy listener listener.zip --continuous`,
-		Args:              takes(2, 2),
-		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
+		ValidArgsFunction: completeFile,
 	}))
 	var options script.DeployOptions
 	continuous := cmd.Flags().Bool("continuous", false, "keep it running; by default a new script runs on demand or on its schedule")
@@ -73,9 +74,9 @@ func scriptsDeployCommand() *cobra.Command {
 			return err
 		}
 		if _, err := parseText(c.args[1]); err != nil {
-			return usagef("PATH: %w", err)
+			return exit.Usagef("PATH: %w", err)
 		}
-		d, err := c.scriptsAsSeen(cmd).DeployWith(ctx, ref, script.FromPath(c.args[1]), options)
+		d, err := c.scriptsAsSeen().DeployWith(ctx, ref, script.FromPath(c.args[1]), options)
 		if err == nil {
 			c.printDeployment(ref, d)
 		}
@@ -84,11 +85,11 @@ func scriptsDeployCommand() *cobra.Command {
 	return cmd
 }
 
-// deployTarget keeps a script's type, so that a forgotten --continuous makes no twin.
+// deployTarget keeps a script's type, so that a forgotten --continuous makes no second script of the same name.
 func deployTarget(ctx context.Context, c *call, ref script.Ref, continuous bool) (script.Ref, error) {
 	switch {
 	case continuous && ref.Type != "" && ref.Type != script.Continuous:
-		return ref, usagef("%s cannot be deployed with --continuous", ref)
+		return ref, exit.Usagef("%s cannot be deployed with --continuous", ref)
 	case continuous:
 		ref.Type = script.Continuous
 	case ref.Type == "":
@@ -105,24 +106,22 @@ func deployTarget(ctx context.Context, c *call, ref script.Ref, continuous bool)
 }
 
 func scriptsRollbackCommand() *cobra.Command {
-	var cmd *cobra.Command
-	cmd = withIfCurrent(scriptCommand("rollback", "Make an earlier version current; by default, the previous one", func(ctx context.Context, c *call, s *script.Info) (err error) {
+	cmd := withIfCurrent(scriptCommand("rollback", "Make an earlier version current; by default, the previous one", func(ctx context.Context, c *call, s *script.Info) (err error) {
 		var to string
 		if len(c.args) > 1 {
 			if to, err = parseText(c.args[1]); err != nil {
-				return usagef("VERSION: %w", err)
+				return exit.Usagef("VERSION: %w", err)
 			}
 		}
-		now, err := c.scriptsAsSeen(cmd).RollbackTo(ctx, s.Ref, to)
+		now, err := c.scriptsAsSeen().RollbackTo(ctx, s.Ref, to)
 		if err == nil {
-			c.printf("rolled back %s: %s", s.Ref, versionText(&now))
+			c.Printf("rolled back %s: %s", s.Ref, versionText(&now))
 			c.printWarnings(&now)
 		}
 		return err
 	}))
 	cmd.Use += " [VERSION]"
 	cmd.Example = "  errand scripts rollback report 3fa9c1 --if-version 77d0be   # errand scripts show lists the versions"
-	cmd.Args = takes(1, 2)
 	return cmd
 }
 
@@ -135,22 +134,21 @@ func ifGiven[T any](cmd *cobra.Command, flag string, value T) *T {
 }
 
 func scriptsSetCommand() *cobra.Command {
-	var cmd *cobra.Command
 	var s errand.Schedule
 	var single bool
-	cmd = withIfCurrent(withJSON(scriptCommand("set", "Change a script's schedule or scale, as a new version of its settings.job",
+	cmd := withIfCurrent(withJSON(scriptCommand("set", "Change a script's schedule or scale, as a new version of its settings.job",
 		func(ctx context.Context, c *call, info *script.Info) error {
-			change := timingChange(cmd, &s)
-			change.Schedule, change.Singleton = ifGiven(cmd, "schedule", s.Spec), ifGiven(cmd, "single", single)
+			change := timingChange(c.cmd, &s)
+			change.Schedule, change.Singleton = ifGiven(c.cmd, "schedule", s.Spec), ifGiven(c.cmd, "single", single)
 			if change == (script.SettingsChange{}) {
-				return usagef("give at least one of --schedule, --zone, --overlap, --missed and --single")
+				return exit.Usagef("give at least one of --schedule, --zone, --overlap, --missed and --single")
 			}
-			d, err := c.scriptsAsSeen(cmd).ChangeSettings(ctx, info.Ref, change)
+			d, err := c.scriptsAsSeen().ChangeSettings(ctx, info.Ref, change)
 			if err != nil {
 				return err
 			}
 			c.printDeployment(info.Ref, d)
-			if c.json || info.Type != script.Triggered {
+			if c.JSON || info.Type != script.Triggered {
 				return nil
 			}
 			now, err := c.scripts().Get(ctx, info.Ref)
@@ -158,7 +156,7 @@ func scriptsSetCommand() *cobra.Command {
 				return err
 			}
 			spec, next := scriptSchedule(&now)
-			c.printFields(field{"Schedule", cmp.Or(spec, "none")}, field{"Next", next})
+			c.PrintFields([]console.Field{{"Schedule", cmp.Or(spec, "none")}, {"Next", next}})
 			return nil
 		})))
 	cmd.Example = `  errand scripts set report --schedule '0 30 2 * * Mon-Fri' --zone Europe/Paris`
@@ -175,9 +173,9 @@ func timingChange(cmd *cobra.Command, s *errand.Schedule) script.SettingsChange 
 }
 
 // setScriptSchedule is errand schedules set for a schedule that a script's settings decide.
-func setScriptSchedule(ctx context.Context, c *call, cmd *cobra.Command, owner *script.Info, s *errand.Schedule) error {
+func setScriptSchedule(ctx context.Context, c *call, owner *script.Info, s *errand.Schedule) error {
 	var unfit error
-	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+	c.cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 		if f.Changed && !slices.Contains([]string{"zone", "overlap", "missed", "json", "force", ifVersionFlag}, f.Name) {
 			unfit = fmt.Errorf("no --%s", f.Name)
 		}
@@ -186,26 +184,26 @@ func setScriptSchedule(ctx context.Context, c *call, cmd *cobra.Command, owner *
 		unfit = fmt.Errorf("the kind %s and no arguments", owner.Kind())
 	}
 	if unfit != nil {
-		return usagef("the schedule of %s is in its settings.job, and has %w", owner.Ref, unfit)
+		return exit.Usagef("the schedule of %s is in its settings.job, and has %w", owner.Ref, unfit)
 	}
 	text, err := script.ScheduleSetting(s.Spec)
 	if err != nil {
 		return err
 	}
-	change := timingChange(cmd, s)
+	change := timingChange(c.cmd, s)
 	change.Schedule = &text
-	if err := changeScriptSchedule(ctx, c.client, cmd, owner, change); err != nil {
+	if err := changeScriptSchedule(ctx, c, owner, change); err != nil {
 		return err
 	}
 	return showSchedule(ctx, c, s.Name)
 }
 
-func changeScriptSchedule(ctx context.Context, client *errand.Client, cmd *cobra.Command, owner *script.Info, change script.SettingsChange) error {
-	if flag := cmd.Flag(ifVersionFlag); flag.Changed {
-		if err := owner.CheckSchedule(flag.Value.String()); err != nil {
+func changeScriptSchedule(ctx context.Context, c *call, owner *script.Info, change script.SettingsChange) error {
+	if version, given := c.ifVersion(); given {
+		if err := owner.CheckSchedule(version); err != nil {
 			return err
 		}
 	}
-	_, err := script.NewClient(client).ActingAs(userName()).IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
+	_, err := c.scripts().ActingAs(userName()).IfCurrent(owner.Current.Digest).ChangeSettings(ctx, owner.Ref, change)
 	return err
 }

@@ -10,6 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/errand/errand/cmd/errand/internal/console"
+	"github.com/errand/errand/cmd/errand/internal/exit"
+	"github.com/errand/errand/cmd/errand/internal/private"
+	"github.com/errand/errand/cmd/errand/internal/serve"
 	"github.com/errand/errand/internal/engine/transfer"
 	"github.com/errand/errand/store/anystore"
 )
@@ -18,12 +22,12 @@ const moveExample = `  errand export jobs.jsonl --store errand.db
   errand import jobs.jsonl --store postgres://app@localhost/shop
   errand export - --store errand.db | errand import - --store redis://localhost`
 
-// takesOneFile expects that a second argument was meant as the store.
+// takesOneFile refuses a second argument, which was probably meant as the store.
 func takesOneFile(cmd *cobra.Command, args []string) error {
 	if len(args) > 1 {
 		return fmt.Errorf("%s takes one file; name the store with --store", cmd.CommandPath())
 	}
-	return takes(1, 1)(cmd, args)
+	return fitsUse(cmd, args)
 }
 
 func exportCommand() *cobra.Command {
@@ -45,50 +49,31 @@ it and the one that imports them.`,
 	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
 		var summary transfer.Summary
 		export := func(out io.Writer) (err error) {
-			p := c.startProgress()
-			defer p.clear()
-			summary, err = transfer.Export(ctx, c.client.Store(), out, *all, p.showStage)
+			p := c.StartProgress()
+			defer p.Clear()
+			summary, err = transfer.Export(ctx, c.client.Store(), out, *all, p.ShowStage)
 			return err
 		}
 		var err error
-		switch path, stdout := c.args[0], cmd.OutOrStdout(); {
+		switch path := c.args[0]; {
 		case path != standardStream:
-			err = writeNew(path, export)
-		case isTerminal(stdout):
-			err = usagef("an export holds secrets and is not for a terminal; name a file, or use a pipe")
+			err = refuseOverwrite(private.Write(path, export))
+		case c.OnTerminal:
+			err = exit.Usagef("an export holds secrets and is not for a terminal; name a file, or use a pipe")
 		default:
-			err = export(stdout)
+			err = export(cmd.OutOrStdout())
 		}
 		if err == nil {
-			c.notef("exported %s", describeExport(summary))
+			c.Notef("exported %s", describeExport(summary))
 		}
 		return err
 	})
 	return cmd
 }
 
-// writeNew fills a new private file, and removes it after a failure.
-func writeNew(path string, fill func(io.Writer) error) error {
-	file, err := createPrivate(path)
-	if err != nil {
-		return refuseOverwrite(err)
-	}
-	if err = fill(file); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
-}
-
-func (p *progress) showStage(stage string, items int) {
-	p.showf("%s: %s", stage, count(items, "item"))
-}
-
 func describeExport(s transfer.Summary) string {
 	return fmt.Sprintf("%s (%d unfinished, %d failed, %d ended otherwise) and %s",
-		count(s.Jobs(), "job"), s.Unfinished, s.Failed, s.Ended, count(s.Records, "record"))
+		console.Count(s.Jobs(), "job"), s.Unfinished, s.Failed, s.Ended, console.Count(s.Records, "record"))
 }
 
 func importCommand() *cobra.Command {
@@ -109,17 +94,17 @@ again: it goes on where it stopped, and stores nothing twice.`,
 }
 
 func runImport(cmd *cobra.Command, args []string) error {
-	s, err := loadSettings(cmd)
+	s, err := serve.LoadSettings(cmd)
 	if err != nil {
 		return err
 	}
 	if strings.EqualFold(s.Store, "memory:") {
-		return usagef("a memory: store ends with its process, so there is nothing to import into")
+		return exit.Usagef("a memory: store ends with its process, so there is nothing to import into")
 	}
 	return withRereadable(cmd, args[0], func(content io.ReadSeeker) error {
-		p := newOutput(cmd).startProgress()
-		file, err := transfer.Open(content, p.showStage)
-		p.clear()
+		p := console.New(cmd).StartProgress()
+		file, err := transfer.Open(content, p.ShowStage)
+		p.Clear()
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was imported", err)
 		}
@@ -135,48 +120,48 @@ func runImport(cmd *cobra.Command, args []string) error {
 }
 
 func (c *call) importFile(ctx context.Context, file *transfer.File) error {
-	target, p := c.client.Store(), c.startProgress()
-	err := file.Import(ctx, target, p.showStage)
-	p.clear()
+	target, p := c.client.Store(), c.StartProgress()
+	err := file.Import(ctx, target, p.ShowStage)
+	p.Clear()
 	switch {
 	case errors.Is(err, transfer.ErrImported):
-		c.printf("%s has had this export already; nothing changed", target.Traits().Name)
+		c.Printf("%s has had this export already; nothing changed", target.Traits().Name)
 		return nil
 	case errors.Is(err, transfer.ErrUnfinished):
-		c.notef("The store may hold part of the export. Run this command again to go on.")
+		c.Notef("The store may hold part of the export. Run this command again to go on.")
 	case err == nil:
-		c.printf("imported %s into %s", describeExport(file.Summary), target.Traits().Name)
+		c.Printf("imported %s into %s", describeExport(file.Summary), target.Traits().Name)
 	}
 	return err
 }
 
-// withRereadable opens a file to be read twice, which for a pipe takes a private copy.
+// withRereadable opens a file so that it can be read twice. A pipe is first copied to a private file.
 func withRereadable(cmd *cobra.Command, path string, use func(io.ReadSeeker) error) error {
 	in := cmd.InOrStdin()
 	if path != standardStream {
 		file, err := os.Open(path)
 		if err != nil {
-			return usagef("%w", err)
+			return exit.Usagef("%w", err)
 		}
 		defer file.Close()
 		switch info, err := file.Stat(); {
 		case err != nil:
 			return err
 		case info.IsDir():
-			return usagef("%s is a folder, not an export", path)
+			return exit.Usagef("%s is a folder, not an export", path)
 		case info.Mode().IsRegular():
 			return use(file)
 		}
 		in = file
 	}
-	if isTerminal(in) {
-		return usagef("an export cannot be typed in; name a file, or use a pipe")
+	if console.IsTerminal(in) {
+		return exit.Usagef("an export cannot be typed in; name a file, or use a pipe")
 	}
 	spool, err := os.CreateTemp("", "errand-import-")
 	if err != nil {
 		return err
 	}
-	// Without a name, it is gone however the process ends. Windows refuses that.
+	// A file with no name is gone however the process ends. Windows does not remove an open file.
 	if os.Remove(spool.Name()) != nil {
 		defer os.Remove(spool.Name())
 	}

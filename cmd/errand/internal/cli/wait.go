@@ -8,38 +8,39 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
 )
 
-// waitFlags are those of a command that starts a job.
+// waitFlags say whether a command waits for the job that it starts.
 type waitFlags struct {
 	wait    bool
 	timeout time.Duration
 }
 
-func newWaitFlags(cmd *cobra.Command) *waitFlags {
-	w := &waitFlags{}
+// addTo gives a command the flags, and --json for what announce prints.
+func (w *waitFlags) addTo(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&w.wait, "wait", false, "wait for the job's end, and exit with 0 only if it succeeded")
-	w.addTimeout(cmd)
-	return w
+	return w.addTimeout(withJSON(cmd))
 }
 
-func (w *waitFlags) addTimeout(cmd *cobra.Command) {
+func (w *waitFlags) addTimeout(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().Var(flagOf(&w.timeout, notation.Duration), "wait-timeout", "wait for this `DURATION` at most; the job goes on")
+	return cmd
 }
 
 // announce prints a new job's ID at once, or with --json the job after any wait.
 func (w *waitFlags) announce(ctx context.Context, c *call, id errand.ID) error {
-	if !c.json {
-		c.printf("%s", id)
+	if !c.JSON {
+		c.Printf("%s", id)
 	}
-	err := c.flush()
+	err := c.Flush()
 	if err == nil && (w.wait || w.timeout > 0) {
 		err = w.await(ctx, c, id)
 	}
-	if c.json {
+	if c.JSON {
 		return errors.Join(err, printJobJSON(ctx, c, id))
 	}
 	return err
@@ -51,10 +52,10 @@ func printJobJSON(ctx context.Context, c *call, id errand.ID) error {
 	defer cancel()
 	job, err := c.client.Job(ctx, id)
 	if err != nil {
-		c.notef("Job %s could not be read.", id)
+		c.Notef("Job %s could not be read.", id)
 		return err
 	}
-	c.printJSON(jsonview.NewJobWithHistory(job))
+	c.PrintJSON(jsonview.NewJobWithHistory(job))
 	return nil
 }
 
@@ -62,7 +63,7 @@ func printJobJSON(ctx context.Context, c *call, id errand.ID) error {
 func (w *waitFlags) await(ctx context.Context, c *call, id errand.ID) error {
 	if w.timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, exitf(exitTimeout, "job %s has not ended in %s, and goes on", id, w.timeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, exit.Errorf(exit.Timeout, "job %s has not ended in %s, and goes on", id, w.timeout))
 		defer cancel()
 	}
 	ended := make(chan error, 1)
@@ -70,8 +71,8 @@ func (w *waitFlags) await(ctx context.Context, c *call, id errand.ID) error {
 		_, err := c.client.Wait(ctx, id)
 		ended <- err
 	}()
-	progress := c.startProgress()
-	defer progress.clear()
+	progress := c.StartProgress()
+	defer progress.Clear()
 	for {
 		select {
 		case err := <-ended:
@@ -82,28 +83,21 @@ func (w *waitFlags) await(ctx context.Context, c *call, id errand.ID) error {
 		case <-time.After(500 * time.Millisecond):
 		}
 		if job, err := c.client.Job(ctx, id); err == nil {
-			progress.showf("%s: %s", job.State, remark(job))
+			progress.Showf("%s: %s", job.State, remark(job))
 		} else if ctx.Err() == nil {
-			progress.showf("still waiting: %v", err)
+			progress.Showf("still waiting: %v", err)
 		}
 	}
 }
 
 func jobsWaitCommand() *cobra.Command {
-	cmd := withJSON(&cobra.Command{
-		Use:               "wait ID",
-		Short:             "Wait for a job's end, and exit with 0 only if it succeeded",
-		Args:              takes(1, 1),
-		ValidArgsFunction: latestJobs(operator.Cancel.Usual...).at(0),
-	})
-	w := &waitFlags{}
-	w.addTimeout(cmd)
-	cmd.RunE = onJob(func(ctx context.Context, c *call, id errand.ID) error {
+	var w waitFlags
+	const short = "Wait for a job's end, and exit with 0 only if it succeeded"
+	return w.addTimeout(withJSON(jobCommand("wait ID", short, operator.Cancel.Usual, func(ctx context.Context, c *call, id errand.ID) error {
 		err := w.await(ctx, c, id)
-		if c.json && !errors.Is(err, errand.ErrNotFound) {
+		if c.JSON && !errors.Is(err, errand.ErrNotFound) {
 			return errors.Join(err, printJobJSON(ctx, c, id))
 		}
 		return err
-	})
-	return cmd
+	})))
 }

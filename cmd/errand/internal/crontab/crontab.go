@@ -1,5 +1,3 @@
-// Package crontab reads a Unix crontab, and writes the config file under which
-// errand serve does the same.
 package crontab
 
 import (
