@@ -9,14 +9,16 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
-	"github.com/errand/errand"
 	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/internal/front/bearer"
+	"github.com/errand/errand/web/internal/api"
+	"github.com/errand/errand/web/internal/lookup"
 )
 
 // Role is what someone may do.
@@ -47,37 +49,10 @@ type user struct {
 
 func (u user) IsAdmin() bool { return u.Role == Admin }
 
-// A caller is a user and what they asked for.
-type caller struct {
-	user
-	url *url.URL
-}
+type userKey struct{}
 
-type callerKey struct{}
-
-func callerOf(ctx context.Context) caller {
-	c, _ := ctx.Value(callerKey{}).(caller)
-	return c
-}
-
-// ifVersion is the parameter of a change to one job, queue or schedule. acting reads it.
-type ifVersion struct {
-	Version string `query:"if_version" doc:"Answer 409, with what happened, if the target no longer has this version."`
-}
-
-// acting returns the client that records the request's user with its changes, and
-// makes none to what has changed since the user saw it.
-func (h *Handler) acting(ctx context.Context) *errand.Client {
-	c := callerOf(ctx)
-	client := h.client.ActingAs(c.Name)
-	if query := c.url.Query(); query.Has("if_version") {
-		return client.IfUnchanged(query.Get("if_version"))
-	}
-	return client
-}
-
-// guard is the one way to every route, so that a new one is private by default.
-func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
+// admit is the one way to every route, so that a new one is private by default.
+func (h *Handler) admit(w http.ResponseWriter, r *http.Request) {
 	if err := h.origins.Check(r); err != nil {
 		h.refuse(w, r, http.StatusForbidden, fmt.Sprintf("a page of another origin may not make changes. If %.100s is this dashboard's address "+
 			"behind a proxy, add it to origins in the server's settings (Origins in web.Config)", cmp.Or(r.Header.Get("Origin"), "that")))
@@ -93,7 +68,7 @@ func (h *Handler) guard(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	u := h.identify(r)
-	r = r.WithContext(context.WithValue(r.Context(), callerKey{}, caller{u, r.URL}))
+	r = r.WithContext(api.WithCaller(context.WithValue(r.Context(), userKey{}, u), u.Name, r.URL))
 	switch reads := r.Method == http.MethodGet || r.Method == http.MethodHead; {
 	case u.Role == Admin, u.Role == Viewer && reads:
 		stall.Limit(h.private, userPause, userPause).ServeHTTP(w, r)
@@ -123,7 +98,7 @@ func (h *Handler) identify(r *http.Request) user {
 	return user{Name: cmp.Or(name, role.String()), Role: role}
 }
 
-// A token signs sessions, so no cookie holds it, and handlers that share it share them.
+// A token signs sessions, so no cookie holds the token itself. Handlers with the same token accept the same sessions.
 type token struct {
 	text string
 	role Role
@@ -153,7 +128,7 @@ func (h *Handler) tokenOf(given string) (token, bool) {
 	return token{}, false
 }
 
-// user names the token too, since anyone who holds it may claim any name.
+// user returns a user whose name includes the token's role, since anyone who holds it may claim any name.
 func (t token) user(claimed string) user {
 	name := t.role.String() + " token"
 	if claimed != "" {
@@ -181,9 +156,75 @@ func (t token) readSession(session string) (user, bool) {
 		return user{}, false
 	}
 	end, encoded, _ := strings.Cut(claims, ".")
-	unix, _ := strconv.ParseInt(end, 10, 64) // both were written by newSession
+	unix, _ := strconv.ParseInt(end, 10, 64) // The signature shows that newSession wrote both.
 	name, _ := base64.RawURLEncoding.DecodeString(encoded)
 	u := t.user(string(name))
 	u.HasSession = true
 	return u, time.Now().Unix() < unix
+}
+
+type signInForm struct {
+	Next, Name        string
+	HasToken, Refused bool
+}
+
+func (h *Handler) addSignIn() {
+	h.open.HandleFunc("GET /signin", h.signIn)
+	h.open.HandleFunc("POST /signin", h.signIn)
+	h.open.HandleFunc("POST /signout", func(w http.ResponseWriter, r *http.Request) {
+		h.endSessions(w, r)
+		redirect(w, "./signin")
+	})
+}
+
+func (h *Handler) showSignIn(w http.ResponseWriter, r *http.Request, status int, form signInForm) {
+	form.HasToken = len(h.tokens) > 0
+	render(w, status, "signin", view[signInForm]{h.frameOf(r, "Sign in"), form})
+}
+
+func (h *Handler) signIn(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(lookup.ReadTimeout)) // A wrapped writer may not have deadlines.
+	r.Body = http.MaxBytesReader(w, r.Body, 64<<10)
+	if err := r.ParseForm(); err != nil {
+		h.refuse(w, r, http.StatusBadRequest, "the form cannot be read: "+err.Error())
+		return
+	}
+	form := signInForm{Next: r.Form.Get("next"), Name: brief(60, r.Form.Get("name")), Refused: r.Form.Has("token")}
+	t, ok := h.tokenOf(strings.TrimSpace(r.Form.Get("token")))
+	switch {
+	case ok:
+		h.endSessions(w, r)
+		http.SetCookie(w, sessionCookie(r, t.cookie, t.newSession(form.Name), int(sessionLife.Seconds())))
+		redirect(w, "./"+localPage(form.Next))
+	case form.Refused:
+		h.showSignIn(w, r, http.StatusUnauthorized, form)
+	default:
+		h.showSignIn(w, r, http.StatusOK, form)
+	}
+}
+
+// localPage returns next if it stays below the root, and otherwise nothing.
+func localPage(next string) string {
+	u, err := url.Parse("./" + next)
+	if err != nil || slices.Contains(strings.Split(strings.TrimSpace(u.Path), "/"), "..") || strings.Contains(u.Path, `\`) || strings.HasPrefix(next, "/") {
+		return ""
+	}
+	return next
+}
+
+func (h *Handler) endSessions(w http.ResponseWriter, r *http.Request) {
+	for _, t := range h.tokens {
+		if len(r.CookiesNamed(t.cookie)) > 0 {
+			http.SetCookie(w, sessionCookie(r, t.cookie, "", -1))
+		}
+	}
+}
+
+// sessionCookie has no Path. The browser then takes the folder of the sign-in
+// page, which is the handler's root as the browser sees it, whatever a proxy did.
+func sessionCookie(r *http.Request, name, value string, seconds int) *http.Cookie {
+	return &http.Cookie{
+		Name: name, Value: value, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+	}
 }

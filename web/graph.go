@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/web/internal/words"
 )
 
 // A graph is a drawing of a batch's members, with each to the right of its parents.
@@ -44,7 +45,7 @@ func draw(batch errand.ID, members []*errand.Job) graph {
 			n := &node{X: i * columnStep, Kind: j.Kind, State: j.State, Link: "jobs/" + j.ID.String(), Note: shortID(j.ID)}
 			if alike >= 0 && len(column) > maxRows {
 				n = drawn[i][alike]
-				n.Link, n.Note = link("jobs", "batch", batch.String(), "kind", j.Kind, "state", string(j.State)), plural(n.Count+1, "job")
+				n.Link, n.Note = link("jobs", "batch", batch.String(), "kind", j.Kind, "state", string(j.State)), words.Plural(n.Count+1, "job")
 			} else {
 				drawn[i] = append(drawn[i], n)
 			}

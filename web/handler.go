@@ -1,14 +1,8 @@
-// Package web is errand's dashboard and JSON API, as one [http.Handler].
-//
-//	dashboard, err := web.New(client, web.Config{Token: token, Prefix: "/errand"})
-//	mux.Handle("/errand/", dashboard)
-//
-// Every link, redirect and cookie is relative to the page, so a reverse proxy
-// may show the handler under any path. The pages load nothing from elsewhere.
 package web
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,11 +12,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/errand/errand"
 	"github.com/errand/errand/host/stall"
 	"github.com/errand/errand/script"
+	"github.com/errand/errand/web/internal/api"
+	"github.com/errand/errand/web/internal/lookup"
 )
 
 // Config is a handler's settings. It needs a token or Authorize.
@@ -61,11 +55,8 @@ type Handler struct {
 	authorize func(*http.Request) (string, Role)
 	origins   *http.CrossOriginProtection
 	log       *slog.Logger
-	cache     *cache
-	kinds     kindCache
-
-	api        huma.API
-	operations []operation // in the order of the documentation
+	cache     *lookup.Cache
+	api       *api.API
 
 	open    *http.ServeMux // for anyone
 	private *http.ServeMux // GET for viewers, the rest for admins
@@ -98,10 +89,11 @@ func New(client *errand.Client, config Config) (*Handler, error) {
 			return nil, fmt.Errorf("web: %w", err)
 		}
 	}
-	h.cache, h.kinds.kinds = newCache(h), map[string]cachedKind{}
-	h.addAPI()
+	h.cache = lookup.NewCache(client, h.scripts)
+	h.api = api.New(h.private, client, h.scripts, h.cache, h.log)
+	h.open.HandleFunc("GET /healthz", h.health)
 	h.addPages()
-	h.routes = http.StripPrefix(h.prefix, http.HandlerFunc(h.guard))
+	h.routes = http.StripPrefix(h.prefix, http.HandlerFunc(h.admit))
 	return h, nil
 }
 
@@ -151,4 +143,15 @@ func redirect(w http.ResponseWriter, to string) {
 // rootOf returns the way from a request's page to the handler's root.
 func rootOf(r *http.Request) string {
 	return cmp.Or(strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1), "./")
+}
+
+// health needs no token, so it says only whether the store answers, and reads through the cache.
+func (h *Handler) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), lookup.ReadTimeout)
+	defer cancel()
+	if _, err := h.cache.Counts(ctx); err != nil {
+		http.Error(w, "the store is not answering", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = w.Write([]byte("ok\n")) // It fails only if the caller has gone.
 }

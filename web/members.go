@@ -8,6 +8,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/front/operator"
+	"github.com/errand/errand/web/internal/lookup"
 )
 
 // holdingStates are those in which a member keeps its batch from succeeding, the most pressing first.
@@ -17,34 +18,34 @@ var holdingStates = []errand.State{
 
 const maxHolding = 8
 
-// A census is what a moment's reading tells of a batch's direct members.
+// A census counts a batch's direct members, as far as a short search can.
 type census struct {
 	Counts  map[errand.State]int
-	AtLeast map[errand.State]bool // the count is not complete
-	Holding []*errand.Job         // the first that hold the batch back
+	AtLeast map[errand.State]bool // The count of such a state is not complete.
+	Holding []*errand.Job         // These are the first members that hold the batch back.
 }
 
 // takeCensus looks for members state by state, since a batch counts only those that have ended.
 func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, error) {
 	c := census{Counts: operator.MembersByState(*batch.Members), AtLeast: map[errand.State]bool{}}
-	unseen := c.Counts[errand.Awaiting] // unfinished members
+	unseen := c.Counts[errand.Awaiting] // At first, that is all the unfinished members.
 	delete(c.Counts, errand.Awaiting)
 	all, err := h.client.Counts(ctx)
 	if err != nil {
 		return c, err
 	}
-	deadline := time.Now().Add(patience / 2) // its page has other reads to make
+	deadline := time.Now().Add(lookup.ReadBudget / 2) // The page has other reads to make.
 	for _, state := range holdingStates {
 		if all.Total(state) == 0 || state.Final() && c.Counts[state] == 0 || !state.Final() && unseen <= 0 {
 			continue
 		}
 		// It reads the batch or all jobs in the state, whichever is less.
-		s := &search{Filter: errand.Filter{States: []errand.State{state}}, deadline: deadline}
+		s := &lookup.Search{Filter: errand.Filter{States: []errand.State{state}}, Deadline: deadline}
 		if all.Total(state) >= batch.Members.Total {
 			s.Batch = batch.ID
 		}
 		found := 0
-		err := s.walk(ctx, h.client, math.MaxInt, func(j *errand.Job) {
+		err := s.Walk(ctx, h.client, math.MaxInt, func(j *errand.Job) {
 			if j.Batch != batch.ID {
 				return
 			}
@@ -58,12 +59,12 @@ func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, er
 		}
 		if !state.Final() {
 			c.Counts[state], unseen = found, unseen-found
-			if !s.ended {
+			if !s.Ended {
 				c.AtLeast[state] = true
 			}
 		}
 	}
-	if len(c.AtLeast) == 1 || unseen <= 0 { // then it is clear where the rest are
+	if len(c.AtLeast) == 1 || unseen <= 0 { // The unseen members can then be in only one state.
 		for state := range c.AtLeast {
 			c.Counts[state] += max(unseen, 0)
 		}
@@ -73,13 +74,13 @@ func (h *Handler) takeCensus(ctx context.Context, batch *errand.Job) (census, er
 }
 
 // endIfNoMembers spares a search of a whole batch for states in which, by its own counts, it has no member.
-func (h *Handler) endIfNoMembers(ctx context.Context, s *search) {
+func (h *Handler) endIfNoMembers(ctx context.Context, s *lookup.Search) {
 	if s.Batch.IsZero() || len(s.States) == 0 || operator.Moving(s.States) {
 		return
 	}
 	// If the batch cannot be read, the search finds out why.
 	if batch, err := h.client.Job(ctx, s.Batch); err == nil && batch.Members != nil {
 		counts := operator.MembersByState(*batch.Members)
-		s.ended = !slices.ContainsFunc(s.States, func(state errand.State) bool { return counts[state] > 0 })
+		s.Ended = !slices.ContainsFunc(s.States, func(state errand.State) bool { return counts[state] > 0 })
 	}
 }

@@ -11,29 +11,32 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/web/internal/api"
+	"github.com/errand/errand/web/internal/lookup"
 )
 
 const pageSize = 50
 
 type jobsPage struct {
-	Filter        filter
+	Filter        lookup.Filter
 	Tabs          []stateTab
 	Kinds, Queues []string
 	Periods       []period
 	Chips         []chip
 	Jobs          []*errand.Job
-	Actions       []action
+	Actions       []api.Action
 
-	Total      int    // of the jobs that match, if Counted
-	AtLeast    bool   // there may be more
-	Counted    bool   // the store's or a batch's counts tell the total
-	Narrowed   bool   // by more than the state
-	Query      string // the filter, for bulk actions
-	More       string // the address of the next page
-	Partial    bool   // the page is short because the search was put down
-	Read       int    // about how many jobs it has looked at, on earlier pages too
-	ToRead     int    // how many it must, if that is known
-	Everything bool   // the filter is empty
+	Counted    bool   // The store's or a batch's counts tell the total.
+	Total      int    // It counts the jobs that match, if Counted is set.
+	AtLeast    bool   // There may be more than Total.
+	Narrowed   bool   // The filter has more than states.
+	Query      string // It is the filter, encoded for bulk actions.
+	More       string // It is the address of the next page.
+	Partial    bool   // The page is short because the search ran out of time.
+	Read       int    // The search has looked at about this many jobs, on earlier pages too.
+	ToRead     int    // The search must look at this many, if that is known.
+	Everything bool   // The filter is empty.
 }
 
 type stateTab struct {
@@ -56,35 +59,35 @@ var chipLabels = map[string]string{
 }
 
 func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
-	f := filterOf(r.URL.Query())
-	s, err := f.search(r.URL.Query().Get("cursor"))
+	f := lookup.FilterOf(r.URL.Query())
+	s, err := f.Search(r.URL.Query().Get("cursor"))
 	if err != nil {
 		return p, err
 	}
 	// An ID that names no job is searched for like any text: it may be a customer's.
-	if j, err := h.job(r.Context(), f.Text); err == nil {
+	if j, err := lookup.Job(r.Context(), h.client, f.Text); err == nil {
 		return p, elsewhereError("jobs/" + j.ID.String())
 	}
-	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Periods: periods, Everything: f.empty()}
+	p = jobsPage{Filter: f, Actions: actionsFor(s.States...), Periods: periods, Everything: f.Empty()}
 	h.endIfNoMembers(r.Context(), s)
-	if p.Jobs, err = s.next(r.Context(), h.client, pageSize); err != nil {
+	if p.Jobs, err = s.Next(r.Context(), h.client, pageSize); err != nil {
 		return p, err
 	}
-	query := f.values()
-	if !s.ended {
-		readBefore, _ := strconv.Atoi(r.URL.Query().Get("read")) // anything else is none
-		p.Read, p.Partial = max(readBefore, 0)+s.read, len(p.Jobs) < pageSize
-		p.More = withQuery("jobs", with(with(query, "cursor", s.cursor()), "read", strconv.Itoa(p.Read)))
+	query := f.Values()
+	if !s.Ended {
+		readBefore, _ := strconv.Atoi(r.URL.Query().Get("read")) // Anything but a number counts as 0.
+		p.Read, p.Partial = max(readBefore, 0)+s.Read, len(p.Jobs) < pageSize
+		p.More = withQuery("jobs", with(with(query, "cursor", s.NextCursor()), "read", strconv.Itoa(p.Read)))
 		if f.Tag+f.Schedule+f.Batch+f.ChildOf+f.Since+f.Until == "" {
-			p.ToRead = max(s.total(fr.Counts), p.Read)
+			p.ToRead = max(s.Total(fr.Counts), p.Read)
 		}
 	}
 	// A search reads many jobs, so it is not repeated unasked.
-	fr.Live = f.countable() || f.Text+f.Group == "" && !p.Partial
+	fr.Live = f.Countable() || f.Text+f.Group == "" && !p.Partial
 	p.Narrowed = len(with(query, "state", "")) > 0
 	p.Query = query.Encode()
-	if f.empty() {
-		p.Query = url.Values{"state": jsonview.List(errand.States(), func(s errand.State) string { return string(s) })}.Encode()
+	if f.Empty() {
+		p.Query = url.Values{"state": notation.StateNames(errand.States())}.Encode()
 	}
 	if err := h.addTabs(r.Context(), &p, s, fr.Counts); err != nil {
 		return p, err
@@ -105,12 +108,12 @@ func (h *Handler) jobsPage(r *http.Request, fr *frame) (p jobsPage, err error) {
 	return p, nil
 }
 
-// addTabs counts the jobs of each tab, if the filter has no more than the store or one batch can count.
-func (h *Handler) addTabs(ctx context.Context, p *jobsPage, s *search, counts errand.Counts) error {
-	query, c := p.Filter.values(), census{Counts: map[errand.State]int{}}
-	p.Counted = p.Filter.countable()
+// addTabs counts the jobs of each tab, if the counts of the store or of one batch cover the filter.
+func (h *Handler) addTabs(ctx context.Context, p *jobsPage, s *lookup.Search, counts errand.Counts) error {
+	query, c := p.Filter.Values(), census{Counts: map[errand.State]int{}}
+	p.Counted = p.Filter.Countable()
 	for _, state := range errand.States() {
-		c.Counts[state] = (&search{Filter: errand.Filter{States: []errand.State{state}, Kinds: s.Kinds, Queues: s.Queues}}).total(counts)
+		c.Counts[state] = (&lookup.Search{Filter: errand.Filter{States: []errand.State{state}, Kinds: s.Kinds, Queues: s.Queues}}).Total(counts)
 	}
 	if len(with(query, "state", "")) == 1 && !s.Batch.IsZero() {
 		batch, err := h.client.Job(ctx, s.Batch)
@@ -127,7 +130,7 @@ func (h *Handler) addTabs(ctx context.Context, p *jobsPage, s *search, counts er
 		tab := stateTab{state, c.Counts[state], c.AtLeast[state], withQuery("jobs", with(query, "state", string(state))), slices.Contains(s.States, state)}
 		p.Tabs = append(p.Tabs, tab)
 		p.Tabs[0].Count += tab.Count
-		if allows(s.States, state) {
+		if lookup.Allows(s.States, state) {
 			p.Total, p.AtLeast = p.Total+tab.Count, p.AtLeast || tab.AtLeast
 		}
 	}
@@ -146,4 +149,19 @@ func with(query url.Values, name, value string) url.Values {
 
 func choices(counts errand.Counts, chosen []string, name func(errand.Count) string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(jsonview.List(counts, name), chosen...))))
+}
+
+// actionsFor returns the actions that a job in one of the states allows, or all of them if no state is given.
+func actionsFor(states ...errand.State) []api.Action {
+	return slices.DeleteFunc(slices.Clone(api.Actions), func(a api.Action) bool {
+		return !slices.ContainsFunc(a.States(), func(s errand.State) bool { return lookup.Allows(states, s) })
+	})
+}
+
+// actionsOn returns the actions that would change a job.
+func actionsOn(j *errand.Job) []api.Action {
+	return slices.DeleteFunc(actionsFor(j.State), func(a api.Action) bool {
+		hasNoCopy := j.Members != nil && j.State == errand.Succeeded
+		return a.Name == "requeue" && hasNoCopy || a.Name == "cancel" && j.Cancelling != ""
+	})
 }

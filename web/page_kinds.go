@@ -10,6 +10,7 @@ import (
 	"github.com/errand/errand/internal/base/payload"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/operator"
+	"github.com/errand/errand/web/internal/problem"
 )
 
 type kindRow struct{ errand.KindStats }
@@ -23,10 +24,10 @@ type kindsPage struct {
 
 func (h *Handler) kindsPage(r *http.Request, _ *frame) (p kindsPage, err error) {
 	p.Span = cmp.Or(r.URL.Query().Get("span"), "day")
-	if h.cache.kindStats[p.Span] == nil {
-		return p, invalid("span is day or month")
+	if h.cache.KindStats[p.Span] == nil {
+		return p, problem.Invalid("span is day or month")
 	}
-	stats, err := h.cache.kindStats[p.Span].get(r.Context())
+	stats, err := h.cache.KindStats[p.Span](r.Context())
 	rows := jsonview.List(stats, func(k errand.KindStats) kindRow { return kindRow{k} })
 	p.listing = listingOf(r, rows, func(k kindRow) string { return k.Kind })
 	return p, err
@@ -51,7 +52,7 @@ func (h *Handler) kindPage(r *http.Request, fr *frame) (p kindPage, err error) {
 	fr.Title = p.Name
 	p.Counts = slices.DeleteFunc(slices.Clone(fr.Counts), func(c errand.Count) bool { return c.Kind != p.Name })
 	for _, span := range []struct{ name, title string }{{"day", "Last 24 hours"}, {"month", "Last 30 days"}} {
-		stats, err := h.cache.kindStats[span.name].get(r.Context())
+		stats, err := h.cache.KindStats[span.name](r.Context())
 		if err != nil {
 			return p, err
 		}

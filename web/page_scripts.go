@@ -3,19 +3,14 @@ package web
 import (
 	"cmp"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/script"
+	"github.com/errand/errand/web/internal/lookup"
 )
-
-// scriptPath is both a script's page and, in the API, its route.
-func scriptPath(ref script.Ref) string {
-	return "scripts/" + string(ref.Type) + "/" + url.PathEscape(ref.Name)
-}
 
 func refOf(r *http.Request) script.Ref {
 	return script.Ref{Name: r.PathValue("script"), Type: script.Type(r.PathValue("type"))}
@@ -47,7 +42,7 @@ type scriptView struct {
 }
 
 func newScriptView(info script.Info) scriptView {
-	return scriptView{jsonview.NewScript(info), scriptPath(info.Ref), info.Kind()}
+	return scriptView{jsonview.NewScript(info), lookup.ScriptPath(info.Ref), info.Kind()}
 }
 
 // When returns the schedule of a script that has one, as its author wrote it.
@@ -69,7 +64,7 @@ func (v scriptView) Count(status script.Status) (n int) {
 }
 
 func (h *Handler) scriptsPage(r *http.Request, _ *frame) (listing[scriptView], error) {
-	scripts, err := h.cache.scripts.get(r.Context())
+	scripts, err := h.cache.Scripts(r.Context())
 	return listingOf(r, jsonview.List(scripts, newScriptView), func(s scriptView) string { return s.Name }), err
 }
 
@@ -92,7 +87,7 @@ type rollback struct {
 	InList     bool
 }
 
-// Rollback returns the one to the previous version, if there is one.
+// Rollback returns the rollback to the previous version, if there is one.
 func (p scriptPage) Rollback() *rollback {
 	if p.Previous == nil {
 		return nil
@@ -100,7 +95,7 @@ func (p scriptPage) Rollback() *rollback {
 	return &rollback{*p.Previous, p.Path, p.Current.Digest, false}
 }
 
-// Rollbacks returns one for each earlier version.
+// Rollbacks returns a rollback for each earlier version.
 func (p scriptPage) Rollbacks() []rollback {
 	return jsonview.List(p.Earlier, func(v jsonview.Version) rollback { return rollback{v, p.Path, p.Current.Digest, true} })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
@@ -16,9 +17,12 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/web/internal/api"
+	"github.com/errand/errand/web/internal/lookup"
+	"github.com/errand/errand/web/internal/problem"
 )
 
-// A section is an entry of the navigation. Its icon goes by its name.
+// A section is an entry of the navigation. Its icon has the same name.
 type section struct{ Name, Path string }
 
 var sections = []section{
@@ -38,12 +42,15 @@ func (h *Handler) addPages() {
 	addPage(h, "/schedule", "Schedules", "schedule", h.schedulePage)
 	addPage(h, "/queues", "Queues", "queues", h.queuesPage)
 	addPage(h, "/servers", "Servers", "servers", h.serversPage)
-	addPage(h, "/api", "API", "api", h.apiPage)
+	addPage(h, "/api", "API", "api", func(r *http.Request, fr *frame) (api.Reference, error) {
+		fr.Live = false
+		return h.api.Reference(r.Context())
+	})
 	h.private.HandleFunc("GET /jobs/{id}/log", h.wholeJobLog)
 	if h.scripts != nil {
 		addPage(h, "/scripts", "Scripts", "scripts", h.scriptsPage)
-		addPage(h, scriptRoute, "Scripts", "script", h.scriptPage)
-		h.private.HandleFunc("GET "+scriptRoute+"/log", h.wholeScriptLog)
+		addPage(h, api.ScriptRoute, "Scripts", "script", h.scriptPage)
+		h.private.HandleFunc("GET "+api.ScriptRoute+"/log", h.wholeScriptLog)
 	}
 	h.private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, http.StatusNotFound, "there is nothing at this address for "+r.Method)
@@ -60,7 +67,7 @@ type frame struct {
 	User       user
 	Counts     errand.Counts
 	HasScripts bool
-	Live       bool // it reloads its content every few seconds
+	Live       bool // The page reloads its content every few seconds.
 }
 
 type view[T any] struct {
@@ -69,7 +76,8 @@ type view[T any] struct {
 }
 
 func (h *Handler) frameOf(r *http.Request, title string) frame {
-	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: callerOf(r.Context()).user, HasScripts: h.scripts != nil}
+	u, _ := r.Context().Value(userKey{}).(user) // The open routes have no user.
+	return frame{Title: title, Root: rootOf(r), Self: "." + r.URL.RequestURI(), User: u, HasScripts: h.scripts != nil}
 }
 
 // elsewhereError is how a page sends its visitor to another, by its path from the root.
@@ -79,12 +87,12 @@ func (s elsewhereError) Error() string { return "see " + string(s) }
 
 func addPage[T any](h *Handler, path, section, name string, read func(*http.Request, *frame) (T, error)) {
 	h.private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+		ctx, cancel := context.WithTimeout(r.Context(), lookup.ReadTimeout)
 		defer cancel()
 		v := view[T]{frame: h.frameOf(r, section)}
 		v.Section, v.Live = section, true
 		var err error
-		if v.Counts, err = h.cache.counts.get(ctx); err == nil {
+		if v.Counts, err = h.cache.Counts(ctx); err == nil {
 			v.Page, err = read(r.WithContext(ctx), &v.frame)
 		}
 		if to, moved := errors.AsType[elsewhereError](err); moved {
@@ -101,15 +109,15 @@ func addPage[T any](h *Handler, path, section, name string, read func(*http.Requ
 
 type problemPage struct{ Detail, MissingJob string }
 
-func (h *Handler) showProblem(w http.ResponseWriter, r *http.Request, problem *huma.ErrorModel) {
-	v := view[problemPage]{h.frameOf(r, problem.Title), problemPage{Detail: problem.Detail}}
-	if problem.Status == http.StatusNotFound {
+func (h *Handler) showProblem(w http.ResponseWriter, r *http.Request, p *huma.ErrorModel) {
+	v := view[problemPage]{h.frameOf(r, p.Title), problemPage{Detail: p.Detail}}
+	if p.Status == http.StatusNotFound {
 		v.Page.MissingJob = r.PathValue("id")
 	}
-	if problem.Status == http.StatusServiceUnavailable {
+	if p.Status == http.StatusServiceUnavailable {
 		v.Title, v.Live = "The store is down", true
 	}
-	render(w, problem.Status, "problem", v)
+	render(w, p.Status, "problem", v)
 }
 
 //go:embed assets templates
@@ -127,14 +135,14 @@ func render[T any](w http.ResponseWriter, status int, name string, v view[T]) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = page.WriteTo(w) // the visitor has gone
+	_, _ = page.WriteTo(w) // It fails only if the visitor has gone.
 }
 
 // assetVersion is in each asset's address, so that browsers may keep them for good.
 var assetVersion = sync.OnceValue(func() string {
 	hash := sha256.New()
 	_ = fs.WalkDir(files, "assets", func(name string, _ fs.DirEntry, _ error) error {
-		data, _ := files.ReadFile(name) // a folder adds nothing
+		data, _ := files.ReadFile(name) // A folder adds nothing.
 		hash.Write(data)
 		return nil
 	})
@@ -149,4 +157,22 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	http.ServeFileFS(w, r, files, name)
+}
+
+func (h *Handler) refuse(w http.ResponseWriter, r *http.Request, status int, why string) {
+	h.fail(w, r, problem.New(status, why))
+}
+
+// fail answers programs with a problem document, and people with a page.
+func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	switch p := problem.Report(r.Context(), h.log, err); {
+	case strings.HasPrefix(r.URL.Path, api.Root+"/"):
+		w.Header().Set("Content-Type", "application/problem+json")
+		w.WriteHeader(p.Status)
+		_ = json.NewEncoder(w).Encode(p) // It fails only if the caller has gone.
+	case p.Status == http.StatusUnauthorized:
+		h.showSignIn(w, r, p.Status, signInForm{Next: strings.TrimPrefix(r.URL.RequestURI(), "/")})
+	default:
+		h.showProblem(w, r, p)
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"html/template"
 	"regexp"
 	"strings"
+
+	"github.com/errand/errand/web/internal/words"
 )
 
 // shownJSON is indented and coloured JSON.
@@ -55,7 +57,7 @@ func showJSON(data []byte) shownJSON {
 			var class string
 			class, n = scalarOf(data)
 			if room := limit - out.Len(); n > room {
-				fmt.Fprintf(&out, `<span class="%s">%s</span>`, class, escapeScalar(clip(string(data[:n]), room)))
+				fmt.Fprintf(&out, `<span class="%s">%s</span>`, class, escapeScalar(words.Clip(string(data[:n]), room)))
 				return shownJSON{template.HTML(out.String()), size, true}
 			}
 			fmt.Fprintf(&out, `<span class="%s">%s</span>`, class, escapeScalar(string(data[:n])))

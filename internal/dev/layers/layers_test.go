@@ -20,6 +20,9 @@ var layers = [][]string{
 	{"cmd/errand/internal/exit"},
 	{"script/kudu"},
 	{"web"},
+	{"web/internal/api"},
+	{"web/internal/lookup"},
+	{"web/internal/problem"},
 	{"internal/front/jsonview"},
 	{"script"},
 	{"trigger"},
@@ -35,7 +38,7 @@ var layers = [][]string{
 	{"store/internal", "store/storetest"},
 	{"store"},
 	{"host/config", "internal/base/rawbody", "cmd/errand/internal/crontab"},
-	{"host", "cron", "cmd/errand/internal/console", "cmd/errand/internal/private", "internal/front/bearer", "internal/base/machine", "internal/base/payload", "internal/dev/testserver", "internal/base/timezone", "internal/base/wake"},
+	{"host", "cron", "web/internal/words", "cmd/errand/internal/console", "cmd/errand/internal/private", "internal/front/bearer", "internal/base/machine", "internal/base/payload", "internal/dev/testserver", "internal/base/timezone", "internal/base/wake"},
 }
 
 // layerOf returns a package's layer, or -1, and the name by which the table has it.

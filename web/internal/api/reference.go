@@ -1,10 +1,9 @@
-package web
+package api
 
 import (
 	"context"
 	"encoding/json"
 	"maps"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
@@ -15,9 +14,9 @@ import (
 	"github.com/errand/errand/internal/front/operator"
 )
 
-// apiPage is the OpenAPI document, arranged for reading.
-type apiPage struct {
-	Sample  string // the body of an enqueue that this store takes, quoted for a shell
+// Reference is the OpenAPI document, arranged for reading.
+type Reference struct {
+	Sample  string // It is the body of an enqueue that this store takes, quoted for a shell.
 	Groups  []apiGroup
 	Schemas []apiSchema
 }
@@ -43,14 +42,14 @@ type apiField struct {
 	Required                    bool
 }
 
-func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, err error) {
-	fr.Live = false
-	if p.Sample, err = h.sampleEnqueue(r.Context()); err != nil {
+// Reference describes every operation and schema, for the dashboard's API page.
+func (a *API) Reference(ctx context.Context) (p Reference, err error) {
+	if p.Sample, err = a.sampleEnqueue(ctx); err != nil {
 		return p, err
 	}
-	doc := h.api.OpenAPI()
+	doc := a.router.OpenAPI()
 	schemas := doc.Components.Schemas
-	for _, op := range h.operations {
+	for _, op := range a.operations {
 		method, route, _ := strings.Cut(op.route, " ")
 		item := doc.Paths[route]
 		o := apiOperation{Operation: map[string]*huma.Operation{"GET": item.Get, "POST": item.Post, "PUT": item.Put, "DELETE": item.Delete}[method]}
@@ -82,8 +81,8 @@ func (h *Handler) apiPage(r *http.Request, fr *frame) (p apiPage, err error) {
 	return p, nil
 }
 
-func (h *Handler) sampleEnqueue(ctx context.Context) (string, error) {
-	kind, err := operator.SampleKind(ctx, h.client)
+func (a *API) sampleEnqueue(ctx context.Context) (string, error) {
+	kind, err := operator.SampleKind(ctx, a.client)
 	if kind == "" {
 		return `'{"kind": "example", "args": {}, "force": true}'`, err
 	}

@@ -1,4 +1,4 @@
-package web
+package api
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
+	"github.com/errand/errand/web/internal/problem"
 )
 
 type newJob struct {
@@ -41,24 +42,24 @@ type enqueued struct {
 	Duplicate bool      `json:"duplicate" doc:"An earlier job with the same key stood in."`
 }
 
-func (h *Handler) addEnqueueAPI() {
-	registerQuiet(h, operation{
+func (a *API) addEnqueueAPI() {
+	registerQuiet(a, operation{
 		id: "enqueue", route: "POST /jobs", tag: "Jobs", summary: "Enqueue a job", status: http.StatusCreated,
 		notes: "Once this answers 201 the job is stored durably. With an idempotency key it is safe to repeat after any failure.",
-	}, writeTimeout, h.enqueue)
+	}, writeTimeout, a.enqueue)
 }
 
-func (h *Handler) enqueue(ctx context.Context, in *enqueueInput) (*body[enqueued], error) {
+func (a *API) enqueue(ctx context.Context, in *enqueueInput) (*body[enqueued], error) {
 	job, out := &in.Body, &body[enqueued]{}
 	job.IdempotencyKey = cmp.Or(job.IdempotencyKey, in.Key)
 	if in.Key != "" && in.Key != job.IdempotencyKey {
-		return nil, invalid("the Idempotency-Key header and idempotency_key differ")
+		return nil, problem.Invalid("the Idempotency-Key header and idempotency_key differ")
 	}
 	options, err := job.options()
 	if err != nil {
 		return nil, err
 	}
-	request, err := h.kinds.request(ctx, h.client, job.Kind, job.Args)
+	request, err := a.request(ctx, job.Kind, job.Args)
 	if errors.Is(err, errand.ErrNotFound) && job.Force {
 		request, err = operator.ForcedRequest(job.Kind, job.Args)
 	}
@@ -66,51 +67,50 @@ func (h *Handler) enqueue(ctx context.Context, in *enqueueInput) (*body[enqueued
 		return nil, err
 	}
 	options = append(options, operator.EnqueuedBy(callerOf(ctx).Name), errand.ReportDuplicate(&out.Body.Duplicate))
-	out.Body.ID, err = h.acting(ctx).Enqueue(ctx, request.With(options...))
+	out.Body.ID, err = a.acting(ctx).Enqueue(ctx, request.With(options...))
 	return out, err
 }
 
 func (j *newJob) options() ([]errand.Option, error) {
 	var delay, timeout time.Duration
-	if err := cmp.Or(parseOptional(&delay, "delay", j.Delay, notation.Duration), parseOptional(&timeout, "timeout", j.Timeout, notation.Duration)); err != nil {
+	if err := cmp.Or(problem.Parse(&delay, "delay", j.Delay, notation.Duration), problem.Parse(&timeout, "timeout", j.Timeout, notation.Duration)); err != nil {
 		return nil, err
 	}
-	options := make([]errand.Option, 0, 4)
-	if j.IdempotencyKey != "" {
-		options = append(options, errand.IdempotencyKey(j.IdempotencyKey))
+	return []errand.Option{
+		ifSet(j.IdempotencyKey, errand.IdempotencyKey), ifSet(j.Unique, errand.Unique), ifSet(j.Queue, errand.Queue),
+		ifSet(j.Priority, func(n *int) errand.Option { return errand.Priority(*n) }),
+		ifSet(j.Retries, func(n *int) errand.Option { return errand.Retries(*n) }),
+		ifSet(j.Timeout, func(string) errand.Option { return errand.Timeout(timeout) }),
+		ifSet(j.Delay, func(string) errand.Option { return errand.Delay(delay) }),
+		ifSet(!j.At.IsZero(), func(bool) errand.Option { return errand.At(j.At) }),
+		errand.After(j.After...), errand.AfterFailure(j.AfterFailure...), errand.AfterEnd(j.AfterEnd...), errand.Tags(j.Tags...),
+	}, nil
+}
+
+// ifSet returns the option for a field, or the zero option if the field was left out.
+func ifSet[T comparable](field T, option func(T) errand.Option) errand.Option {
+	if field == *new(T) {
+		return errand.Option{}
 	}
-	if j.Unique != "" {
-		options = append(options, errand.Unique(j.Unique))
+	return option(field)
+}
+
+type cachedKind struct {
+	request errand.Request
+	at      time.Time
+}
+
+// request reads a kind's defaults once a second, and not for each enqueue. It keeps only
+// published kinds, so callers cannot make the cache grow.
+func (a *API) request(ctx context.Context, kind string, args json.RawMessage) (errand.Request, error) {
+	cached, _ := a.kinds.Load(kind)
+	if known, ok := cached.(cachedKind); ok && time.Since(known.at) <= time.Second {
+		return known.request.WithArgs(args), nil
 	}
-	if j.Queue != "" {
-		options = append(options, errand.Queue(j.Queue))
+	request, err := a.client.RequestByName(ctx, kind, nil)
+	if err != nil {
+		return request, err
 	}
-	if j.Priority != nil {
-		options = append(options, errand.Priority(*j.Priority))
-	}
-	if j.Retries != nil {
-		options = append(options, errand.Retries(*j.Retries))
-	}
-	if j.Timeout != "" {
-		options = append(options, errand.Timeout(timeout))
-	}
-	if j.Delay != "" {
-		options = append(options, errand.Delay(delay))
-	}
-	if !j.At.IsZero() {
-		options = append(options, errand.At(j.At))
-	}
-	if len(j.After) > 0 {
-		options = append(options, errand.After(j.After...))
-	}
-	if len(j.AfterFailure) > 0 {
-		options = append(options, errand.AfterFailure(j.AfterFailure...))
-	}
-	if len(j.AfterEnd) > 0 {
-		options = append(options, errand.AfterEnd(j.AfterEnd...))
-	}
-	if len(j.Tags) > 0 {
-		options = append(options, errand.Tags(j.Tags...))
-	}
-	return options, nil
+	a.kinds.Store(kind, cachedKind{request, time.Now()})
+	return request.WithArgs(args), nil
 }
