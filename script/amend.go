@@ -4,17 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/tailscale/hujson"
-
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
 	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 // SettingsChange is a change to some keys of a settings.job. A nil field leaves its
@@ -87,7 +85,7 @@ func (c *Client) amendSettings(ctx context.Context, ref Ref, edit func(file []by
 	amended := c.stored(ctx, current).edited(func(b *bundle.Bundle) (err error) {
 		var before []byte
 		if b.IsFile(current.SettingsPath) {
-			if before, err = b.Read(current.SettingsPath, maxSettings); err != nil {
+			if before, err = b.Read(current.SettingsPath, webjobs.MaxSettings); err != nil {
 				return err
 			}
 		}
@@ -112,64 +110,8 @@ func (s SettingsChange) check(t Type) error {
 
 // applyTo returns the same bytes if the change leaves their meaning as it is.
 func (s SettingsChange) applyTo(file []byte) ([]byte, error) {
-	root, err := parseCommented(file)
-	if err != nil {
-		return nil, err
-	}
-	object := root.Value.(*hujson.Object)
-	changed := []bool{
-		setKey(object, "schedule", s.Schedule), setKey(object, "zone", s.Zone), setKey(object, "overlap", s.Overlap),
-		setKey(object, "missed", s.Missed), setKey(object, "is_singleton", s.Singleton),
-	}
-	if !slices.Contains(changed, true) {
-		return file, nil
-	}
-	return append(bytes.TrimSpace(root.Pack()), '\n'), nil
-}
-
-func setKey[T comparable](object *hujson.Object, key string, value *T) (changed bool) {
-	if value == nil {
-		return false
-	}
-	isKey := func(m hujson.ObjectMember) bool { return m.Name.Value.(hujson.Literal).String() == key }
-	text, _ := json.Marshal(value) // it is a text, or true or false
-	var zero T
-	if *value == zero {
-		before := len(object.Members)
-		object.Members = slices.DeleteFunc(object.Members, isKey)
-		return len(object.Members) < before
-	}
-	if !slices.ContainsFunc(object.Members, isKey) {
-		name := hujson.Value{BeforeExtra: hujson.Extra("\n  "), Value: hujson.String(key)}
-		object.Members = append(object.Members, hujson.ObjectMember{Name: name, Value: hujson.Value{BeforeExtra: hujson.Extra(" ")}})
-	}
-	for i, m := range object.Members { // a key may be there twice
-		if old, _ := m.Value.Value.(hujson.Literal); isKey(m) && !bytes.Equal(old, text) {
-			object.Members[i].Value.Value, changed = hujson.Literal(text), true
-		}
-	}
-	return changed
-}
-
-// ScheduleSetting returns the text that means in a settings.job what spec means in an [errand.Schedule].
-func ScheduleSetting(spec string) (string, error) {
-	if _, err := cron.Parse(spec); err != nil {
-		return "", invalid("%w", err)
-	}
-	text, isAzure := strings.CutPrefix(strings.TrimSpace(spec), "azure:")
-	if strings.ContainsAny(text, ":@=") {
-		return spec, nil
-	}
-	text = strings.TrimSpace(text)
-	if len(strings.Fields(text)) == 5 {
-		text = "0 " + text
-	}
-	// Azure's dialect lacks some forms, reads a reversed range in another way, and ends a step of weekdays before Sunday.
-	fields := strings.Fields(text)
-	if isAzure || checkSchedule(text) == nil && !strings.Contains(text, "-") && !strings.Contains(fields[len(fields)-1], "/") {
-		return text, nil
-	}
-	return "hangfire:" + text, nil
+	return webjobs.EditSettings(file, webjobs.Set("schedule", s.Schedule), webjobs.Set("zone", s.Zone),
+		webjobs.Set("overlap", s.Overlap), webjobs.Set("missed", s.Missed), webjobs.Set("is_singleton", s.Singleton))
 }
 
 // DeployOptions give a settings.job to files that have none, such as a lone script.
@@ -241,4 +183,12 @@ func (i *Info) CheckSchedule(version string) error {
 		return badState("the schedule of %q has been set, paused, resumed or triggered meanwhile; it is now %q", i.Ref, i.Current.Settings.Schedule)
 	}
 	return nil
+}
+
+// ScheduleSetting returns the text that means in a settings.job what spec means in an [errand.Schedule].
+func ScheduleSetting(spec string) (string, error) {
+	if _, err := cron.Parse(spec); err != nil {
+		return "", invalid("%w", err)
+	}
+	return webjobs.ScheduleOf(spec), nil
 }

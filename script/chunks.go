@@ -56,15 +56,16 @@ func (c *Client) dropUploads(ctx context.Context, mine string, now time.Time) {
 	}
 }
 
-// download unpacks a release into a copy, or mends the copy.
-func (c *Client) download(ctx context.Context, r *release, files *bundle.Copy) error {
-	if err := files.Unpack(&chunkReader{ctx: ctx, store: c.store, id: r.Bundle}); err != nil {
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errors.New("a part of it is no longer in the store")
-		}
-		return fmt.Errorf("unpacking version %.12s: %w", r.Digest, err)
+// download unpacks a release into a folder, as [bundle.Unpack] does.
+func (c *Client) download(ctx context.Context, r *release, dir string, intact func(string) bool) ([]string, error) {
+	names, err := bundle.Unpack(&chunkReader{ctx: ctx, store: c.store, id: r.Bundle}, dir, intact)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("a part of it is no longer in the store")
 	}
-	return nil
+	if err != nil {
+		return nil, fmt.Errorf("unpacking version %.12s: %w", r.Digest, err)
+	}
+	return names, nil
 }
 
 // stored returns the files of a release as a source.
@@ -75,7 +76,7 @@ func (c *Client) stored(ctx context.Context, r *release) Source {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		if err := c.download(ctx, r, &bundle.Copy{Dir: dir}); err != nil {
+		if _, err := c.download(ctx, r, dir, func(string) bool { return false }); err != nil {
 			return err
 		}
 		return FromPath(dir).with(use)

@@ -14,10 +14,10 @@ import (
 // Client deploys, inspects and controls the scripts of one store. It is safe for
 // concurrent use and needs no closing.
 type Client struct {
-	jobs  *errand.Client
-	store store.Store
-	saw   string // see IfCurrent
-	actor string // see ActingAs
+	jobs     *errand.Client
+	store    store.Store
+	expected string // This is the digest given to IfCurrent.
+	actor    string // This is the name given to ActingAs.
 }
 
 // NewClient returns a client for the scripts in a job client's store.
@@ -38,12 +38,13 @@ type definition struct {
 	Previous *release   `json:",omitzero"`
 	Older    []*release `json:",omitzero"`
 	Stopped  bool       `json:",omitzero"`
-	// ChangedBy is who made Current so. It is stored since any server may be the first to publish the schedule.
+	// ChangedBy is who deployed Current or rolled back to it. It is stored since any server may be the first to publish the schedule.
 	ChangedBy string `json:",omitzero"`
-	// Offers is what each watched folder last deployed, newest last.
+	// Offers has one offer for each watched folder, newest last.
 	Offers []offer `json:",omitzero"`
 }
 
+// An offer is the content that a watched folder last deployed.
 type offer struct{ Folder, Digest string }
 
 func scriptKey(ref Ref) string { return scriptPrefix + ref.key() }

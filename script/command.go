@@ -14,6 +14,9 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/script/internal/entry"
+	"github.com/errand/errand/script/internal/environ"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 // Command is a job that is a command line, with no bundle. Only the servers that
@@ -61,7 +64,7 @@ func (c *Command) settings() *Settings {
 
 // declaration checks a command, and returns its kind and its schedule, if it has one.
 func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], schedule *errand.Schedule, err error) {
-	zone, badZone := ianaZone(c.Zone)
+	zone, badZone := webjobs.Zone(c.Zone)
 	kind, badKind := policy{retries: c.Retries, history: site.history(), timeout: c.Timeout, parallel: c.Overlap == errand.OverlapAllow}.kind(c.ref())
 	var badLine, badSchedule error
 	if strings.TrimSpace(c.Run) == "" {
@@ -70,7 +73,7 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 	if c.Schedule != "" {
 		_, badSchedule = cron.Parse(c.Schedule)
 	}
-	if err := cmp.Or(checkName(c.Name), badLine, badSchedule, badZone, badKind, checkEnv(c.Env)); err != nil {
+	if err := cmp.Or(checkName(c.Name), badLine, badSchedule, badZone, badKind, environ.Check(c.Env)); err != nil {
 		return nil, nil, invalid("command %.120q: %s", c.Name, lifecycle.Message(err))
 	}
 	if c.Schedule == "" {
@@ -81,23 +84,23 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 	}, nil
 }
 
-func (c *Command) line(arguments string) ([]string, error) {
+func (c *Command) argv(arguments string) ([]string, error) {
 	name := cmp.Or(c.Shell, "/bin/sh")
-	if onWindows {
+	if environ.OnWindows {
 		name = cmp.Or(c.Shell, "cmd")
 	}
 	shell, err := exec.LookPath(name)
 	if err != nil {
 		return nil, fmt.Errorf("its shell cannot be started: %w", err)
 	}
-	// These would read further arguments as more of the line.
-	switch stem(filepath.Base(shell)) {
+	// These shells get no arguments, since they would read them as more of the command line.
+	switch strings.ToLower(strings.TrimSuffix(filepath.Base(shell), filepath.Ext(shell))) {
 	case "cmd":
 		return []string{shell, "/c", c.Run}, nil
 	case "powershell", "pwsh":
 		return []string{shell, "-NonInteractive", "-Command", c.Run}, nil
 	}
-	return append([]string{shell, "-c", c.Run, c.Name}, splitArguments(arguments)...), nil
+	return append([]string{shell, "-c", c.Run, c.Name}, entry.SplitArguments(arguments)...), nil
 }
 
 func (r *Runner) runCommand(ctx context.Context, c *Command, args json.RawMessage) (err error) {
@@ -108,7 +111,7 @@ func (r *Runner) runCommand(ctx context.Context, c *Command, args json.RawMessag
 	if c.Stdin != nil {
 		l.input = append([]byte{}, *c.Stdin...)
 	}
-	if l.line, err = c.line(l.arguments); err != nil {
+	if l.argv, err = c.argv(l.arguments); err != nil {
 		return err
 	}
 	if l.dir, err = filepath.Abs(c.Dir); err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 // Config is a runner's settings. The zero value works.
@@ -58,17 +59,14 @@ func (c Config) Schedules() (schedules []errand.Schedule, err error) {
 }
 
 func (c Config) resolved() (_ Config, err error) {
-	// A holder has the last three tenths of a lease to end its process.
+	// A server that loses a lease has its last three tenths to end the process, so a lease cannot be very short.
 	const shortestLease = 5 * time.Second
 	c.Lease = cmp.Or(c.Lease, 10*time.Second)
 	if c.Lease < shortestLease {
 		return c, invalid("the lease of scripts is %s; the least is %s", c.Lease, shortestLease)
 	}
-	if c.Site.Zone, err = ianaZone(c.Site.Zone); err != nil {
+	if c.Site.Zone, err = webjobs.Zone(c.Site.Zone); err != nil {
 		return c, invalid("the zone of scripts (WEBSITE_TIME_ZONE): %w", err)
-	}
-	if _, err := c.Schedules(); err != nil {
-		return c, err
 	}
 	if c.Name == "" {
 		if c.Name, err = os.Hostname(); err != nil {

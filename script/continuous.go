@@ -14,21 +14,22 @@ import (
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lease"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/script/internal/journal"
 )
 
 const (
 	firstRestart = time.Second
 	// steadyAfter is how long a process must last for its exit to end a back-off.
 	steadyAfter = 2 * time.Minute
-	// crashLoop is how many sooner exits in a row raise an alert. Their codes do not
-	// matter: a .NET host whose service has thrown exits with 0.
+	// crashLoop is how many exits before steadyAfter, in a row, raise an alert. Their
+	// codes do not matter, since a .NET host whose service has thrown exits with 0.
 	crashLoop = 5
 )
 
 // crashLoopKind is a job that fails, so that a crash loop is listed and alerted like any failure.
 var crashLoopKind = errand.Define[string]("script-crash-loop", errand.AtMostOnce())
 
-// Why a continuous script is stopped.
+// These errors say why a continuous script is stopped.
 var (
 	errStopped      = errors.New("the script was stopped")
 	errReplaced     = errors.New("another version was deployed")
@@ -40,13 +41,13 @@ type supervisor struct {
 	runner  *Runner
 	ref     Ref
 	release *release
-	journal *journal
+	journal *journal.Journal
 	state   ServerStatus
 }
 
 func (s *supervisor) report(status Status) {
 	if s.state.Status != status {
-		s.journal.add(LevelSystem, "Status changed to "+string(status))
+		s.journal.Add(LevelSystem, "Status changed to "+string(status))
 	}
 	s.state.Status = status
 	s.runner.setState(scriptState{Ref: s.ref, ServerStatus: s.state})
@@ -54,19 +55,18 @@ func (s *supervisor) report(status Status) {
 
 // run returns once ctx has ended and no process is left.
 func (s *supervisor) run(ctx context.Context) {
-	var finish func()
-	s.journal, finish = openJournal(s.runner.config.Name, func(lines []LogLine) bool {
+	s.journal = journal.Open(s.runner.config.Name, func(lines []journal.Line) bool {
 		return s.runner.call(context.Background(), "storing a script's log", func(ctx context.Context) error {
 			return s.runner.client.appendStream(ctx, s.ref, lines)
 		})
 	})
-	defer finish()
+	defer s.journal.Close()
 	if s.release.Settings.Singleton {
 		s.runAlone(ctx)
 	} else {
 		s.keepRunning(ctx, nil)
 	}
-	s.journal.add(LevelSystem, "Status changed to "+string(Stopped))
+	s.journal.Add(LevelSystem, "Status changed to "+string(Stopped))
 }
 
 func (s *supervisor) runAlone(ctx context.Context) {
@@ -76,7 +76,8 @@ func (s *supervisor) runAlone(ctx context.Context) {
 		Store: r.client.store, Name: "script/" + s.ref.key(), Holder: fmt.Sprintf("%s (process %d)", r.config.Name, os.Getpid()),
 		Term: r.config.Lease, Lost: errand.ErrLeaseLost, Report: func(err error) { r.health.Report(task, err) },
 	}
-	// While the script runs, ctx must not end held: a lease lost during a slow stop has to show.
+	// The end of ctx gives the lease up only while this server stands by. A script that
+	// is slow to stop still needs the lease, and must be aborted if that is lost.
 	holding, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	standBy := func() func() bool {
@@ -89,10 +90,10 @@ func (s *supervisor) runAlone(ctx context.Context) {
 		working, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
 		defer context.AfterFunc(held, func() { stop(context.Cause(held)) })()
-		s.journal.add(LevelSystem, "WebJob singleton lock is acquired")
+		s.journal.Add(LevelSystem, "WebJob singleton lock is acquired")
 		s.awaitOtherVersions(working)
 		s.keepRunning(working, held.Done())
-		s.journal.add(LevelSystem, "WebJob singleton lock is released")
+		s.journal.Add(LevelSystem, "WebJob singleton lock is released")
 		if ctx.Err() != nil {
 			giveUp()
 		} else {
@@ -102,8 +103,8 @@ func (s *supervisor) runAlone(ctx context.Context) {
 	})
 }
 
-// awaitOtherVersions waits while a live server has a process of another
-// version, which holds no lease if it ran everywhere.
+// awaitOtherVersions waits while a live server has a process of another version.
+// The lease does not cover that, since the other version may not have been a singleton.
 func (s *supervisor) awaitOtherVersions(ctx context.Context) {
 	other := func(p presence) bool {
 		state := p.Scripts[s.ref.key()]
@@ -117,7 +118,7 @@ func (s *supervisor) awaitOtherVersions(ctx context.Context) {
 		})
 		i := slices.IndexFunc(servers, other)
 		if i >= 0 && !told {
-			s.journal.add(LevelSystem, "Waiting for another version to stop on "+servers[i].Name)
+			s.journal.Add(LevelSystem, "Waiting for another version to stop on "+servers[i].Name)
 		}
 		if i < 0 || !wake.Sleep(ctx, pollEvery) {
 			return
@@ -133,9 +134,9 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 		}
 		s.report(Starting)
 		started := time.Now()
-		outcome, failure := s.runOnce(ctx, abort)
+		ending, failure := s.runOnce(ctx, abort)
 		if ctx.Err() != nil {
-			s.journal.add(LevelSystem, "Ended with "+outcome)
+			s.journal.Add(LevelSystem, "Ended with "+ending)
 			return
 		}
 		wait = min(max(2*wait, firstRestart), cmp.Or(s.runner.site.Load().MaxRestartWait, time.Minute))
@@ -144,22 +145,22 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 			wait, quickExits = 0, 0
 		}
 		if failure != "" {
-			s.journal.add(LevelFailure, failure+outcome)
+			s.journal.Add(LevelFailure, failure+ending)
 		} else {
-			s.journal.add(LevelSystem, "Ended with "+outcome)
+			s.journal.Add(LevelSystem, "Ended with "+ending)
 		}
 		if quickExits == crashLoop {
-			s.alert(ctx, outcome)
+			s.alert(ctx, ending)
 		}
-		s.journal.add(LevelSystem, fmt.Sprintf("Process went down, waiting for %g seconds", wait.Seconds()))
-		s.state.Restarts, s.state.LastExit = s.state.Restarts+1, outcome
+		s.journal.Add(LevelSystem, fmt.Sprintf("Process went down, waiting for %g seconds", wait.Seconds()))
+		s.state.Restarts, s.state.LastExit = s.state.Restarts+1, ending
 		s.report(PendingRestart)
 		wake.Sleep(ctx, wait)
 	}
 }
 
-// stillWanted looks at the store before a start. A standby may get the lease
-// before it hears of the stop or the deploy for which the holder gave it up.
+// stillWanted reads the script's record before a start. The holder may have given the
+// lease up for a stop or a deploy that this server has not heard of yet.
 func (s *supervisor) stillWanted(ctx context.Context) bool {
 	limited, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
@@ -168,22 +169,22 @@ func (s *supervisor) stillWanted(ctx context.Context) bool {
 	case errors.Is(err, errand.ErrNotFound) || ctx.Err() != nil:
 		return false
 	case err != nil:
-		return true // an outage stops no script
+		return true // An outage of the store stops no script.
 	case def.Value.Stopped || def.Value.Current.Digest != s.release.Digest:
 		return false
 	}
-	s.release = def.Value.Current // the same content may have been stored afresh
+	s.release = def.Value.Current // The same content may have been stored again, as another bundle.
 	return true
 }
 
 // runOnce returns how the process ended and, if it failed, the words to log before that.
-func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcome, failure string) {
+func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (ending, failure string) {
 	port, err := freePort()
 	if err != nil {
 		return err.Error(), failedWith
 	}
 	l := &launch{
-		ref: s.ref, settings: &s.release.Settings, release: s.release, log: s.journal.add, report: s.report, abort: abort,
+		ref: s.ref, settings: &s.release.Settings, release: s.release, log: s.journal.Add, report: s.report, abort: abort,
 		env: []string{
 			"WEBJOBS_TYPE=" + string(Continuous),
 			"WEBJOBS_RUN_ID=",
@@ -191,7 +192,6 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcom
 			"WEBSITE_ALWAYS_ON_JOB_RUNNING_" + s.ref.Name + "=true",
 		},
 	}
-	l.idle, l.idleKey = idleLimit(s.ref, l.settings, &s.runner.site.Load().Site)
 	exit, err := s.runner.execute(ctx, l)
 	if exit == nil || err != nil && ctx.Err() == nil {
 		return lifecycle.Message(err), failedWith
@@ -202,10 +202,10 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (outcom
 	return exit.String(), ""
 }
 
-func (s *supervisor) alert(ctx context.Context, outcome string) {
+func (s *supervisor) alert(ctx context.Context, ending string) {
 	r := s.runner
 	text := fmt.Sprintf("the continuous script %q has failed %d times in a row to stay up for %s on %s, last with %s",
-		s.ref.Name, crashLoop, steadyAfter, r.config.Name, outcome)
+		s.ref.Name, crashLoop, steadyAfter, r.config.Name, ending)
 	r.call(ctx, "reporting a script that keeps failing", func(ctx context.Context) error {
 		_, err := r.client.jobs.Enqueue(ctx, crashLoopKind.With(text))
 		return err

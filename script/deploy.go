@@ -30,11 +30,8 @@ func (c *Client) Deploy(ctx context.Context, ref Ref, source Source) (Deployment
 
 var errNoSource = invalid("the deploy has no source")
 
-// An origin is where a version comes from, unless it was simply uploaded.
-type origin struct {
-	folder string // see Version.Folder
-	amends string // see Version.Amends
-}
+// An origin has the Folder and Amends of a new [Version]. It is zero for an upload.
+type origin struct{ folder, amends string }
 
 func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin) (d Deployment, err error) {
 	if err := checkName(ref.Name); err != nil {
@@ -59,10 +56,7 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin
 			if r.Size, err = packed.Seek(0, io.SeekCurrent); err != nil {
 				return err
 			}
-			if _, err := packed.Seek(0, io.SeekStart); err != nil {
-				return err
-			}
-			d, err = c.install(ctx, ref, r, packed)
+			d, err = c.install(ctx, ref, r, io.NewSectionReader(packed, 0, r.Size))
 			return err
 		})
 	})
@@ -96,7 +90,7 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 				return err
 			}
 			script.Ref = ref
-			next := *r // a retry starts from r as it was
+			next := *r // A retry starts from r as it was.
 			if r.Amends == "" {
 				next.warnOfLostSchedule(script.Current)
 			}

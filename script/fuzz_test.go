@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/journal"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
@@ -40,29 +41,6 @@ func FuzzSettings(f *testing.F) {
 	})
 }
 
-func FuzzArguments(f *testing.F) {
-	for _, seed := range []string{"", `a "b c" d`, `a\\\"b "" c\ "d""e`, `"a\\" \`, "\xff\t\n"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		args := splitArguments(text)
-		var line strings.Builder
-		for _, arg := range args {
-			line.WriteByte('"')
-			for part := range strings.SplitSeq(arg, `"`) {
-				// Backslashes are doubled before a quote.
-				line.WriteString(part + part[len(strings.TrimRight(part, `\`)):] + `\"`)
-			}
-			quoted := strings.TrimSuffix(line.String(), `\"`)
-			line.Reset()
-			line.WriteString(quoted + `" `)
-		}
-		if again := splitArguments(line.String()); !slices.Equal(again, args) {
-			t.Fatalf("%q splits into %q, but quoted as %q into %q", text, args, line.String(), again)
-		}
-	})
-}
-
 // FuzzRecords edits one of the records that scripts have. Nothing may then
 // panic, and the scripts can still be listed, deleted and deployed again.
 func FuzzRecords(f *testing.F) {
@@ -89,7 +67,7 @@ func FuzzRecords(f *testing.F) {
 		for _, ref := range refs {
 			deploy(ref)
 		}
-		check(c.appendStream(ctx, refs[1], []LogLine{{Text: "line"}}))
+		check(c.appendStream(ctx, refs[1], []journal.Line{{Text: "line"}}))
 		check(s.Commit(ctx, store.Change{PutRecords: []store.Record{
 			(&records.Typed[siteState]{Record: store.Record{Key: siteKey}}).Encoded(),
 			(&records.Typed[presence]{Record: store.Record{Key: presencePrefix + "server"}}).Encoded(),
@@ -111,7 +89,7 @@ func FuzzRecords(f *testing.F) {
 			_, _ = c.Rollback(ctx, ref)
 			_, _ = c.SetSettings(ctx, ref, []byte("{}"))
 			_, _ = c.readStream(ctx, ref, 0)
-			_ = c.appendStream(ctx, ref, []LogLine{{Text: "line"}})
+			_ = c.appendStream(ctx, ref, []journal.Line{{Text: "line"}})
 			check(c.Delete(ctx, ref))
 			deploy(ref)
 		}

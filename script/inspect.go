@@ -2,36 +2,41 @@ package script
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/errand/errand/cron"
 	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/entry"
+	"github.com/errand/errand/script/internal/environ"
+	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/script/internal/webjobs"
 )
 
 const (
 	disableFile = "disable.job"
-	// maxMended is the size past which a shell script is taken to carry a payload.
-	maxMended   = 4 << 20
+	// maxRepaired is the size past which a shell script is taken to carry a payload.
+	maxRepaired = 4 << 20
 	maxWarnings = 20
 )
 
 // A release is a version with all that servers need to run it.
 type release struct {
 	Version
-	Bundle string // names its chunks
-	Size   int64  `json:",omitzero"` // of those together
+	Bundle string // This is the ID in the keys of its chunks.
+	Size   int64  `json:",omitzero"` // This is the size of all its chunks.
 	// Dir is the script's folder within the bundle, where it starts.
 	Dir           string
 	SettingsPath  string
-	Unix, Windows entry
-	Disabled      bool `json:",omitzero"` // it has a disable.job
+	Unix, Windows entry.Entry
+	Disabled      bool `json:",omitzero"` // It has a disable.job.
 	// WatchesFile says that its files may name the variable of the shutdown file.
 	WatchesFile bool `json:",omitzero"`
-	// Rules is the inspectionRules by which all this was found.
+	// Rules is the value that inspectionRules had when the release was inspected.
 	Rules int `json:",omitzero"`
 }
 
@@ -39,8 +44,8 @@ type release struct {
 // files. A runner then inspects the stored releases again as it starts.
 const inspectionRules = 1
 
-func (r *release) entry() entry {
-	if onWindows {
+func (r *release) entry() entry.Entry {
+	if environ.OnWindows {
 		return r.Windows
 	}
 	return r.Unix
@@ -54,7 +59,7 @@ func (r *release) entryPath() string {
 	return r.SettingsPath
 }
 
-// inspect finds a bundle's entry and settings, and mends its shell scripts.
+// inspect finds a bundle's entry and settings, and repairs its shell scripts.
 func inspect(b *bundle.Bundle, t Type) (*release, error) {
 	r := &release{Dir: ".", Rules: inspectionRules}
 	r.Settings.JSON = []byte("{}")
@@ -64,12 +69,15 @@ func inspect(b *bundle.Bundle, t Type) (*release, error) {
 			return nil, err
 		}
 		if len(r.Settings.Command) > 0 {
-			if err := r.useCommand(b); err != nil {
+			command, err := entry.OfCommand(b, r.Dir, r.Settings.Command)
+			if err != nil {
 				return nil, err
 			}
+			r.Windows, r.Unix = command, command
 			break
 		}
-		if r.findEntry(b, files) {
+		if windows, unix, warnings := entry.Choose(b, r.Dir, files); windows.File != "" {
+			r.Windows, r.Unix, r.Warnings = windows, unix, append(r.Warnings, warnings...)
 			break
 		}
 		if len(folders) != 1 {
@@ -84,12 +92,12 @@ func inspect(b *bundle.Bundle, t Type) (*release, error) {
 	if r.Unix.File != "" && r.Dir != "." {
 		r.Entry = r.Dir + "/" + r.Entry
 	}
-	if schedule, err := cron.Parse(cronSpec(r.Settings.Schedule)); err == nil {
+	if schedule, err := cron.Parse(webjobs.CronSpec(r.Settings.Schedule)); err == nil {
 		if _, fires := schedule.Next(time.Now()); !fires {
 			r.warn("%s: the schedule %q never fires", settingsFile, r.Settings.Schedule)
 		}
 	}
-	err := r.mendScripts(b)
+	err := r.repairScripts(b)
 	r.WatchesFile = b.MayMention(shutdownVariable)
 	if len(r.Warnings) > maxWarnings {
 		r.Warnings = append(r.Warnings[:maxWarnings], fmt.Sprintf("and %d more warnings", len(r.Warnings)-maxWarnings))
@@ -101,7 +109,7 @@ func (r *release) warn(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
 
-// readSettings lets the innermost settings.job win over one beside a wrapper folder.
+// readSettings reads the settings among a folder's files. They replace any that were found in a folder further out.
 func (r *release) readSettings(b *bundle.Bundle, files []string, t Type) error {
 	for _, file := range files {
 		switch name := path.Join(r.Dir, file); strings.ToLower(file) {
@@ -110,7 +118,7 @@ func (r *release) readSettings(b *bundle.Bundle, files []string, t Type) error {
 		case settingsFile + ".txt", settingsFile + ".json":
 			r.warn("%q is ignored; name it %s", name, settingsFile)
 		case settingsFile:
-			data, err := b.Read(name, maxSettings+1)
+			data, err := b.Read(name, webjobs.MaxSettings+1)
 			if err != nil {
 				return err
 			}
@@ -127,55 +135,19 @@ func (r *release) readSettings(b *bundle.Bundle, files []string, t Type) error {
 	return nil
 }
 
-func (r *release) useCommand(b *bundle.Bundle) error {
-	command := r.Settings.Command
-	file := strings.ReplaceAll(command[0], `\`, "/")
-	absolute := path.IsAbs(file) || strings.Contains(file, ":")
-	switch {
-	case !absolute && b.IsFile(path.Join(r.Dir, file)):
-		r.Unix = entry{File: path.Clean(file), Args: command[1:]}
-	case !absolute && strings.Contains(file, "/"):
-		return fmt.Errorf(`%s: "command": the bundle has no file %q`, settingsFile, file)
-	default:
-		r.Unix = entry{Args: command}
-	}
-	r.Windows = r.Unix
-	return nil
-}
-
-func (r *release) findEntry(b *bundle.Bundle, files []string) bool {
-	c := newChooser(b, r.Dir, files)
-	if len(c.files) == 0 {
-		return false
-	}
-	var guess bool
-	r.Windows, r.Unix, guess = c.choose()
-	if file := r.Unix.File; guess {
-		r.warn(`%q is a guess at what to run; name the entry file run%s, or set "command" in %s`, file, languageOf(file).extension, settingsFile)
-	}
-	// Files that a server elsewhere could start may make one think that it will.
-	hasScript := slices.ContainsFunc(b.Files(), func(file string) bool { return rank(file) > rank(".dll") && !isNative(file) })
-	if !onWindows && !runsOnUnix(r.Unix.File) && (hasScript || c.find(runsOnUnix) != "") {
-		r.warn("%s", needsWindows(r.Unix.File))
-	}
-	return true
-}
-
-const byteOrderMark = "\ufeff"
-
-func (r *release) mendScripts(b *bundle.Bundle) error {
+func (r *release) repairScripts(b *bundle.Bundle) error {
 	for _, name := range b.Files() {
-		shell := hasExtension(name, ".sh")
-		if !shell && (name != path.Join(r.Dir, r.Unix.File) || !isNative(name)) {
+		shell := strings.EqualFold(path.Ext(name), ".sh")
+		if !shell && (name != path.Join(r.Dir, r.Unix.File) || !entry.IsNative(name)) {
 			continue
 		}
-		data, err := b.Read(name, maxMended+1)
+		data, err := b.Read(name, maxRepaired+1)
 		if err != nil {
 			return err
 		}
-		if mended := unixText(data); len(data) <= maxMended && !bytes.Equal(mended, data) {
+		if repaired := bundle.UnixText(data); len(data) <= maxRepaired && !bytes.Equal(repaired, data) {
 			r.warn("%q had Windows line ends or a byte-order mark, which were taken out", name)
-			if err := b.Write(name, mended); err != nil {
+			if err := b.Write(name, repaired); err != nil {
 				return err
 			}
 		}
@@ -183,17 +155,48 @@ func (r *release) mendScripts(b *bundle.Bundle) error {
 	return nil
 }
 
-// unixText returns a script as a shell can read it, or as it is if it has a binary payload.
-func unixText(data []byte) []byte {
-	text := bytes.TrimPrefix(data, []byte(byteOrderMark))
-	if slices.ContainsFunc([]string{"\xff\xfe", "\xfe\xff", "\x00\x00\xfe\xff"}, func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }) {
-		text = decodeText(data)
+// reinspect applies the current rules to the releases that were stored under earlier
+// ones. Their files, digests and times stay. One that fails is left as it was.
+func (c *Client) reinspect(ctx context.Context) error {
+	defs, err := records.LoadAll[definition](ctx, c.store, scriptPrefix)
+	for _, def := range defs {
+		for _, old := range def.Value.releases() {
+			if old.Rules >= inspectionRules {
+				continue
+			}
+			if failed := c.reinspectRelease(ctx, def.Value.Ref, old); failed != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", def.Value.Ref, failed))
+			}
+		}
 	}
-	switch {
-	case bytes.Contains(text, []byte{0}):
-		return data
-	case !bytes.Contains(text, []byte("\n")):
-		return bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	return err
+}
+
+func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) error {
+	return c.stored(ctx, old).with(func(b *bundle.Bundle) error {
+		found, err := inspect(b, ref.Type)
+		if err != nil {
+			return err
+		}
+		found.keepProgramOf(old)
+		found.Bundle, found.Size, found.Amends = old.Bundle, old.Size, old.Amends
+		found.Digest, found.Deployed, found.Folder = old.Digest, old.Deployed, old.Folder
+		return c.change(ctx, ref, func(d *definition) ([]*release, error) {
+			for _, r := range d.releases() {
+				if r.Bundle == found.Bundle {
+					*r = *found
+				}
+			}
+			return nil, nil
+		})
+	})
+}
+
+// keepProgramOf keeps the old entry if the new rules chose another program, since upgrading errand must not change what runs.
+func (r *release) keepProgramOf(old *release) {
+	was, now := old.Unix.File, r.Unix.File
+	if r.Dir == old.Dir && entry.RunsOnUnix(was) && entry.RunsOnUnix(now) && entry.ProgramOf(was) != entry.ProgramOf(now) {
+		r.Unix, r.Entry = old.Unix, old.Entry
+		r.warn(`%q still runs, but the next version will run %q, even after a mere change of settings; set "command" in %s to choose`, was, now, settingsFile)
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 }

@@ -9,32 +9,34 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/engine/worker"
+	"github.com/errand/errand/script/internal/entry"
+	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/process"
+	"github.com/errand/errand/script/internal/workspace"
 )
 
 // A launch is one start of a script's process.
 type launch struct {
 	ref      Ref
 	settings *Settings
-	// release is what to run, or else it is line, in dir.
+	// release is the version to run. A command has none, and sets argv and dir itself.
 	release *release
-	line    []string
+	argv    []string
 	dir     string
 
 	arguments string
 	input     []byte
 	env       []string
-	idle      time.Duration
-	idleKey   string // the setting that idle comes from
 
 	log func(slog.Level, string)
-	// report hears Running and Stopping.
+	// report is called when the status becomes Running or Stopping.
 	report func(Status)
-	// abort, once closed, leaves the process only a second.
+	// abort, once closed, leaves the process only a second to stop.
 	abort <-chan struct{}
 }
 
@@ -42,38 +44,34 @@ func (l *launch) remark(text string) { l.log(LevelSystem, text) }
 
 const shutdownVariable = "WEBJOBS_SHUTDOWN_FILE"
 
-// An idleError is why a silent script was stopped.
-type idleError struct {
-	limit time.Duration
-	key   string
-}
-
-func (e *idleError) Error() string {
-	return fmt.Sprintf("it printed nothing for %s, the limit set by %s", e.limit, e.key)
-}
+const missingModuleAdvice = "A script runs from a copy of its own folder, so it reaches no other file of the site. " +
+	"Put what it needs in that folder; packages may also be in a node_modules above the server's watched folder."
 
 // execute runs a launch to its end. The exit is nil if no process started.
 func (r *Runner) execute(ctx context.Context, l *launch) (exit *process.Exit, err error) {
-	defer r.workspace.hold()()
-	err = r.workspace.open()
+	defer r.workspace.Hold()()
+	keeper, err := r.workspace.Open()
 	if err != nil {
 		return nil, fmt.Errorf("preparing %s for scripts: %w", r.config.Dir, err)
 	}
 	root := l.dir
 	if l.release != nil {
+		version := workspace.Version{Bundle: l.release.Bundle, Entry: l.release.entryPath(), Unpack: func(dir string, intact func(string) bool) ([]string, error) {
+			return r.patient.download(ctx, l.release, dir, intact)
+		}}
 		var done func(failed bool)
-		if root, done, err = r.workspace.checkOut(ctx, l.ref, l.release, l.remark); err != nil {
+		if root, done, err = r.workspace.CheckOut(l.ref.key(), version, l.remark); err != nil {
 			return nil, err
 		}
 		defer func() { done(exit == nil || exit.Code != 0 && !exit.Stopped) }()
 		e := l.release.entry()
 		l.dir = filepath.Join(root, l.release.Dir)
-		if l.line, err = e.commandLine(l.dir, splitArguments(l.arguments), l.remark); err != nil {
+		if l.argv, err = e.CommandLine(l.dir, entry.SplitArguments(l.arguments), l.remark); err != nil {
 			return nil, err
 		}
-		l.log(LevelSystem, fmt.Sprintf("Run script '%s' with script host - '%s'", e, languageOf(e.File).hostName))
+		l.log(LevelSystem, fmt.Sprintf("Run script '%s' with script host - '%s'", e, e.HostName()))
 	}
-	shutdownFile := filepath.Join(r.workspace.shutdownDir(), rand.Text())
+	shutdownFile := filepath.Join(r.workspace.ShutdownDir(), rand.Text())
 	env, err := r.environment(l, root, shutdownFile)
 	if err != nil {
 		return nil, err
@@ -81,11 +79,11 @@ func (r *Runner) execute(ctx context.Context, l *launch) (exit *process.Exit, er
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return r.watchProcess(ctx, l, env, shutdownFile)
+	return r.watchProcess(ctx, keeper, l, env, shutdownFile)
 }
 
 func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, error) {
-	own, err := l.settings.environment()
+	own, err := environ.Own(l.settings.Env, l.settings.EnvFile)
 	if err != nil {
 		return nil, err
 	}
@@ -97,9 +95,14 @@ func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, er
 		own = append(own, "PWD="+l.dir)
 	}
 	if l.release != nil {
-		own = slices.Concat(zoneEnv(l.settings.zone(&r.site.Load().Site)), r.shareNodeModules(), venvEnv(l.dir), own)
+		// Kudu runs a watched script where it lies, so Node finds the packages above the watched folder.
+		nodePath, nearest := environ.NodePath(r.config.WatchDir)
+		if nearest != "" {
+			r.workspace.Link("node_modules", nearest) // Node's import ignores NODE_PATH, but looks in the folders above a script.
+		}
+		own = slices.Concat(environ.Zone(l.settings.zone(&r.site.Load().Site)), nodePath, environ.Venv(l.dir), own)
 	}
-	return slices.Concat(inheritedEnv(), own, l.env, []string{
+	return slices.Concat(environ.Inherited(), own, l.env, []string{
 		"WEBJOBS_NAME=" + l.ref.Name,
 		"WEBJOBS_PATH=" + root,
 		"WEBJOBS_DATA_PATH=" + data,
@@ -108,23 +111,23 @@ func (r *Runner) environment(l *launch, root, shutdownFile string) ([]string, er
 	}), nil
 }
 
-func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shutdownFile string) (*process.Exit, error) {
+func (r *Runner) watchProcess(ctx context.Context, keeper *process.Keeper, l *launch, env []string, shutdownFile string) (*process.Exit, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	heard := func() {}
-	if l.idle > 0 {
-		timer := time.AfterFunc(l.idle, func() { stop(&idleError{l.idle, l.idleKey}) })
+	if limit, setting := l.idleLimit(&r.site.Load().Site); limit > 0 {
+		timer := time.AfterFunc(limit, func() { stop(fmt.Errorf("it printed nothing for %s, the limit set by %s", limit, setting)) })
 		defer timer.Stop()
-		heard = func() { timer.Reset(l.idle) }
+		heard = func() { timer.Reset(limit) }
 	}
 	missedModule := false
 	spec := process.Spec{
-		Path: l.line[0], Args: l.line, Dir: l.dir, Env: env, Input: l.input, Abort: l.abort,
+		Args: l.argv, Dir: l.dir, Env: env, Input: l.input, Abort: l.abort,
 		Started: func() { l.report(Running) },
 		Output: func(line string, stderr bool) {
 			heard()
 			if stderr {
-				missedModule = missedModule || missesNodeModule(line)
+				missedModule = missedModule || strings.Contains(line, "MODULE_NOT_FOUND")
 				l.log(LevelStderr, line)
 			} else {
 				l.log(LevelStdout, line)
@@ -142,7 +145,7 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 	if attempt := worker.From(ctx); attempt != nil {
 		attempt.AllowToStop(spec.KillAfter)
 	}
-	exit, err := r.workspace.keeper.Run(ctx, spec)
+	exit, err := keeper.Run(ctx, spec)
 	if err != nil {
 		return nil, fmt.Errorf("it could not be started: %w", err)
 	}
@@ -150,7 +153,7 @@ func (r *Runner) watchProcess(ctx context.Context, l *launch, env []string, shut
 		l.remark(fmt.Sprintf("What it left running was killed, %s after its exit", process.LingerTime))
 	}
 	if missedModule && exit.Code != 0 && l.release != nil {
-		l.log(LevelFailure, missingModuleHint)
+		l.log(LevelFailure, missingModuleAdvice)
 	}
 	if !exit.Stopped {
 		return &exit, nil
@@ -174,15 +177,15 @@ func makeShutdownFile(name string) error {
 	return os.WriteFile(name, []byte(time.Now().UTC().Format(time.RFC3339)), 0o600)
 }
 
-// idleLimit returns how long a script may be silent, and the setting that says so.
-func idleLimit(ref Ref, settings *Settings, site *Site) (time.Duration, string) {
+// idleLimit returns how long the script may be silent, and the setting that says so.
+func (l *launch) idleLimit(site *Site) (time.Duration, string) {
 	switch {
-	case ref.Type == Declared:
-		return settings.IdleTimeout, "idle-timeout in the command's config"
-	case ref.Type == Triggered && settings.IdleTimeout == 0:
+	case l.ref.Type == Declared:
+		return l.settings.IdleTimeout, "idle-timeout in the command's config"
+	case l.ref.Type == Triggered && l.settings.IdleTimeout == 0:
 		return site.IdleTimeout, "WEBJOBS_IDLE_TIMEOUT"
 	}
-	return settings.IdleTimeout, "idle_timeout in " + settingsFile
+	return l.settings.IdleTimeout, "idle_timeout in " + settingsFile
 }
 
 var errDeleted = errors.New("the script has been deleted")

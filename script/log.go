@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/script/internal/journal"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
@@ -119,7 +120,7 @@ func (l Log) walk(ctx context.Context, from int64, follow bool, each func(LogLin
 	}
 }
 
-// A continuous script's log is a run of parts, each keyed by the byte offset of
+// A continuous script's log is a sequence of parts, each keyed by the byte offset of
 // its end, so that a scan from any offset finds the part that holds it.
 func logPrefixOf(ref Ref) string           { return logPrefix + ref.key() + "/" }
 func logSizeKey(ref Ref) string            { return logPrefixOf(ref) + "size" }
@@ -158,12 +159,12 @@ func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (LogPage, 
 }
 
 // appendStream adds lines to a continuous script's log, and drops its oldest.
-func (c *Client) appendStream(ctx context.Context, ref Ref, lines []LogLine) error {
+func (c *Client) appendStream(ctx context.Context, ref Ref, lines []journal.Line) error {
 	const (
 		block      = 1 << 20 // five hex digits of a key
 		keptBlocks = 10
 	)
-	part := (&records.Typed[[]LogLine]{Value: lines}).Encoded()
+	part := (&records.Typed[[]journal.Line]{Value: lines}).Encoded()
 	return records.UntilSettled(ctx, func() error {
 		found, err := c.store.Records(ctx, []string{scriptKey(ref), logSizeKey(ref)})
 		if err != nil || found[0].Version == 0 {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
@@ -26,27 +27,27 @@ type reconciler struct {
 	revision    int64
 	loaded      bool
 	checked     time.Time
-	scripts     map[string]*tracked // by key
+	scripts     map[string]*tracked // These are kept by the key of the script.
 	supervisors sync.WaitGroup
 }
 
-// tracked is a script as this server has it.
+// A tracked is this server's state for one script.
 type tracked struct {
 	ref Ref
-	def *definition // nil once it is deleted
-	// version is that of its record, and published what it and the site's were at the last publish.
+	def *definition // It is nil once the script is deleted.
+	// version has the versions of the script's record and the site's, and published has those last published.
 	version, published [2]int64
 
-	kind    *errand.Kind[json.RawMessage] // while it is handled
+	kind    *errand.Kind[json.RawMessage] // It is set while the server has a handler for the script.
 	policy  policy
-	problem string // why it cannot run here, as last found
+	problem string // This is why the script could not run here at the last check.
 
 	plan plan
-	stop context.CancelCauseFunc // ends the plan's goroutine
+	stop context.CancelCauseFunc // This ends the plan's goroutine, which then closes done.
 	done chan struct{}
 }
 
-// A plan is what to do with a continuous script. It restarts only when that changes.
+// A plan is what to do with a continuous script. The script restarts only when its plan changes.
 type plan struct {
 	state scriptState
 	run   bool
@@ -58,7 +59,7 @@ func (c *reconciler) run(ctx context.Context) {
 			c.wake.Send()
 		}
 	})()
-	for tick := time.Tick(pollEvery); ctx.Err() == nil; c.wake.WaitUntil(ctx, tick) {
+	for interval := time.Tick(pollEvery); ctx.Err() == nil; c.wake.WaitUntil(ctx, interval) {
 		changed, outdated := false, c.outdated.Swap(false)
 		c.call(ctx, "reading scripts", func(ctx context.Context) (err error) {
 			changed, err = c.load(ctx)
@@ -121,7 +122,7 @@ func (c *reconciler) publish(ctx context.Context) (err error) {
 		}
 		if t.def == nil && t.idle() {
 			delete(c.scripts, key)
-			c.workspace.forget(key)
+			c.workspace.Forget(key)
 			c.setWarning(t.ref, "")
 			c.editPresence(func(p *presence) { delete(p.Scripts, key) })
 		}
@@ -141,7 +142,7 @@ func (t *tracked) idle() bool {
 func (c *reconciler) apply(t *tracked) {
 	if t.def == nil {
 		c.unhandle(t)
-		t.plan = (plan{})
+		t.plan = plan{}
 		if t.stop != nil {
 			t.stop(errDeleted)
 		}
@@ -170,17 +171,17 @@ func (c *reconciler) apply(t *tracked) {
 	}
 }
 
-// warning tells of the settings that this server cannot honour.
+// warning describes the settings that this server cannot honour.
 func (r *Runner) warning(release *release, site *Site) string {
 	s := &release.Settings
 	var warnings []string
 	if s.StopWait != nil && r.config.StopBudget > 0 && *s.StopWait > r.config.StopBudget {
 		warnings = append(warnings, fmt.Sprintf("its stopping_wait_time of %s is more than the %s that the server has to shut down", *s.StopWait, r.config.StopBudget))
 	}
-	if warning := zoneWarning(s.zone(site)); warning != "" {
+	if warning := environ.ZoneWarning(s.zone(site)); warning != "" {
 		warnings = append(warnings, warning)
 	}
-	if _, err := s.environment(); err != nil && !errors.Is(err, fs.ErrNotExist) { // without the file it cannot run at all
+	if _, err := environ.Own(s.Env, s.EnvFile); err != nil && !errors.Is(err, fs.ErrNotExist) { // canRun reports a missing file.
 		warnings = append(warnings, err.Error())
 	}
 	return strings.Join(warnings, "; ")
@@ -197,10 +198,10 @@ func (r *Runner) canRun(release *release) error {
 	}
 	if s.EnvFile != "" {
 		if _, err := os.Stat(s.EnvFile); err != nil {
-			return fmt.Errorf("its env_file is missing: %w%s", err, whereRelative(s.EnvFile))
+			return fmt.Errorf("its env_file is missing: %w%s", err, environ.WhereRelative(s.EnvFile))
 		}
 	}
-	_, err := release.entry().program()
+	_, err := release.entry().Program()
 	return err
 }
 
@@ -226,8 +227,7 @@ func (c *reconciler) unhandle(t *tracked) {
 	}
 }
 
-// supervise ends the script's last plan if there is a new one, which starts once
-// the old process is gone.
+// supervise replaces the script's plan if it has changed. The new plan starts once the old process is gone.
 func (c *reconciler) supervise(t *tracked, state scriptState, stopped bool) {
 	next, cause := plan{state, state.Status != Unable && !stopped}, errReplaced
 	if stopped {
@@ -236,7 +236,7 @@ func (c *reconciler) supervise(t *tracked, state scriptState, stopped bool) {
 	if state.Status != Unable {
 		next.state.Status = Stopped
 	} else if t.plan.run && !stopped && t.plan.state.Digest == state.Digest {
-		return // a file that is away for a moment is no reason to end what runs
+		return // A file that is missing for a moment is no reason to stop a running process.
 	}
 	if next == t.plan {
 		return

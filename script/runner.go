@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -17,7 +18,9 @@ import (
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/engine/worker"
+	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/script/internal/workspace"
 	"github.com/errand/errand/store"
 )
 
@@ -32,48 +35,47 @@ const (
 // a server, and continuous ones itself. Add it to a host after that server.
 type Runner struct {
 	client        *Client
-	patient       *Client // on a patientStore
+	patient       *Client // This client waits out an outage of the store.
 	server        *errand.Server
 	config        Config
+	schedules     []errand.Schedule // These are the schedules of the commands.
 	health        worker.Health
-	workspace     workspace
+	workspace     workspace.Workspace
 	site          atomic.Pointer[siteState]
-	watcher       *watcher // nil without a folder
+	watcher       *watcher // It is nil without a watched folder.
 	started, used atomic.Bool
-	wake          wake.Signal // has the reconciler look now
-	outdated      atomic.Bool // it handles a script that it can no longer run
+	wake          wake.Signal // This wakes the reconciler.
+	outdated      atomic.Bool // The server has a handler for a script that it can no longer run.
 
-	presenceKey string
-	news        wake.Signal
-	mu          sync.Mutex
-	presence    presence
-	warnings    map[string]string // by key
+	presenceKey     string
+	presenceChanged wake.Signal
+	mu              sync.Mutex
+	presence        presence
+	warnings        map[string]string // These are kept by the key of the script.
 }
 
 // NewRunner checks a config, and gives server the handlers of its commands. A
 // server takes one runner, and a runner runs once.
 func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Runner, error) {
-	config, err := config.resolved()
-	if err != nil {
+	config, badConfig := config.resolved()
+	schedules, badCommands := config.Schedules()
+	if err := cmp.Or(badConfig, badCommands); err != nil {
 		return nil, err
 	}
 	r := &Runner{
-		client: NewClient(client), server: server, config: config, health: worker.Health{Logger: config.Logger},
-		presenceKey: presencePrefix + rand.Text(), news: wake.New(), wake: wake.New(), warnings: map[string]string{},
-		presence: presence{Name: config.Name, Windows: onWindows, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
+		client: NewClient(client), server: server, config: config, schedules: schedules, health: worker.Health{Logger: config.Logger},
+		presenceKey: presencePrefix + rand.Text(), presenceChanged: wake.New(), wake: wake.New(), warnings: map[string]string{},
+		presence: presence{Name: config.Name, Windows: environ.OnWindows, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
 	r.patient = &Client{jobs: client, store: patientStore{client.Store()}}
-	r.workspace.client, r.workspace.root = r.patient, filepath.Join(config.Dir, "work", rand.Text()[:10])
+	r.workspace.Root = filepath.Join(config.Dir, "work", rand.Text()[:10])
 	r.site.Store(&siteState{Site: config.Site})
 	if config.WatchDir != "" {
 		r.presence.Folder = config.Name + ":" + config.WatchDir
-		r.watcher = &watcher{Runner: r, origin: r.presence.Folder, seen: map[Ref]*watched{}}
+		r.watcher = &watcher{Runner: r, folder: r.presence.Folder, seen: map[Ref]*watched{}}
 	}
 	for _, command := range config.Commands {
-		kind, _, err := command.declaration(&config.Site)
-		if err != nil {
-			return nil, err
-		}
+		kind, _, _ := command.declaration(&config.Site) // Schedules has checked each command.
 		kind.Handle(server, func(ctx context.Context, args json.RawMessage) error { return r.runCommand(ctx, &command, args) })
 		r.setState(scriptState{command.ref(), ServerStatus{Status: Ready}, command.Run})
 	}
@@ -94,20 +96,19 @@ func (r *Runner) Start(ctx context.Context) error {
 	}
 	r.health.Report("inspecting scripts that an earlier version stored", r.client.reinspect(ctx))
 	if r.watcher != nil {
-		r.watcher.look(ctx)
+		r.watcher.poll(ctx)
 	}
 	err := r.writePresence(ctx)
 	r.started.Store(err == nil)
 	return err
 }
 
-// checkSchedules reads what the server declares from its registration in the store.
+// checkSchedules checks that the server declares the commands' schedules, which shows in its record in the store.
 func (r *Runner) checkSchedules(ctx context.Context) error {
-	schedules, err := r.config.Schedules()
-	if err != nil || len(schedules) == 0 {
-		return err
+	if len(r.schedules) == 0 {
+		return nil
 	}
-	// Without a host, the two may be starting at once.
+	// Without a host, the server and the runner may be starting at once.
 	if err := r.server.Start(ctx); err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
-	for _, schedule := range schedules {
+	for _, schedule := range r.schedules {
 		declares := func(s lifecycle.Server) bool {
 			return s.PID == os.Getpid() && slices.Contains(s.Schedules, schedule.Name)
 		}
@@ -138,18 +139,18 @@ func (r *Runner) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	defer r.workspace.hold()()
+	defer r.workspace.Hold()()
 	r.used.Store(true)
 
-	// Others hear of us until the last process is gone.
-	telling, stopTelling := context.WithCancel(context.WithoutCancel(ctx))
+	// The runner's presence is kept up until its last process is gone.
+	present, leave := context.WithCancel(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
-	loops.Go(func() { r.tell(telling) })
+	loops.Go(func() { r.keepPresence(present) })
 	if r.watcher != nil {
 		loops.Go(func() { r.watcher.run(ctx) })
 	}
 	(&reconciler{Runner: r, scripts: map[string]*tracked{}}).run(ctx)
-	stopTelling()
+	leave()
 	loops.Wait()
 	return nil
 }
@@ -176,7 +177,7 @@ func (r *Runner) setState(state scriptState) {
 	})
 }
 
-// setWarning is apart from setState, since a warning that comes or goes restarts nothing.
+// setWarning is separate from setState, since a warning that comes or goes restarts nothing.
 func (r *Runner) setWarning(ref Ref, warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -191,7 +192,7 @@ func (r *Runner) setWarning(ref Ref, warning string) {
 	if state, known := r.presence.Scripts[key]; known {
 		state.Warning = warning
 		r.presence.Scripts[key] = state
-		r.news.Send()
+		r.presenceChanged.Send()
 	}
 }
 
@@ -199,15 +200,16 @@ func (r *Runner) editPresence(edit func(*presence)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	edit(&r.presence)
-	r.news.Send()
+	r.presenceChanged.Send()
 }
 
-func (r *Runner) tell(ctx context.Context) {
+// keepPresence stores the runner's presence after each change and at intervals, and removes it when ctx ends.
+func (r *Runner) keepPresence(ctx context.Context) {
 	const (
 		task   = "storing the status of scripts"
 		gather = 20 * time.Millisecond
 	)
-	for tick := time.Tick(presenceEvery); r.news.WaitUntil(ctx, tick) && wake.Sleep(ctx, gather); {
+	for interval := time.Tick(presenceEvery); r.presenceChanged.WaitUntil(ctx, interval) && wake.Sleep(ctx, gather); {
 		// A write that is cut off could land after the removal below.
 		r.call(context.WithoutCancel(ctx), task, r.writePresence)
 	}

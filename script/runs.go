@@ -11,13 +11,14 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
 const (
 	triggerHeader = "script-trigger"
-	// versionNote and a digest are a run's note of progress, which unlike its result is there from its start.
+	// A run's progress note is versionNote and a digest. Unlike its result, that is there from its start.
 	versionNote = "Version "
 	// maxArguments keeps clear of the kernel's limit on one environment variable.
 	maxArguments = 100 << 10
@@ -60,7 +61,7 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 		}
 		options.RefuseIfBusy = options.RefuseIfBusy && def.Value.Current.Settings.Overlap != errand.OverlapAllow
 	}
-	args, _ := json.Marshal(runArgs{options.Arguments}) // it has only a string
+	args, _ := json.Marshal(runArgs{options.Arguments}) // A string always encodes.
 	request, err := c.jobs.RequestByName(ctx, ref.Kind(), args)
 	if err != nil {
 		return id, err
@@ -87,7 +88,7 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 // checkBatchArguments refuses now what a .cmd or .bat file could not be given later.
 func (c *Client) checkBatchArguments(ctx context.Context, current *release, arguments string) error {
 	e := current.Windows
-	_, refusal := process.BatchLine(slices.Concat([]string{e.File}, e.Args, splitArguments(arguments)))
+	_, refusal := process.BatchLine(slices.Concat([]string{e.File}, e.Args, entry.SplitArguments(arguments)))
 	if !process.IsBatch(e.File) || refusal == nil {
 		return nil
 	}
@@ -96,7 +97,7 @@ func (c *Client) checkBatchArguments(ctx context.Context, current *release, argu
 		return err
 	}
 	mayRunOnWindows := slices.ContainsFunc(servers, func(p presence) bool { return p.Windows && current.Settings.isForHost(p.Name) })
-	if mayRunOnWindows || !runsOnUnix(current.Unix.File) {
+	if mayRunOnWindows || !entry.RunsOnUnix(current.Unix.File) {
 		return invalid("%w", refusal)
 	}
 	return nil

@@ -19,7 +19,7 @@ import (
 const (
 	defaultHistory = 50
 	maxHistory     = 1000
-	// soleRun is the key by which a tick and a run by hand keep each other out.
+	// soleRun is the unique key that keeps a scheduled run and a manual one from overlapping.
 	soleRun = "run"
 )
 
@@ -60,7 +60,7 @@ func SiteFromEnv(getenv func(string) string) Site {
 	return site
 }
 
-// over returns s, with the stored values for those that it leaves unset.
+// over returns s with its unset values taken from the stored site.
 func (s Site) over(stored Site) Site {
 	s.Zone, s.HistorySize = cmp.Or(s.Zone, stored.Zone), cmp.Or(s.HistorySize, stored.HistorySize)
 	s.MaxRestartWait, s.IdleTimeout = cmp.Or(s.MaxRestartWait, stored.MaxRestartWait), cmp.Or(s.IdleTimeout, stored.IdleTimeout)
@@ -69,10 +69,10 @@ func (s Site) over(stored Site) Site {
 
 func (s *Site) history() int { return min(cmp.Or(max(s.HistorySize, 0), defaultHistory), maxHistory) }
 
-// siteState is in the store, so that a deploy from anywhere publishes the same kind and schedule.
+// A siteState is the site as it is stored, so that a deploy from anywhere publishes the same kind and schedule.
 type siteState struct {
 	Site
-	OnEnd string `json:",omitzero"` // a kind
+	OnEnd string `json:",omitzero"` // This is the kind that [Client.SetOnEnd] has set.
 }
 
 func (c *Client) site(ctx context.Context) (records.Typed[siteState], error) {
@@ -192,14 +192,14 @@ func (c *Client) publishOnce(ctx context.Context, ref Ref, def *definition, site
 		return ifFound(owner.DeleteSchedule(ctx, ref.Kind()))
 	}
 	schedule := errand.Schedule{
-		Name: ref.Kind(), Spec: cronSpec(s.Schedule), Zone: s.zone(&site.Site), Overlap: s.Overlap, Missed: s.Missed,
+		Name: ref.Kind(), Spec: webjobs.CronSpec(s.Schedule), Zone: s.zone(&site.Site), Overlap: s.Overlap, Missed: s.Missed,
 		Request: kind.With(json.RawMessage("{}"), errand.Header(triggerHeader, webjobs.ScheduleTrigger+s.Schedule)),
 	}
 	if s.Overlap == errand.OverlapSkip {
 		schedule.Request = schedule.Request.With(errand.Unique(soleRun))
 	}
 	if site.Stopped || site.DisableSchedule {
-		schedule.End = time.Unix(1, 0) // it stays, to be seen and triggered
+		schedule.End = time.Unix(1, 0) // The schedule never fires, but can still be seen and triggered.
 	}
 	if def.ChangedBy != "" {
 		owner = owner.ActingAs(def.ChangedBy)
@@ -214,7 +214,7 @@ func ifFound(err error) error {
 	return err
 }
 
-// unpublish has runs of a deleted script refused, which would otherwise wait for ever.
+// unpublish removes a deleted script's kind, so that new runs are refused and do not wait for ever.
 func (c *Client) unpublish(ctx context.Context, ref Ref) error {
 	return records.UntilSettled(ctx, func() error {
 		kind, err := c.store.Records(ctx, []string{kindPrefix + ref.Kind()})

@@ -1,13 +1,11 @@
 package script
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/errand/errand/script/internal/bundle"
@@ -18,7 +16,7 @@ const MaxBundleBytes = bundle.MaxBytes
 
 // Source is the files of a deploy.
 type Source struct {
-	// with passes the files to use, and frees what it took for them afterwards.
+	// with passes the files to use, and afterwards frees any temporary file.
 	with func(use func(*bundle.Bundle) error) error
 }
 
@@ -30,11 +28,7 @@ func FromPath(name string) Source {
 		case err != nil:
 			return invalid("%w", err)
 		case info.IsDir():
-			b, err := bundle.FromFolder(name)
-			if err != nil {
-				return invalid("%w", err)
-			}
-			return use(b)
+			return opened(bundle.FromFolder(name)).with(use)
 		case !info.Mode().IsRegular():
 			return invalid("%q is not a file or a folder", name)
 		}
@@ -43,7 +37,7 @@ func FromPath(name string) Source {
 			return invalid("%w", err)
 		}
 		defer file.Close()
-		return useFile(filepath.Base(name), file, info.Size(), use)
+		return opened(bundle.FromFile(filepath.Base(name), file, info.Size())).with(use)
 	}}
 }
 
@@ -56,7 +50,7 @@ func FromReader(name string, content io.Reader) Source {
 			if err != nil {
 				return fmt.Errorf("receiving the file: %w", err)
 			}
-			return useFile(path.Base(strings.ReplaceAll(name, `\`, "/")), file, size, use)
+			return opened(bundle.FromFile(path.Base(strings.ReplaceAll(name, `\`, "/")), file, size)).with(use)
 		})
 	}}
 }
@@ -67,35 +61,18 @@ func FromZip(content io.Reader) Source { return FromReader(".zip", content) }
 // edited returns the source with a change to its files.
 func (s Source) edited(edit func(*bundle.Bundle) error) Source {
 	return Source{func(use func(*bundle.Bundle) error) error {
-		return s.with(func(b *bundle.Bundle) error {
-			if err := edit(b); err != nil {
-				return invalid("%w", err)
-			}
-			return use(b)
-		})
+		return s.with(func(b *bundle.Bundle) error { return opened(b, edit(b)).with(use) })
 	}}
 }
 
-var tarName = regexp.MustCompile(`(?i)\.(tgz|tar(\.(gz|bz2|xz|zst))?)$`)
-
-func useFile(name string, content io.ReaderAt, size int64, use func(*bundle.Bundle) error) (err error) {
-	var b *bundle.Bundle
-	switch {
-	case size > MaxBundleBytes:
-		err = bundle.ErrTooLarge
-	case strings.EqualFold(path.Ext(name), ".zip"):
-		b, err = bundle.FromZip(content, size)
-	case tarName.MatchString(name):
-		err = fmt.Errorf("%q is a tar archive, which is not unpacked; deploy a zip or a folder", name)
-	case name == ".":
-		err = errors.New("the file has no name")
-	default:
-		b, err = bundle.FromFile(name, content, size)
-	}
-	if err != nil {
-		return invalid("%w", err)
-	}
-	return use(b)
+// opened returns a bundle as a source, which refuses the deploy if there was an error in making the bundle.
+func opened(b *bundle.Bundle, err error) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		if err != nil {
+			return invalid("%w", err)
+		}
+		return use(b)
+	}}
 }
 
 func withTempFile(use func(*os.File) error) error {

@@ -77,9 +77,9 @@ type Info struct {
 // A presence is what a runner tells the others. Its record expires if it dies.
 type presence struct {
 	Name    string
-	Folder  string                 `json:",omitzero"` // the one that it watches, as offers name it
+	Folder  string                 `json:",omitzero"` // This is its watched folder, by the name that offers use.
 	Windows bool                   `json:",omitzero"`
-	Scripts map[string]scriptState // by key
+	Scripts map[string]scriptState // Both maps are by the key of the script.
 	Watched map[string]watchedState
 }
 
@@ -224,7 +224,7 @@ func (i *Info) sumUp(servers int) {
 	case servers == 0:
 		i.Status = Unable
 		i.problem("no server that runs scripts is up")
-	default: // they have yet to hear of it
+	default: // The servers have yet to hear of it.
 		i.Status = Initializing
 	}
 	if !i.Runnable && len(i.Servers) > 0 {

@@ -5,14 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/base/rawbody"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/engine/worker"
+	"github.com/errand/errand/script/internal/journal"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
@@ -43,16 +42,16 @@ func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage
 	return r.runJob(ctx, l)
 }
 
-// A log's last line begins with Kudu's words before an exit code or a limit, and with the others before an error's text.
+// The last line of a failed run's log begins with Kudu's failedDueTo before an exit code
+// or a limit, and with failedWith before the text of an error.
 const failedDueTo, failedWith = "Job failed due to ", "Job failed: "
 
 // runJob runs a launch as the attempt of a job.
 func (r *Runner) runJob(ctx context.Context, l *launch) error {
-	attempt, log := errand.Current(ctx), &jobLog{ctx: ctx, handler: errand.Logger(ctx).Handler()}
-	defer log.close()
-	l.log = log.add
+	attempt, log := errand.Current(ctx), &journal.JobLog{Ctx: ctx, Handler: errand.Logger(ctx).Handler()}
+	defer log.Close()
+	l.log = log.Add
 	l.report = func(s Status) { l.log(LevelSystem, "Status changed to "+string(s)) }
-	l.idle, l.idleKey = idleLimit(l.ref, l.settings, &r.site.Load().Site)
 	tick := ""
 	if !attempt.Tick.IsZero() {
 		tick = attempt.Tick.UTC().Format(time.RFC3339)
@@ -77,13 +76,13 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	exit, err := r.execute(ctx, l)
 	var result *Exit
 	if exit != nil {
-		result = (&Exit{Code: exit.Code, Signal: exit.Signal})
+		result = &Exit{Code: exit.Code, Signal: exit.Signal}
 		if l.release != nil {
 			result.Version = l.release.Digest
 		}
 	}
-	if err == nil || ctx.Err() == nil || errors.Is(err, errand.ErrTimeout) { // a run without a result is Aborted
-		_ = errand.SetResult(ctx, result) // it is small and plain
+	if err == nil || ctx.Err() == nil || errors.Is(err, errand.ErrTimeout) { // A run without a result shows as Aborted.
+		_ = errand.SetResult(ctx, result) // An Exit is small and always encodes.
 	}
 	failure := failedDueTo
 	switch {
@@ -108,52 +107,28 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 	return err
 }
 
-// A jobLog writes straight to a job's log until that is full. Most of a flood
-// would be stored only to be dropped, so the rest goes through a journal.
-type jobLog struct {
-	ctx     context.Context
-	handler slog.Handler
-
-	mu      sync.Mutex
-	bytes   int
-	journal *journal
-	finish  func()
+// runArgs is the JSON of a run that [Client.Run] starts.
+type runArgs struct {
+	Arguments string `json:"arguments,omitzero"`
 }
 
-func (l *jobLog) add(level slog.Level, text string) {
-	const (
-		storedOverhead = 10
-		burst          = 2 << 20
-	)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.bytes < lifecycle.MaxLog {
-		before := l.bytes
-		l.bytes += len(text) + storedOverhead
-		l.write(level, text)
-		// A burst would reach the store as one commit, which is copied several times on its way.
-		if l.bytes/burst > before/burst {
-			wake.Sleep(l.ctx, journalDelay)
-		}
-		return
+// feed gives a launch the arguments of the job that ctx belongs to. A message
+// from a trigger is standard input alone, whatever it looks like.
+func (l *launch) feed(ctx context.Context, args json.RawMessage) (err error) {
+	if form := errand.Current(ctx).Headers[rawbody.Header]; form != "" {
+		l.input, err = rawbody.Form(form).Unpack(args)
+		return errand.Permanent(err)
 	}
-	if l.journal == nil {
-		l.journal, l.finish = openJournal("", func(lines []LogLine) bool {
-			for _, line := range lines {
-				l.write(line.Level, line.Text)
-			}
-			return true
-		})
-	}
-	l.journal.add(level, text)
+	l.arguments, l.input = argumentsOf(args), fmt.Appendln(nil, string(args))
+	return nil
 }
 
-func (l *jobLog) write(level slog.Level, text string) {
-	_ = l.handler.Handle(l.ctx, slog.NewRecord(time.Now(), level, text, 0)) // it only buffers
-}
-
-func (l *jobLog) close() {
-	if l.finish != nil {
-		l.finish()
+// argumentsOf returns the command-line text of a job: its JSON if that is a
+// string, or else its member "arguments".
+func argumentsOf(args json.RawMessage) string {
+	var run runArgs
+	if json.Unmarshal(args, &run.Arguments) != nil {
+		_ = json.Unmarshal(args, &run) // Any other JSON is for standard input alone.
 	}
+	return run.Arguments
 }

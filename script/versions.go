@@ -11,7 +11,7 @@ import (
 const (
 	// maxEarlier is how many versions are kept besides the current one.
 	maxEarlier = 10
-	// maxKeptBytes bounds the packed size of those that are kept besides the previous one too.
+	// maxKeptBytes bounds the packed size of the versions that are older than the previous one.
 	maxKeptBytes = 256 << 20
 	// shortestDigest is how much of a digest must be given to name a version.
 	shortestDigest = 6
@@ -22,8 +22,8 @@ func (d *definition) releases() []*release {
 	return slices.DeleteFunc(append([]*release{d.Current, d.Previous}, d.Older...), func(r *release) bool { return r == nil })
 }
 
-// switchTo makes r current, and returns the versions that are no longer kept. A
-// disable.job counts when it comes or goes, so that other deploys leave the stopped state alone.
+// switchTo makes r current, and returns the versions that are no longer kept. A disable.job
+// counts only when it is added or removed, so that other deploys leave the stopped state alone.
 func (d *definition) switchTo(r *release) (dropped []*release) {
 	if was := d.Current != nil && d.Current.Disabled; was != r.Disabled {
 		d.Stopped = r.Disabled
@@ -47,7 +47,7 @@ func (d *definition) switchTo(r *release) (dropped []*release) {
 	return dropped
 }
 
-// warnOfLostSchedule comes before r takes the place of was, which may be nil.
+// warnOfLostSchedule adds a warning if r has no schedule and replaces a version that had one.
 func (r *release) warnOfLostSchedule(was *release) {
 	const lost = "this version has no schedule"
 	r.Warnings = slices.DeleteFunc(slices.Clone(r.Warnings), func(old string) bool { return strings.HasPrefix(old, lost) })
@@ -79,7 +79,7 @@ func leastMissed(kept []*release) int {
 	return len(kept) - 1
 }
 
-// code is the same for versions that came from one another by changes of settings.
+// code identifies a version's files apart from its settings.
 func (v *Version) code() string { return cmp.Or(v.Amends, v.Digest) }
 
 func (v *Version) isNamed(digest string) bool {
@@ -92,17 +92,17 @@ func (v *Version) isNamed(digest string) bool {
 // delete is refused, with an error that matches [errand.ErrState] and names that one.
 func (c *Client) IfCurrent(digest string) *Client {
 	copied := *c
-	copied.saw = cmp.Or(digest, "none")
+	copied.expected = cmp.Or(digest, "none")
 	return &copied
 }
 
 func (c *Client) checkCurrent(ref Ref, d *definition) error {
 	switch {
-	case c.saw == "":
+	case c.expected == "":
 		return nil
 	case d.Current == nil:
-		return badState("%q has been deleted since its version was %.12q", ref, c.saw)
-	case d.Current.isNamed(c.saw):
+		return badState("%q has been deleted since its version was %.12q", ref, c.expected)
+	case d.Current.isNamed(c.expected):
 		return nil
 	}
 	how := "was deployed"
@@ -111,7 +111,7 @@ func (c *Client) checkCurrent(ref Ref, d *definition) error {
 	} else if d.Current.Amends != "" {
 		how = "was made by a change of settings"
 	}
-	return badState("the current version of %q is not %.12s but %.12s, which %s", ref, c.saw, d.Current.Digest, how)
+	return badState("the current version of %q is not %.12s but %.12s, which %s", ref, c.expected, d.Current.Digest, how)
 }
 
 // Rollback makes the previous version current, and returns it. The version that

@@ -3,8 +3,6 @@ package script
 import (
 	"context"
 	"errors"
-	"fmt"
-	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,42 +14,42 @@ import (
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
 
 // A watcher deploys the scripts of a folder. It polls, since network shares and
-// containers' mounts send no events, and acts on a change once two looks agree.
+// containers' mounts send no events, and acts on a change once two polls agree.
 type watcher struct {
 	*Runner
-	origin string // names the folder among those of all servers
-	seen   map[Ref]*watched
-	strays []string // as of the last look
-	looked bool
-	// revision is the version of the record that changes with every script, as of the last look.
-	revision int64
+	folder   string // This names the folder among those of all servers.
+	seen     map[Ref]*watched
+	strays   map[Ref]bool // These have been warned of.
+	polled   bool
+	revision int64 // This is the revision of the scripts at the last poll.
 }
 
-// watched is what a watcher knows of a script's folder.
+// A watched is what a watcher knows of a script's folder.
 type watched struct {
-	last, handled uint64 // fingerprints; 0 is absent
+	last, handled uint64 // These are fingerprints, or 0 for an absent folder.
 	problem       string
 	// retryAt is when a refused folder is tried again though it looks the same,
-	// since the cause may lie elsewhere: in a share that was away, for one.
+	// since the cause may lie elsewhere, such as in a share that was unavailable.
 	retryAt time.Time
 }
 
 const retryRefusedAfter = 30 * time.Second
 
 func (w *watcher) run(ctx context.Context) {
-	const restFactor = 20 // a huge tree gets at most a twentieth of a core
+	const restFactor = 20 // A huge tree gets at most a twentieth of a core.
 	for rest := pollEvery; wake.Sleep(ctx, rest); {
-		rest = max(2*pollEvery, restFactor*w.look(ctx))
+		rest = max(2*pollEvery, restFactor*w.poll(ctx))
 	}
 }
 
-// look returns how long it took to list the files.
-func (w *watcher) look(ctx context.Context) time.Duration {
+// poll deploys and withdraws what has changed. It returns how long it took to list the files.
+func (w *watcher) poll(ctx context.Context) time.Duration {
 	started := time.Now()
 	found, err := w.scan()
 	took := time.Since(started)
@@ -59,7 +57,6 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	if err != nil || !w.call(ctx, "reading scripts", w.compareWithStore) {
 		return took
 	}
-	w.warnOfStrays()
 	for ref := range found {
 		if w.seen[ref] == nil {
 			w.seen[ref] = &watched{}
@@ -67,7 +64,7 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 	}
 	for ref, state := range w.seen {
 		now := found[ref]
-		steady := now == state.last || !w.looked
+		steady := now == state.last || !w.polled
 		state.last = now
 		done := now != 0 && now == state.handled && (state.problem == "" || time.Now().Before(state.retryAt))
 		if !steady || done {
@@ -90,15 +87,15 @@ func (w *watcher) look(ctx context.Context) time.Duration {
 			delete(w.seen, ref)
 		}
 	}
-	w.looked = true
+	w.polled = true
 	return took
 }
 
-// compareWithStore finds the scripts that the store has from this folder, which
-// may have gone from it while no server looked, and those that the store has lost.
+// compareWithStore starts to track the stored scripts that came from this folder, since they may have
+// left it while no server was watching. It also has the scripts that the store has lost deployed again.
 func (w *watcher) compareWithStore(ctx context.Context) error {
 	revision, err := w.client.store.Records(ctx, []string{revisionKey})
-	if err != nil || w.looked && revision[0].Version == w.revision {
+	if err != nil || w.polled && revision[0].Version == w.revision {
 		return err
 	}
 	defs, err := records.LoadAll[definition](ctx, w.client.store, scriptPrefix)
@@ -109,7 +106,7 @@ func (w *watcher) compareWithStore(ctx context.Context) error {
 	for _, def := range defs {
 		ref := def.Value.Ref
 		stored[ref.key()] = def.Value.Current != nil
-		if def.Value.dropOffer(w.origin) && w.seen[ref] == nil {
+		if def.Value.dropOffer(w.folder) && w.seen[ref] == nil {
 			w.seen[ref] = &watched{}
 		}
 	}
@@ -126,71 +123,45 @@ func (w *watcher) path(ref Ref) string {
 	return filepath.Join(w.config.WatchDir, string(ref.Type), ref.Name)
 }
 
+// scan returns the fingerprint of each script's folder. It warns once of each
+// thing that may be meant as a script, but lies where none is looked for.
 func (w *watcher) scan() (map[Ref]uint64, error) {
 	if _, err := os.Stat(w.config.WatchDir); err != nil {
-		return nil, err // more likely a lost mount than the wish to delete everything
+		return nil, err // A lost mount is more likely than a wish to delete every script.
 	}
-	found := map[Ref]uint64{}
-	for _, t := range []Type{Triggered, Continuous} {
-		entries, err := os.ReadDir(w.path(Ref{Type: t}))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	found, strays := map[Ref]uint64{}, map[Ref]bool{}
+	for _, t := range []Type{"", Triggered, Continuous} {
+		files, err := os.ReadDir(w.path(Ref{Type: t}))
+		if err != nil && t != "" && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		for _, e := range entries {
-			ref := Ref{e.Name(), t}
-			// What cannot be looked at is not gone: its script stays, and the deploy says why.
-			info, err := os.Stat(w.path(ref))
-			absent := errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir()
-			if !absent && !hidden(ref.Name) {
-				found[ref] = fingerprint(w.path(ref))
-			}
-		}
-	}
-	return found, nil
-}
-
-func hidden(name string) bool { return strings.HasPrefix(name, ".") || bundle.Litter(name) }
-
-// warnOfStrays tells once of each thing that may be meant as a script, but lies where none is looked for.
-func (w *watcher) warnOfStrays() {
-	var strays []string
-	for _, t := range []Type{"", Triggered, Continuous} {
-		entries, _ := os.ReadDir(w.path(Ref{Type: t})) // scan reports what cannot be read
-		for _, e := range entries {
-			name := e.Name()
-			if hidden(name) || t == "" && (Type(name) == Triggered || Type(name) == Continuous) {
+		for _, file := range files {
+			name := file.Name()
+			if strings.HasPrefix(name, ".") || bundle.Litter(name) || t == "" && (Type(name) == Triggered || Type(name) == Continuous) {
 				continue
 			}
-			path := w.path(Ref{name, t})
-			looksRunnable := !isNative(name) || hasExtension(name, ".zip")
-			if info, err := os.Stat(path); err == nil && (info.IsDir() && t == "" || !info.IsDir() && looksRunnable) {
-				strays = append(strays, path)
+			ref := Ref{name, t}
+			switch info, err := os.Stat(w.path(ref)); {
+			case errors.Is(err, fs.ErrNotExist):
+			case t != "" && (err != nil || info.IsDir()): // An unreadable folder keeps its script, and its deploy reports the error.
+				found[ref] = bundle.Fingerprint(w.path(ref))
+			case err == nil && (info.IsDir() || !entry.IsNative(name) || strings.EqualFold(filepath.Ext(name), ".zip")):
+				strays[ref] = true
+				if !w.strays[ref] {
+					w.config.Logger.Warn("errand: not deployed; a script is a folder triggered/NAME or continuous/NAME in the watched folder",
+						"path", w.path(ref), "watched", w.config.WatchDir)
+				}
 			}
-		}
-	}
-	for _, path := range strays {
-		if !slices.Contains(w.strays, path) {
-			w.config.Logger.Warn("errand: not deployed; a script is a folder triggered/NAME or continuous/NAME in the watched folder",
-				"path", path, "watched", w.config.WatchDir)
 		}
 	}
 	w.strays = strays
+	return found, nil
 }
 
-func fingerprint(dir string) uint64 {
-	hash := fnv.New64a()
-	err := bundle.Walk(dir, func(name string, info fs.FileInfo) error {
-		fmt.Fprintln(hash, name, info.Mode(), info.Size(), info.ModTime().UnixNano(), changeStamp(info))
-		return nil
-	})
-	fmt.Fprint(hash, err) // the deploy will report it
-	return hash.Sum64() | 1
-}
-
-// offer returns an error only if trying again may help.
+// offer deploys a script's folder. It returns an error only if trying again may help.
 func (w *watcher) offer(ctx context.Context, ref Ref, state *watched) error {
 	problem, log := "", w.config.Logger.With("script", ref.String())
-	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), origin{folder: w.origin}); {
+	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), origin{folder: w.folder}); {
 	case errors.Is(err, errand.ErrInvalid):
 		problem = lifecycle.Message(err)
 		if problem != state.problem {
@@ -214,12 +185,12 @@ func (w *watcher) offer(ctx context.Context, ref Ref, state *watched) error {
 func (w *watcher) withdraw(ctx context.Context, ref Ref, found map[Ref]uint64) error {
 	for other := range found {
 		if other.key() == ref.key() {
-			return nil // only its case has changed
+			return nil // Only the case of its name has changed.
 		}
 	}
 	c := w.client
 	w.editPresence(func(p *presence) { delete(p.Watched, ref.key()) })
-	// Of two servers that lose a folder together, the later must see that the other has.
+	// If two servers lose the folder together, the later one must see that the other has lost it too.
 	if err := w.writePresence(ctx); err != nil {
 		return err
 	}
@@ -229,12 +200,12 @@ func (w *watcher) withdraw(ctx context.Context, ref Ref, found map[Ref]uint64) e
 	}
 	elsewhere := slices.ContainsFunc(servers, func(p presence) bool {
 		_, has := p.Watched[ref.key()]
-		return has && p.Folder != w.origin
+		return has && p.Folder != w.folder
 	})
 	return records.UntilSettled(ctx, func() error {
 		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
 		switch {
-		case err != nil || !def.Value.dropOffer(w.origin):
+		case err != nil || !def.Value.dropOffer(w.folder):
 			return err
 		case elsewhere || def.Value.Current.Folder == "":
 			return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}})

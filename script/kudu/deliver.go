@@ -35,19 +35,19 @@ func (h *hooks) runEnded(ctx context.Context, alert errand.Alert) error {
 	info, badScript := h.scripts.Get(ctx, ref)
 	ended, badJob := h.jobs.Job(ctx, alert.Job)
 	if err := errors.Join(badScript, badJob); errors.Is(err, errand.ErrNotFound) {
-		return nil // it ended by being deleted
+		return nil // The run or its script has been deleted.
 	} else if err != nil {
 		return err
 	}
 	r := script.RunOf(ended)
 	return h.send(ctx, jobFinished, func(base string) []byte {
-		body, _ := json.Marshal(newRun(base, info.Ref, &r).hookRun) // it has only strings
+		body, _ := json.Marshal(newRun(base, info.Ref, &r).hookRun) // It has only strings, which always encode.
 		return body
 	})
 }
 
-// send posts to each of an event's hooks once. How that went is kept with the
-// hook and is no error, since Kudu does not try again.
+// send posts to each of an event's hooks once. A failure is stored with the
+// hook and is not returned, since Kudu does not try again.
 func (h *hooks) send(ctx context.Context, event string, body func(base string) []byte) error {
 	list, err := h.load(ctx)
 	if err != nil {
@@ -96,7 +96,7 @@ func postJSON(ctx context.Context, target *hook, body []byte) (status int, err e
 	request.Header.Set("Content-Type", "application/json")
 	client := http.Client{
 		Timeout: hookTimeout,
-		// Following one would turn the POST into a GET, and report that as delivered.
+		// Following a redirect would turn the POST into a GET, and report that as delivered.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true,

@@ -39,7 +39,7 @@ type hook struct {
 
 type storedHook struct {
 	Hook hook
-	// Base begins the URLs in what is sent: that of the request that added the hook.
+	// Base begins the URLs in what is sent. It comes from the request that added the hook.
 	Base string
 }
 

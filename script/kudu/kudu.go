@@ -1,8 +1,3 @@
-// Package kudu serves the REST API of Azure WebJobs on top of package script, so
-// that what deploys, triggers and watches WebJobs works unchanged.
-//
-//	api, err := kudu.New(client, kudu.Config{Token: token, Next: dashboard})
-//	kudu.HandleHooks(client, server)
 package kudu
 
 import (
@@ -29,7 +24,7 @@ import (
 const (
 	// stallTimeout is how long a client may pause in sending a body or taking an answer.
 	stallTimeout    = time.Minute
-	strangerTimeout = 10 * time.Second // the same, without the token
+	strangerTimeout = 10 * time.Second // This replaces stallTimeout for a client without the token.
 	callTimeout     = time.Minute
 	uploadTimeout   = time.Hour
 )
@@ -76,8 +71,8 @@ type call struct {
 
 func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c := &call{api: a, request: r, base: a.baseURL(r)}
-	methods, ours := c.route()
-	if !ours {
+	methods, missing := c.route()
+	if methods == nil && missing == 0 {
 		a.config.Next.ServeHTTP(w, r)
 		return
 	}
@@ -93,11 +88,11 @@ func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), timeout)
 		defer cancel()
 		c.ResponseWriter, c.request = w, r.WithContext(ctx)
-		c.answer(methods)
+		c.answer(methods, missing)
 	}), pause, pause).ServeHTTP(w, r)
 }
 
-func (c *call) answer(methods methods) {
+func (c *call) answer(methods methods, missing int) {
 	w, r := c.ResponseWriter, c.request
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	serve := methods[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)]
@@ -105,10 +100,10 @@ func (c *call) answer(methods methods) {
 	case !c.authorized(r):
 		w.Header().Set("WWW-Authenticate", `Basic realm="errand"`)
 		w.WriteHeader(http.StatusUnauthorized)
-	case c.origins.Check(r) != nil: // a browser remembers a Basic password
+	case c.origins.Check(r) != nil: // A browser remembers a Basic password.
 		c.text(http.StatusForbidden, "A page from another site cannot use this API.")
 	case methods == nil:
-		c.lacks(http.StatusNotFound)
+		c.lacks(missing)
 	case serve == nil:
 		w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(methods)), ", "))
 		c.lacks(http.StatusMethodNotAllowed)
@@ -147,7 +142,7 @@ func (c *call) fail(err error) {
 	case errors.Is(err, script.ErrAllStopped):
 		c.text(http.StatusConflict, `WebJobs are currently in "stopped" state.`)
 	case errors.Is(err, script.ErrBrokenArchive):
-		c.text(http.StatusInternalServerError, text) // as Kudu has it
+		c.text(http.StatusInternalServerError, text) // Kudu answers with this status too.
 	case errors.Is(err, errand.ErrNotFound):
 		c.WriteHeader(http.StatusNotFound)
 	case bad || errors.Is(err, errand.ErrInvalid):
@@ -183,6 +178,6 @@ func reply[T any](c *call, status int, value T) error {
 	}
 	c.Header().Set("Content-Type", "application/json; charset=utf-8")
 	c.WriteHeader(status)
-	_, _ = c.Write(body) // the caller may have gone
+	_, _ = c.Write(body) // The caller may have gone.
 	return nil
 }

@@ -16,25 +16,21 @@ var tags = map[slog.Level]string{
 	script.LevelSystem: "SYS INFO", script.LevelStdout: "INFO", script.LevelStderr: "ERR ", script.LevelFailure: "SYS ERR ",
 }
 
-// A logFile is built whole, which a log's limit allows, so that a failing store is an error and not a short file.
-type logFile struct{ bytes.Buffer }
-
-func (f *logFile) add(line script.LogLine) error {
-	_, err := fmt.Fprintf(f, "[%s > %s: %s] %s\r\n", line.Time.UTC().Format("01/02/2006 15:04:05"), instance(line.Server), tags[line.Level], line.Text)
-	return err
-}
-
+// serveLog answers with a log, if there is one, and then more lines. It reads the log
+// whole, which its size limit allows, so that a failing store gives an error and not a short file.
 func (c *call) serveLog(log *script.Log, more ...script.LogLine) error {
-	var file logFile
+	var file bytes.Buffer
+	add := func(line script.LogLine) error {
+		fmt.Fprintf(&file, "[%s > %s: %s] %s\r\n", line.Time.UTC().Format("01/02/2006 15:04:05"), instance(line.Server), tags[line.Level], line.Text)
+		return nil
+	}
 	if log != nil {
-		if err := log.Each(c.request.Context(), 0, file.add); err != nil {
+		if err := log.Each(c.request.Context(), 0, add); err != nil {
 			return err
 		}
 	}
 	for _, line := range more {
-		if err := file.add(line); err != nil {
-			return err
-		}
+		_ = add(line)
 	}
 	c.Header().Set("Content-Type", plainText)
 	http.ServeContent(c, c.request, "", time.Time{}, bytes.NewReader(file.Bytes()))
@@ -55,7 +51,7 @@ func (c *call) runLog() error {
 		return err
 	}
 	var why []script.LogLine
-	if r.Aborted && len(r.History) > 0 { // a server that is lost logs nothing itself
+	if r.Aborted && len(r.History) > 0 { // A server that is lost logs nothing itself.
 		text := fmt.Sprintf("Job was aborted (%s): %s", r.State, r.History[len(r.History)-1].Reason)
 		why = append(why, script.LogLine{Time: r.End, Level: script.LevelFailure, Text: text, Server: r.Server})
 	}

@@ -143,7 +143,7 @@ func runStatus(r *script.Run) string {
 	case r.Start.IsZero():
 		return "Initializing"
 	}
-	return "Running" // also between attempts
+	return "Running" // A run that waits for a retry also counts as running.
 }
 
 func triggerOf(r *script.Run) string {

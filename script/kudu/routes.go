@@ -1,7 +1,9 @@
 package kudu
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/errand/errand/script"
@@ -16,9 +18,9 @@ const (
 	remove = http.MethodDelete
 )
 
-// An area is the routes under any of some prefixes. In a pattern, {name} is the
-// script, {item} any other segment, and a method table is looked up by the rest
-// of the path. ServeMux cannot serve, since Kudu's paths ignore case.
+// An area is a set of routes under any of some prefixes. A route's pattern matches the
+// rest of the path, with {name} for the script and {item} for any other segment.
+// ServeMux cannot do this, since Kudu's paths ignore case.
 type area struct {
 	of       script.Type
 	prefixes []string
@@ -71,8 +73,9 @@ func segments(path string) []string {
 	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 }
 
-// route returns the path's methods, if it has any, and whether it is Kudu's to answer.
-func (c *call) route() (found methods, ours bool) {
+// route returns the methods of the request's path. If it has none, missing is the
+// status to answer with. Both are zero for a path that is not Kudu's.
+func (c *call) route() (found methods, missing int) {
 	path := segments(c.request.URL.Path)
 	for _, a := range areas {
 		for _, prefix := range a.prefixes {
@@ -83,16 +86,18 @@ func (c *call) route() (found methods, ours bool) {
 			for pattern, found := range a.routes {
 				if name, item, ok := match(segments(pattern), path[n:]); ok {
 					c.ref, c.item = script.Ref{Name: name, Type: a.of}, item
-					return found, true
+					return found, 0
 				}
 			}
-			ours = ours || !a.shared
+			if !a.shared {
+				missing = http.StatusNotFound
+			}
 		}
 	}
-	if !ours && c.isLacking() {
-		return c.lackingMethods(), true
+	if missing == 0 && c.isLacking() {
+		missing = http.StatusNotImplemented
 	}
-	return nil, ours
+	return nil, missing
 }
 
 func match(pattern, path []string) (name, item string, ok bool) {
@@ -110,4 +115,37 @@ func match(pattern, path []string) (name, item string, ok bool) {
 		}
 	}
 	return name, item, true
+}
+
+// These are the first segments, after any /api, of the routes that Kudu has and errand lacks.
+var (
+	deployRoutes = []string{"zipdeploy", "wardeploy", "publish", "deploy", "deployments", "deploymentscript", "isdeploying", "scm", "scmvfs", "git", "zip"}
+	otherRoutes  = []string{
+		"vfs", "command", "settings", "environment", "sshkey", "dump", "diagnostics", "logstream", "logs", "processes", "app", "functions",
+		"triggeredwebjobsswagger", "extensionfeed", "siteextensions",
+	}
+	// The next handler is unlikely to have a route that is unmistakable.
+	unmistakable = []string{"zipdeploy", "wardeploy", "scmvfs", "vfs", "triggeredwebjobsswagger"}
+)
+
+// firstSegment returns the start of the request's path in lower case, after any /api.
+func (c *call) firstSegment() string {
+	path := strings.Join(segments(strings.ToLower(c.request.URL.Path)), "/")
+	first, _, _ := strings.Cut(strings.TrimPrefix(path, "api/"), "/")
+	return first
+}
+
+// isLacking reports whether the request is for a route that errand lacks. One with a common
+// name, such as /settings, is Kudu's only if the request has this API's token.
+func (c *call) isLacking() bool {
+	first := c.firstSegment()
+	return slices.Contains(unmistakable, first) || slices.Contains(slices.Concat(deployRoutes, otherRoutes), first) && c.authorized(c.request)
+}
+
+func (c *call) lacks(status int) {
+	text := fmt.Sprintf("errand does not have %s %.200q; of Kudu's API it has the routes for WebJobs, their logs and hooks.", c.request.Method, c.request.URL.Path)
+	if slices.Contains(deployRoutes, c.firstSegment()) {
+		text += " Deploy each job by itself, with PUT /api/triggeredwebjobs/NAME or PUT /api/continuouswebjobs/NAME."
+	}
+	c.text(status, text)
 }

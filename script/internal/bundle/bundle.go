@@ -1,5 +1,3 @@
-// Package bundle reads a script's files from a folder or a zip, checks them, and
-// carries them between machines as one stream.
 package bundle
 
 import (
@@ -30,7 +28,8 @@ var ErrTooLarge = fmt.Errorf("the bundle is over the limit of %d MiB", MaxBytes>
 // ErrBroken refuses what is not a zip archive.
 var ErrBroken = errors.New("the archive is broken")
 
-type entry struct {
+// An item is a file, a folder or a link.
+type item struct {
 	mode fs.FileMode
 	size int64
 	link string
@@ -40,11 +39,11 @@ type entry struct {
 // Bundle is a tree of files whose content is read on demand. Names have slashes,
 // and the top is ".".
 type Bundle struct {
-	entries map[string]entry
-	bytes   int64
+	items map[string]item
+	bytes int64
 }
 
-func newBundle() *Bundle { return &Bundle{entries: map[string]entry{".": {mode: fs.ModeDir}}} }
+func newBundle() *Bundle { return &Bundle{items: map[string]item{".": {mode: fs.ModeDir}}} }
 
 // Litter reports whether a name is one that a desktop or a tool leaves about.
 func Litter(name string) bool {
@@ -55,7 +54,7 @@ func Litter(name string) bool {
 	return strings.HasPrefix(name, "._")
 }
 
-func (b *Bundle) add(given string, e entry) error {
+func (b *Bundle) add(given string, e item) error {
 	name := path.Clean(given)
 	parts := strings.Split(name, "/")
 	switch {
@@ -73,25 +72,25 @@ func (b *Bundle) add(given string, e entry) error {
 		return ErrTooLarge
 	}
 	b.bytes += e.size
-	for ; ; name, e = path.Dir(name), (entry{mode: fs.ModeDir}) {
-		if old, taken := b.entries[name]; taken {
+	for ; ; name, e = path.Dir(name), (item{mode: fs.ModeDir}) {
+		if old, taken := b.items[name]; taken {
 			if old.mode.IsDir() && e.mode.IsDir() {
 				return nil
 			}
 			return fmt.Errorf("the name %q is used twice", name)
 		}
-		b.entries[name] = e
-		if len(b.entries) > MaxFiles+1 {
+		b.items[name] = e
+		if len(b.items) > MaxFiles+1 {
 			return fmt.Errorf("the bundle is over the limit of %d files", MaxFiles)
 		}
 	}
 }
 
-func (b *Bundle) names() []string { return slices.Sorted(maps.Keys(b.entries)) }
+func (b *Bundle) names() []string { return slices.Sorted(maps.Keys(b.items)) }
 
 func (b *Bundle) checkLinks() error {
 	for _, name := range b.names() {
-		if e := b.entries[name]; e.mode&fs.ModeSymlink != 0 && !b.isVenvPython(name) {
+		if e := b.items[name]; e.mode&fs.ModeSymlink != 0 && !b.isVenvPython(name) {
 			if _, err := b.resolve(name); err != nil {
 				return fmt.Errorf("the link %q to %q %w", name, e.link, err)
 			}
@@ -107,7 +106,7 @@ const VenvMarker = "pyvenv.cfg"
 // is by design the machine's own. Nothing is read or written through such a link.
 func (b *Bundle) isVenvPython(name string) bool {
 	bin := path.Dir(name)
-	target := path.Base(b.entries[name].link)
+	target := path.Base(b.items[name].link)
 	return path.Base(bin) == "bin" && (strings.HasPrefix(target, "python") || strings.HasPrefix(target, "pypy")) &&
 		b.IsFile(path.Join(path.Dir(bin), VenvMarker))
 }
@@ -120,7 +119,7 @@ func (b *Bundle) resolve(name string) (string, error) {
 	for hops := 0; len(rest) > 0; {
 		next := path.Join(at, rest[0])
 		rest = rest[1:]
-		switch e := b.entries[next]; {
+		switch e := b.items[next]; {
 		case next == ".." || path.IsAbs(e.link) || strings.ContainsAny(e.link, `\:`):
 			return "", outside
 		case e.mode&fs.ModeSymlink == 0:
@@ -134,9 +133,9 @@ func (b *Bundle) resolve(name string) (string, error) {
 	return at, nil
 }
 
-func (b *Bundle) target(name string) (string, entry) {
-	name, _ = b.resolve(name) // one that fails names no entry
-	return name, b.entries[name]
+func (b *Bundle) target(name string) (string, item) {
+	name, _ = b.resolve(name) // After an error the name is empty, and finds no item.
+	return name, b.items[name]
 }
 
 // IsFile reports whether a name is a file or a link to one.
@@ -153,7 +152,7 @@ func (b *Bundle) Files() []string {
 // List returns the base names of what is directly in a folder, in the order of
 // a Windows listing.
 func (b *Bundle) List(dir string) (files, folders []string) {
-	for name, e := range b.entries {
+	for name, e := range b.items {
 		switch {
 		case name == "." || path.Dir(name) != dir:
 		case e.mode.IsDir():
@@ -184,25 +183,25 @@ func (b *Bundle) Read(name string, limit int64) ([]byte, error) {
 
 // Write replaces a file's content, or adds the file.
 func (b *Bundle) Write(name string, data []byte) error {
-	name, e := b.target(name)
-	return b.replace(name, entry{mode: e.mode.Perm(), size: int64(len(data)), open: func() (io.ReadCloser, error) {
-		return io.NopCloser(bytes.NewReader(data)), nil
-	}})
+	name, old := b.target(name)
+	e := itemOf(bytes.NewReader(data), int64(len(data)))
+	e.mode = old.mode.Perm()
+	return b.replace(name, e)
 }
 
-// Overlay adds another bundle's entries, in place of files of the same names.
+// Overlay adds another bundle's items, which replace files of the same names.
 func (b *Bundle) Overlay(top *Bundle) error {
 	for _, name := range top.names() {
-		if err := b.replace(name, top.entries[name]); err != nil {
+		if err := b.replace(name, top.items[name]); err != nil {
 			return err
 		}
 	}
 	return b.checkLinks()
 }
 
-func (b *Bundle) replace(name string, e entry) error {
-	if old := b.entries[name]; !old.mode.IsDir() {
-		delete(b.entries, name)
+func (b *Bundle) replace(name string, e item) error {
+	if old := b.items[name]; !old.mode.IsDir() {
+		delete(b.items, name)
 		b.bytes -= old.size
 	}
 	return b.add(name, e)

@@ -62,7 +62,7 @@ func checkArchive(t *testing.T, archive []byte) {
 	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	if err == nil {
-		err = (&Copy{Dir: dir}).Unpack(&packed)
+		_, err = Unpack(&packed, dir, func(string) bool { return false })
 	}
 	if err != nil && os.PathSeparator == '\\' {
 		t.Skipf("Windows allows fewer names, and few users to make links: %v", err)
@@ -101,7 +101,7 @@ func FuzzUnpack(f *testing.F) {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			t.Fatal(err)
 		}
-		err := (&Copy{Dir: dir}).Unpack(bytes.NewReader(stream))
+		_, err := Unpack(bytes.NewReader(stream), dir, func(string) bool { return false })
 		if err == nil && len(stream) < packed.Len() && bytes.HasPrefix(packed.Bytes(), stream) {
 			t.Error("a stream that was cut short is accepted")
 		}

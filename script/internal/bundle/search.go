@@ -12,7 +12,7 @@ import (
 // programs do, or within a zip such as a jar. What cannot be searched may hold it.
 func (b *Bundle) MayMention(text string) bool {
 	s := search{narrow: []byte(text), wide: []byte(strings.Join(strings.Split(text, ""), "\x00")), unzipLeft: MaxBytes}
-	for _, e := range b.entries {
+	for _, e := range b.items {
 		if e.open != nil && s.file(e.open, e.size, 0) {
 			return true
 		}
@@ -22,7 +22,7 @@ func (b *Bundle) MayMention(text string) bool {
 
 type search struct {
 	narrow, wide []byte
-	unzipLeft    uint64 // how many more bytes it may take out of archives
+	unzipLeft    uint64 // It may take this many more bytes out of archives.
 }
 
 func (s *search) file(open func() (io.ReadCloser, error), size int64, depth int) bool {
@@ -43,17 +43,17 @@ func (s *search) file(open func() (io.ReadCloser, error), size int64, depth int)
 			return true
 		case err != nil:
 			return err != io.EOF
-		case len(data) <= len(s.wide): // the file has grown since it was listed
+		case len(data) <= len(s.wide): // The file has grown since it was listed.
 			return true
 		}
-		_, _ = content.Discard(len(data) - len(s.wide)) // the rest may begin a match
+		_, _ = content.Discard(len(data) - len(s.wide)) // The rest may begin a match.
 	}
 }
 
 func (s *search) archive(content io.Reader, size int64, depth int) bool {
 	const (
-		largest = 64 << 20 // an archive is held in memory
-		deepest = 2        // a jar may hold its libraries' jars
+		largest = 64 << 20 // An archive is held in memory.
+		deepest = 2        // A jar may hold its libraries' jars.
 	)
 	if size > largest || depth == deepest {
 		return true

@@ -16,7 +16,7 @@ func IsBatch(file string) bool {
 // BatchLine joins a batch file's path and its arguments, with quotes around each
 // that cmd would split or act on. A program to which the file passes %* gets the same arguments.
 func BatchLine(words []string) (string, error) {
-	const longest = 8000 // cmd reads 8,191 characters
+	const longest = 8000 // cmd reads 8,191 characters.
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		// No quoting hides these from cmd in a way that the file's own commands also read.
@@ -25,7 +25,7 @@ func BatchLine(words []string) (string, error) {
 		}
 		quoted[i] = word
 		if i == 0 || word == "" || strings.ContainsAny(word, " \t,;=!^&|<>()") {
-			quoted[i] = `"` + word + word[len(strings.TrimRight(word, `\`)):] + `"` // backslashes are doubled before a quote
+			quoted[i] = `"` + word + word[len(strings.TrimRight(word, `\`)):] + `"` // Backslashes are doubled before a quote.
 		}
 	}
 	line := strings.Join(quoted, " ")

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// watchScript hears of groups as they come and go. Its input ends when we do,
-// however that happens, and it then kills those left. The kernel's own
+// keeperScript reads the IDs of groups as they start and end. Its input ends when this
+// program does, however that happens, and it then kills the groups that are left. The kernel's own
 // parent-death signal would reach only a group's first process.
-const watchScript = `trap '' HUP INT TERM
+const keeperScript = `trap '' HUP INT TERM
 live=' '
 while read -r sign group; do
 	case $sign in
@@ -34,54 +34,54 @@ rm -rf -- "$1"`
 type Keeper struct {
 	scratch string
 
-	mu      sync.Mutex
-	groups  map[int]bool
-	watcher *exec.Cmd
-	news    io.WriteCloser
+	mu     sync.Mutex
+	groups map[int]bool
+	shell  *exec.Cmd
+	input  io.WriteCloser
 }
 
 // NewKeeper returns a keeper, which also removes a scratch folder after this program's death.
 func NewKeeper(scratch string) (*Keeper, error) {
 	k := &Keeper{scratch: scratch, groups: map[int]bool{}}
-	if err := k.watch(); err != nil {
+	if err := k.startShell(); err != nil {
 		return nil, fmt.Errorf("starting the shell that ends scripts if errand is killed: %w", err)
 	}
 	return k, nil
 }
 
-func (k *Keeper) watch() error {
-	watcher := exec.Command("/bin/sh", "-c", watchScript, "errand-keeper", k.scratch)
-	watcher.Env, watcher.SysProcAttr = []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Setsid: true}
-	news, err := watcher.StdinPipe()
+func (k *Keeper) startShell() error {
+	shell := exec.Command("/bin/sh", "-c", keeperScript, "errand-keeper", k.scratch)
+	shell.Env, shell.SysProcAttr = []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Setsid: true}
+	input, err := shell.StdinPipe()
 	if err != nil {
 		return err
 	}
-	if err := watcher.Start(); err != nil {
+	if err := shell.Start(); err != nil {
 		return err
 	}
-	k.watcher, k.news = watcher, news
+	k.shell, k.input = shell, input
 	for id := range k.groups {
-		fmt.Fprintln(news, "+", id)
+		fmt.Fprintln(input, "+", id)
 	}
 	return nil
 }
 
 // Close releases the keeper, once every Run has returned.
 func (k *Keeper) Close() {
-	_ = k.news.Close()
-	_ = k.watcher.Wait()
+	_ = k.input.Close()
+	_ = k.shell.Wait()
 }
 
-func (k *Keeper) tell(sign string, id int) {
+func (k *Keeper) notify(sign string, id int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.groups[id] = true
 	if sign == "-" {
 		delete(k.groups, id)
 	}
-	if _, err := fmt.Fprintln(k.news, sign, id); err != nil {
+	if _, err := fmt.Fprintln(k.input, sign, id); err != nil {
 		k.Close()
-		_ = k.watch() // someone killed it; if this fails, the next news tries again
+		_ = k.startShell() // Someone has killed the shell. If this fails, the next call tries again.
 	}
 }
 
@@ -93,11 +93,11 @@ type group struct {
 func (k *Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 	for tries := 1; ; tries++ {
 		cmd := command()
-		// A session, not just a group, so that a script cannot stall on our terminal.
+		// It gets a session and not just a group, so that it cannot stall on our terminal.
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		err := cmd.Start()
 		if err == nil {
-			k.tell("+", cmd.Process.Pid)
+			k.notify("+", cmd.Process.Pid)
 			return &group{k, cmd.Process.Pid}, cmd, nil
 		}
 		// A program just unpacked is busy while another fork holds its descriptor.
@@ -108,10 +108,10 @@ func (k *Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 	}
 }
 
-func (g *group) kill()    { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
-func (g *group) release() { g.keeper.tell("-", g.id) }
+func (g *group) kill()  { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
+func (g *group) close() { g.keeper.notify("-", g.id) }
 
-// empty may be called once the first process has been waited for.
+// empty reports whether the group has no process left. It may be called once the first process has been waited for.
 func (g *group) empty() bool {
 	// As a container's first process we inherit orphans, and must reap them.
 	for pid := 1; pid > 0; {
@@ -127,5 +127,5 @@ func signalOf(state *os.ProcessState) string {
 	return ""
 }
 
-// decodeLegacy reads a line that is not UTF-8. Nothing here says what else it may be.
+// decodeLegacy replaces the bytes that are not UTF-8, since Unix does not say what encoding they are in.
 func decodeLegacy(line string) string { return strings.ToValidUTF8(line, "\uFFFD") }

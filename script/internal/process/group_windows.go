@@ -43,14 +43,14 @@ func (*Keeper) start(command func() *exec.Cmd) (*group, *exec.Cmd, error) {
 		err = cmd.Start()
 	}
 	if err != nil {
-		g.release()
+		g.close()
 		return nil, nil, err
 	}
 	g.pid = uint32(cmd.Process.Pid)
 	if err := g.adopt(); err != nil {
 		err = errors.Join(err, cmd.Process.Kill())
 		_ = cmd.Wait()
-		g.release()
+		g.close()
 		return nil, nil, fmt.Errorf("putting the process in a Job Object: %w", err)
 	}
 	return g, cmd, nil
@@ -94,10 +94,10 @@ func (g *group) adopt() error {
 	return nil
 }
 
-// terminate needs a console, which package host gives a service.
+// terminate sends Ctrl+Break. That needs a console, which package host gives to a service.
 func (g *group) terminate() { _ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, g.pid) }
 func (g *group) kill()      { _ = windows.TerminateJobObject(g.job, 1) }
-func (g *group) release()   { _ = windows.CloseHandle(g.job) }
+func (g *group) close()     { _ = windows.CloseHandle(g.job) }
 
 func (g *group) empty() bool {
 	var accounting struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
@@ -118,7 +118,7 @@ func decodeLegacy(line string) string {
 	const oemCodePage = 1
 	page, err := windows.GetConsoleOutputCP()
 	if err != nil {
-		page = oemCodePage // a process that we start gets a console of its own, which has that one
+		page = oemCodePage // A process that we start gets a console of its own, which has this code page.
 	}
 	wide := make([]uint16, len(line))
 	n, err := windows.MultiByteToWideChar(page, 0, unsafe.StringData(line), int32(len(line)), &wide[0], int32(len(wide)))

@@ -1,4 +1,3 @@
-// Package process runs a program so that nothing it starts outlives it, or us.
 package process
 
 import (
@@ -27,8 +26,7 @@ const (
 
 // Spec says what to run.
 type Spec struct {
-	Path string
-	Args []string // with the program's name
+	Args []string // The first is the program's path.
 	Dir  string
 	Env  []string
 	// Input is written to standard input, which is then closed. If it is nil,
@@ -36,7 +34,7 @@ type Spec struct {
 	Input []byte
 	// Output gets each line, from one goroutine per stream.
 	Output func(line string, stderr bool)
-	// Started, if set, is called once the process exists.
+	// Started is called once the process exists.
 	Started func()
 
 	// Stopping is called when the context ends. The group is asked to end
@@ -49,8 +47,8 @@ type Spec struct {
 
 // Exit is how a process ended.
 type Exit struct {
-	Code   int    // -1 after a signal
-	Signal string // its name, if one ended the process
+	Code   int    // It is -1 after a signal.
+	Signal string // This names the signal that ended the process, if one did.
 	// Stopped says that the context ended while the process ran.
 	Stopped bool
 	// Abandoned says that it ended by itself, and left processes that had to be killed.
@@ -80,19 +78,17 @@ func (k *Keeper) Run(ctx context.Context, spec Spec) (Exit, error) {
 		ours, theirs = append(ours, r), append(theirs, w)
 	}
 	g, cmd, err := k.start(func() *exec.Cmd {
-		return &exec.Cmd{Path: spec.Path, Args: spec.Args, Dir: spec.Dir, Env: spec.Env, Stdin: theirs[0], Stdout: theirs[1], Stderr: theirs[2]}
+		return &exec.Cmd{Path: spec.Args[0], Args: spec.Args, Dir: spec.Dir, Env: spec.Env, Stdin: theirs[0], Stdout: theirs[1], Stderr: theirs[2]}
 	})
 	if err != nil {
 		return Exit{}, err
 	}
 	closeAll(theirs)
-	if spec.Started != nil {
-		spec.Started()
-	}
+	spec.Started()
 
 	if spec.Input != nil {
 		go func() {
-			_, _ = ours[0].Write(spec.Input) // a script need not read it
+			_, _ = ours[0].Write(spec.Input) // A script need not read it.
 			_ = ours[0].Close()
 		}()
 	}
@@ -117,7 +113,7 @@ func (k *Keeper) Run(ctx context.Context, spec Spec) (Exit, error) {
 	g.kill()
 	<-exited
 	g.awaitEmpty(deathTime, nil)
-	g.release()
+	g.close()
 
 	defer time.AfterFunc(drainTime, func() { closeAll(ours) }).Stop()
 	readers.Wait()

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// terminate sends SIGTERM to the group, less the processes that pass its output on.
+// terminate sends SIGTERM to the group, except the processes that pass its output on.
 // Without them a script would die of SIGPIPE as it cleans up, and they end when their input does.
 func (g *group) terminate() {
 	if len(g.outputFilters()) == 0 {
@@ -23,7 +23,7 @@ func (g *group) terminate() {
 	// The group stands still meanwhile, so that no new process misses the signal.
 	_ = syscall.Kill(-g.id, syscall.SIGSTOP)
 	filters := g.outputFilters()
-	for _, pid := range g.members() {
+	for _, pid := range g.processes() {
 		if !slices.Contains(filters, pid) {
 			_ = syscall.Kill(pid, syscall.SIGTERM)
 		}
@@ -31,8 +31,8 @@ func (g *group) terminate() {
 	_ = syscall.Kill(-g.id, syscall.SIGCONT)
 }
 
-// members finds none on a system without Linux's /proc.
-func (g *group) members() (pids []int) {
+// processes lists the group's processes. It finds none on a system without Linux's /proc.
+func (g *group) processes() (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
@@ -48,7 +48,7 @@ func (g *group) members() (pids []int) {
 
 // outputFilters returns each tee that reads a pipe, and whatever reads the output of the first process or of another filter.
 func (g *group) outputFilters() (filters []int) {
-	others := slices.DeleteFunc(g.members(), func(pid int) bool { return pid == g.id })
+	others := slices.DeleteFunc(g.processes(), func(pid int) bool { return pid == g.id })
 	outputs := []string{pipeOf(g.id, 1), pipeOf(g.id, 2)}
 	for {
 		i := slices.IndexFunc(others, func(pid int) bool {

@@ -22,7 +22,7 @@ func (s *Typed[T]) Exists() bool { return s.Record.Version != 0 }
 // Encoded returns the record that writes the value, guarded by the version read.
 func (s *Typed[T]) Encoded() store.Record {
 	r := s.Record
-	r.Value, _ = json.Marshal(s.Value) // ours are all plain data
+	r.Value, _ = json.Marshal(s.Value) // Ours are all plain data.
 	return r
 }
 

@@ -1,4 +1,4 @@
-package script
+package environ
 
 import (
 	"cmp"
@@ -8,12 +8,17 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
 )
 
-func checkEnv(env map[string]string) error {
+// OnWindows says that this server runs on Windows.
+const OnWindows = runtime.GOOS == "windows"
+
+// Check refuses names and values that no process can be given.
+func Check(env map[string]string) error {
 	for name, value := range env {
 		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
 			return fmt.Errorf("%.80q cannot be an environment variable: its name is empty or has =, or it holds NUL", name)
@@ -22,9 +27,9 @@ func checkEnv(env map[string]string) error {
 	return nil
 }
 
-// inheritedEnv is the server's environment without errand's own settings, which
+// Inherited is the server's environment without errand's own settings, which
 // hold its token and its store's URL, and without what systemd meant for the server alone.
-func inheritedEnv() []string {
+func Inherited() []string {
 	own := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
 		return strings.HasPrefix(name, "ERRAND_") || name == "NOTIFY_SOCKET" || name == "WATCHDOG_USEC" || name == "WATCHDOG_PID"
@@ -34,19 +39,19 @@ func inheritedEnv() []string {
 	return slices.Concat([]string{"PYTHONUNBUFFERED=1", "PYTHONIOENCODING=utf-8"}, dotnetEnv(), own)
 }
 
-// zoneEnv puts a process in a zone, as WEBSITE_TIME_ZONE does on Azure. Windows
+// Zone puts a process in a zone, as WEBSITE_TIME_ZONE does on Azure. Windows
 // has one zone for the whole machine, and its C runtime misreads an IANA name in TZ.
-func zoneEnv(zone string) []string {
-	if zone == "" || onWindows {
+func Zone(zone string) []string {
+	if zone == "" || OnWindows {
 		return nil
 	}
 	return []string{"TZ=" + zone}
 }
 
-// zoneWarning says why a process's clock would not be in a zone on this server.
-func zoneWarning(zone string) string {
+// ZoneWarning says why a process's clock would not be in a zone on this server.
+func ZoneWarning(zone string) string {
 	location, err := time.LoadLocation(zone)
-	if zone == "" || err != nil { // its schedule reports a zone that is not known
+	if zone == "" || err != nil { // The script's schedule reports a zone that is not known.
 		return ""
 	}
 	differs := func(other *time.Location) bool {
@@ -54,27 +59,27 @@ func zoneWarning(zone string) string {
 			return t.In(location).Format("-0700") != t.In(other).Format("-0700")
 		})
 	}
-	if onWindows && differs(time.Local) {
+	if OnWindows && differs(time.Local) {
 		return fmt.Sprintf("its process is not in the zone %s, since Windows gives every process the machine's; set that with tzutil", zone)
 	}
 	_, missing := os.Stat(filepath.Join(cmp.Or(os.Getenv("TZDIR"), "/usr/share/zoneinfo"), zone))
-	if !onWindows && missing != nil && differs(time.UTC) {
+	if !OnWindows && missing != nil && differs(time.UTC) {
 		return fmt.Sprintf("its process is not in the zone %s, which the server lacks; install tzdata", zone)
 	}
 	return ""
 }
 
-// environment returns a script's own variables; of two with one name, the later counts.
-func (s *Settings) environment() (env []string, err error) {
-	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		env = append(env, name+"="+s.Env[name])
+// Own returns a script's own variables, and then those of its env file, which override them.
+func Own(variables map[string]string, file string) (env []string, err error) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		env = append(env, name+"="+variables[name])
 	}
-	if s.EnvFile == "" {
+	if file == "" {
 		return env, nil
 	}
-	secrets, err := readEnvFile(s.EnvFile)
+	secrets, err := readEnvFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w%s", err, whereRelative(s.EnvFile))
+		err = fmt.Errorf("%w%s", err, WhereRelative(file))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its env_file cannot be read: %w", err)
@@ -82,8 +87,8 @@ func (s *Settings) environment() (env []string, err error) {
 	return append(env, secrets...), nil
 }
 
-// whereRelative ends an error about a file on the server, if its name is relative.
-func whereRelative(name string) string {
+// WhereRelative returns the end of an error about a missing file, which says where a relative name leads.
+func WhereRelative(name string) string {
 	full, err := filepath.Abs(name)
 	if err != nil || filepath.IsAbs(name) {
 		return ""

@@ -1,9 +1,11 @@
-package script
+package entry
 
 import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/errand/errand/script/internal/bundle"
 )
 
 // maxBatchFile is how much of a batch file is read.
@@ -12,7 +14,7 @@ const maxBatchFile = 64 << 10
 // A batchFile is a .cmd or .bat file, read to learn what it starts.
 type batchFile struct {
 	name string
-	// commands are its lines in lower case, less the idle ones.
+	// commands are its lines in lower case, without those that match idleLine.
 	commands []string
 	cutShort bool
 }
@@ -42,7 +44,7 @@ var interpreted = map[string]string{
 
 func parseBatch(name string, data []byte) batchFile {
 	b := batchFile{name: name, cutShort: len(data) == maxBatchFile}
-	for line := range strings.FieldsFuncSeq(strings.ToLower(string(decodeText(data))), func(r rune) bool { return r == '\r' || r == '\n' }) {
+	for line := range strings.FieldsFuncSeq(strings.ToLower(string(bundle.DecodeText(data))), func(r rune) bool { return r == '\r' || r == '\n' }) {
 		line = strings.Trim(line, "@ \t")
 		if !idleLine.MatchString(line) {
 			b.commands = append(b.commands, line)
@@ -53,7 +55,7 @@ func parseBatch(name string, data []byte) batchFile {
 
 // mentions reports whether a command names a file, or another build of the same program.
 func (b batchFile) mentions(file string) bool {
-	name := regexp.QuoteMeta(strings.ToValidUTF8(programOf(file), "\uFFFD"))
+	name := regexp.QuoteMeta(strings.ToValidUTF8(ProgramOf(file), "\uFFFD"))
 	word := regexp.MustCompile(`(^|%~dp0|[^\pL\pN_.-])` + name + `(\.exe|\.dll)?($|[^\pL\pN_.-])`)
 	return slices.ContainsFunc(b.commands, func(line string) bool { return word.MatchString(line) && !remarkLine.MatchString(line) })
 }

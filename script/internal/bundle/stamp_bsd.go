@@ -1,6 +1,6 @@
 //go:build darwin || freebsd || netbsd
 
-package script
+package bundle
 
 import (
 	"io/fs"

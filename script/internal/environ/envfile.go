@@ -1,4 +1,4 @@
-package script
+package environ
 
 import (
 	"errors"
@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/errand/errand/script/internal/bundle"
 )
 
 // This file reads env files as dotenv and Docker Compose do, and refuses a line
@@ -45,19 +47,19 @@ func readEnvFile(name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	env, line, err := parseEnv(string(decodeText(data)))
+	env, line, err := parseEnv(string(bundle.DecodeText(data)))
 	if err != nil {
 		return nil, fmt.Errorf("line %d of %s %w", line, name, err)
 	}
 	return env, nil
 }
 
-// parseEnv returns the number of the line that an error is about.
+// parseEnv reads the text of an env file. With an error, it returns the number of the line at fault.
 func parseEnv(text string) (env []string, line int, err error) {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	defined := map[string]bool{}
 	for rest := text; ; {
-		rest = strings.TrimLeft(rest, " \t\n\u00a0"+byteOrderMark) // files that were joined have a mark each
+		rest = strings.TrimLeft(rest, " \t\n\u00a0"+bundle.ByteOrderMark) // Files that were joined have a mark each.
 		if rest == "" {
 			return env, 0, nil
 		}
