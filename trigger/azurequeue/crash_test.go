@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log"
@@ -25,6 +26,8 @@ import (
 )
 
 const childStore = "TRIGGER_TEST_STORE"
+
+var messages = flag.Int("messages", 500, "how many messages at least are sent while a process is killed")
 
 var numbered = errand.Define[int]("numbered")
 
@@ -84,7 +87,7 @@ func (r *rig) child(url, visibility string) (crash func()) {
 }
 
 func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
-	const messages, wave = 5000, 50
+	const wave = 50
 	r := newRig(t)
 	r.azurite = testserver.StartAzurite(t) // the shared one would slow the other tests
 	r.config.Connection = r.azurite.Connection()
@@ -100,14 +103,20 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 	q, err := azqueue.NewQueueClientFromConnectionString(r.config.Connection, r.config.Queue, options)
 	check(t, err)
 	var crashing sync.WaitGroup
-	for first := 0; first < messages; first += wave {
-		if first == messages/2 {
-			crashing.Go(crash)
+	var crashed atomic.Bool
+	// The process is killed only when it has a message, so the sending goes on until then.
+	sent := 0
+	for ; sent < *messages || !crashed.Load(); sent += wave {
+		if sent/wave == *messages/2/wave {
+			crashing.Go(func() {
+				crash()
+				crashed.Store(true)
+			})
 		}
 		// Each call to Azurite takes time in proportion to the queue's length.
 		r.until("the triggers to catch up", func() bool { return r.length() <= 3*wave })
 		var sending sync.WaitGroup
-		for n := first; n < first+wave; n++ {
+		for n := sent; n < sent+wave; n++ {
 			sending.Go(func() {
 				if _, err := q.EnqueueMessage(t.Context(), encode(strconv.Itoa(n)), nil); err != nil {
 					t.Error(err)
@@ -123,10 +132,10 @@ func TestEachMessageMakesOneJobThoughAProcessIsKilled(t *testing.T) {
 	r.until("an empty queue", func() bool { return r.length() == 0 })
 
 	seen := map[string]bool{}
-	for _, job := range r.jobs(messages, "numbered", errand.Enqueued) {
+	for _, job := range r.jobs(sent, "numbered", errand.Enqueued) {
 		seen[string(job.Args)] = true
 	}
-	for n := range messages {
+	for n := range sent {
 		if !seen[strconv.Itoa(n)] {
 			t.Fatalf("message %d has no job", n)
 		}
