@@ -15,7 +15,7 @@ import (
 
 var storeNames = []string{"sqlite", "postgres", "redis"}
 
-// backend is a throwaway store. It has a server or else a file.
+// backend is a throwaway store. It has either a server or a file.
 type backend struct {
 	url    string
 	server interface {
@@ -55,7 +55,7 @@ func (b backend) route(tb testserver.TB) (string, *testserver.Proxy) {
 	return u.String(), proxy
 }
 
-// takeAway begins an outage of one of the store's sorts.
+// takeAway begins an outage, of a sort that outages lists.
 func (b backend) takeAway(ctx context.Context, how faultSort) (bringBack func(), err error) {
 	switch how {
 	case storeRestart:
@@ -64,7 +64,7 @@ func (b backend) takeAway(ctx context.Context, how faultSort) (bringBack func(),
 		b.server.Kill()
 	default:
 		tx, err := b.file.BeginTx(ctx, nil)
-		return func() { _ = tx.Rollback() }, err // it wrote nothing
+		return func() { _ = tx.Rollback() }, err // The transaction wrote nothing.
 	}
 	return b.server.Start, nil
 }

@@ -37,7 +37,7 @@ const (
 	ridesOutOutage   rule = "an outage cancels and repeats no plain job or script run"
 )
 
-// maxLosses is the loss of a server at which a job fails.
+// A job fails once it has lost its server this many times.
 const maxLosses = 5
 
 // verdict is what the checker made of a run.
@@ -77,11 +77,11 @@ func check(h *history) *verdict {
 	for g, jobs := range groups {
 		switch g.class {
 		case limited:
-			v.checkLimit(jobs, limitSlots)
+			v.checkOverlap(limitHolds, v.tenures(jobs), limitSlots)
 		case sole:
-			v.checkLimit(jobs, 1)
+			v.checkOverlap(limitHolds, v.tenures(jobs), 1)
 		case ordered:
-			v.checkLimit(jobs, 1)
+			v.checkOverlap(limitHolds, v.tenures(jobs), 1)
 			v.checkOrder(jobs)
 		case rated:
 			v.checkRate(jobs)
@@ -115,14 +115,11 @@ func (v *verdict) checkRuns(j *job) {
 	if j.Class.startsOnce() && len(j.runs) > 1 {
 		v.breaks(startsOnce, "%s", j)
 	}
-	for i, next := range j.runs {
-		if i == 0 {
-			if next.attempt != 1 {
-				v.breaks(attemptsCounted, "%s", j)
-			}
-			continue
-		}
-		switch r := j.runs[i-1]; {
+	if len(j.runs) > 0 && j.runs[0].attempt != 1 {
+		v.breaks(attemptsCounted, "%s", j)
+	}
+	for i := 1; i < len(j.runs); i++ {
+		switch r, next := j.runs[i-1], j.runs[i]; {
 		case next.claim == r.claim:
 			v.breaks(storedOnce, "one claim ran twice: %s", j)
 		case next.attempt == r.attempt:
@@ -217,7 +214,7 @@ func (v *verdict) checkWaits(j *job) {
 	if j.Class != delayed {
 		return
 	}
-	// Its producer sets the time, and any server may find that it has come.
+	// The job's producer computes when it is due, and any server may find it due, so all their clocks matter.
 	wait := span{j.call.offered, began}
 	if early := j.Delay - wait.length(); early > 0 && early > v.clockError(wait, func(f fault) bool { return f.Skew > 0 || f.Process == j.call.process }) {
 		v.breaks(notEarly, "by %s: %s", early, j)

@@ -11,13 +11,13 @@ import (
 
 // The checks of this file each take the jobs that share a key, in order of serial.
 
-// tenure is a time for which a job had something to itself.
+// A tenure is a time during which a job held a slot or a Unique key.
 type tenure struct {
 	span
 	job *job
 }
 
-// tenures returns when jobs ran, earliest first.
+// tenures returns the times during which the jobs ran, earliest first.
 func (v *verdict) tenures(jobs []*job) (all []tenure) {
 	for _, j := range jobs {
 		for _, r := range j.runs {
@@ -32,7 +32,7 @@ func (v *verdict) tenures(jobs []*job) (all []tenure) {
 
 func byStart(a, b tenure) int { return cmp.Compare(a.from, b.from) }
 
-// checkOverlap takes tenures in order of their starts.
+// checkOverlap makes sure that at most so many tenures overlap. They must be in order of their starts.
 func (v *verdict) checkOverlap(r rule, tenures []tenure, most int) {
 	var open []tenure
 	for _, t := range tenures {
@@ -42,10 +42,6 @@ func (v *verdict) checkOverlap(r rule, tenures []tenure, most int) {
 			v.breaks(r, "%d at once at %s, among them %s\nand %s", len(open), show(t.from), open[0].job, t.job)
 		}
 	}
-}
-
-func (v *verdict) checkLimit(jobs []*job, slots int) {
-	v.checkOverlap(limitHolds, v.tenures(jobs), slots)
 }
 
 func (v *verdict) checkRate(jobs []*job) {
@@ -72,8 +68,8 @@ func (v *verdict) checkOrder(jobs []*job) {
 	}
 }
 
-// checkUnique knows that a job was unfinished from its acknowledgement, or its
-// first start, to the return of the run that succeeded.
+// checkUnique makes sure that a key has one unfinished job at a time. A job is surely
+// unfinished from its acknowledgement or first start until its successful run returns.
 func (v *verdict) checkUnique(jobs []*job) {
 	var unfinished []tenure
 	holders := map[errand.ID]*job{}

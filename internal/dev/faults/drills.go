@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/errand/errand/script"
 )
 
-// A drill is one fault, on servers with the default settings.
+// A drill injects a single fault into servers with the default settings.
 
 const (
 	defaultLease  = 10 * time.Second
@@ -64,14 +65,10 @@ func (r *rig) awaitServers(n int) {
 // killDrill kills a busy server, and returns how long the last of its jobs took to start again.
 func (r *rig) killDrill() (slowest time.Duration) {
 	victim := r.addNode(defaultRole)
-	jobs := make([]plan, drillJobs)
-	for i := range jobs {
-		jobs[i].Sticks = true
-	}
-	r.begin(jobs...)
+	r.begin(slices.Repeat([]plan{{Sticks: true}}, drillJobs)...)
 	survivors := []*node{r.addNode(defaultRole), r.addNode(defaultRole)}
 	r.awaitServers(servers)
-	// The seed picks the kill's place between two heartbeats.
+	// The seed picks when the kill comes between two heartbeats.
 	wake.Sleep(r.ctx, upTo(rand.New(rand.NewPCG(r.Seed, 0)), defaultLease/10))
 
 	killed := r.ledger.now()
@@ -87,8 +84,8 @@ func (r *rig) killDrill() (slowest time.Duration) {
 	return slowest
 }
 
-// outageDrill takes the store away for the run's duration from under plain jobs
-// and script runs. Some of each end during the outage, and some after it.
+// outageDrill takes the store away for the run's duration, while plain jobs
+// and scripts run. Some of each end during the outage, and some after it.
 func (r *rig) outageDrill() {
 	nodes := []*node{r.addNode(defaultRole), r.addNode(defaultRole), r.addNode(defaultRole)}
 	r.awaitServers(servers)
@@ -140,7 +137,7 @@ echo ended >> "$1"
 }
 
 func (s scriptRun) ledger() string {
-	text, _ := os.ReadFile(s.path) // absent until the script starts
+	text, _ := os.ReadFile(s.path) // The file is absent until the script starts.
 	return string(text)
 }
 

@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	// clockLife is how long a process may carry a reading of the store's clock forward,
-	// and clockLag how far behind the time that a reply takes may leave it.
+	// clockLife is how long a process may rely on one reading of the store's clock.
+	// clockLag is how far a slow reply may leave that reading behind.
 	clockLife, clockLag = 5 * time.Second, 250 * time.Millisecond
 	// lastWrites is how long a stopping server tries to record its outcomes.
 	lastWrites = 5 * time.Second
 	// recordWithin is how long a server in touch with its store may hold on to an outcome.
 	recordWithin = 30 * time.Second
 
-	// starved stands in for a fault in a crowded run.
+	// starved is the cause given in a crowded run when no fault explains a silence.
 	starved faultSort = "a starved process"
 )
 
@@ -54,7 +54,7 @@ func (h *history) silence(f fault) span {
 }
 
 // silenced returns for how much of a window the faults on the given processes
-// kept heartbeats away, and the one that did most. The empty name is the store.
+// kept heartbeats away, and the longest of those faults. The empty name means the store.
 func (h *history) silenced(window span, processes ...string) (total time.Duration, chief faultSort) {
 	var spans []span
 	var longest time.Duration
@@ -80,7 +80,7 @@ func (h *history) silenced(window span, processes ...string) (total time.Duratio
 // dismissed returns when other servers set out to take r's server's jobs, earliest first.
 func (h *history) dismissed(r run) (times []moment) {
 	for _, d := range h.dismissals[r.owner] {
-		// One that came before a heartbeat lost to it.
+		// A dismissal that was followed by a heartbeat did not take effect.
 		if d.process != r.process && d.at >= h.lastBeats[r.owner] {
 			times = append(times, d.at)
 		}
@@ -89,7 +89,7 @@ func (h *history) dismissed(r run) (times []moment) {
 	return times
 }
 
-// explain returns the fault that cost r its job before a given time, or else what is wrong.
+// explain returns the fault that made r lose its job before a given time. If there is none, it says what is wrong.
 func (h *history) explain(j *job, r run, before moment) (cause faultSort, wrong *trouble) {
 	// A server gives a job back only once its handler has returned.
 	if cause := h.interruption(j, r); cause != "" && r.to <= before {
@@ -124,7 +124,7 @@ func (h *history) interruption(j *job, r run) faultSort {
 	switch r.ending {
 	case interrupted:
 	case failed:
-		at.to += h.Lease // an error counts as an interruption if the context ends just after it
+		at.to += h.Lease // An error counts as an interruption if the context ends just after it.
 	default:
 		return ""
 	}
@@ -136,7 +136,7 @@ func (h *history) interruption(j *job, r run) faultSort {
 	if j.Class != limited && j.Class != ordered {
 		return ""
 	}
-	// The holder of a slot stops when it cannot renew its lease, whether that lies with it or the store.
+	// The holder of a slot stops when it cannot renew its lease, whether the fault is its own or the store's.
 	if total, cause := h.silenced(span{at.from - h.Lease, at.to}, r.process, ""); total >= h.Lease*3/10 {
 		return cause
 	}
@@ -146,9 +146,9 @@ func (h *history) interruption(j *job, r run) faultSort {
 	return ""
 }
 
-// alone returns the part of r in which no other attempt may take its place. That
-// ends with its process, or when it is judged dead while it cannot act. A sole run
-// keeps its slot for longer than any fault lasts, so only the first ends it.
+// alone returns the part of r during which no other attempt may have its slot. That
+// part ends when its process is killed, or is judged dead while frozen. A sole run
+// keeps its slot for longer than any fault lasts, so only a kill ends it early.
 func (h *history) alone(j *job, r run) span {
 	s := span{r.from, r.to}
 	var dismissed []moment
@@ -188,7 +188,7 @@ func (h *history) clockError(s span, matters func(fault) bool) time.Duration {
 	return ahead + behind + clockLag
 }
 
-// nextReading returns by when a process has read the true time after a skew.
+// nextReading returns the latest moment at which a process reads the true time again after a skew.
 func (h *history) nextReading(f fault) moment {
 	by := f.To + clockLife + h.Lease/4
 	for _, other := range h.faults {

@@ -19,7 +19,7 @@ const forever = moment(math.MaxInt64 / 2)
 type history struct {
 	settings
 	jobs       map[serial]*job
-	calls      map[serial]*call // by their first job
+	calls      map[serial]*call // The key is the serial of a call's first job.
 	faults     []fault
 	lastBeats  map[store.ID]moment
 	dismissals map[store.ID][]sighting
@@ -37,17 +37,17 @@ type call struct {
 	offered, answered moment
 	result            callResult
 	refusals          int
-	standIn           errand.ID // the holder of the Unique key, if the call stored nothing
+	standIn           errand.ID // If the call stored nothing, this job held the Unique key.
 }
 
 type job struct {
 	plan
-	call *call       // nil for a recurring job
-	ids  []errand.ID // all under which it was seen
-	runs []run       // by claim
-	// outcomes holds each that differs from those before it.
+	call *call       // A recurring job has no call.
+	ids  []errand.ID // These are all the IDs under which it was seen.
+	runs []run       // They are in order of their claims.
+	// outcomes holds every distinct outcome that was seen. More than one breaks a promise.
 	outcomes []outcome
-	ended    moment // when one was first seen
+	ended    moment // This is when an outcome was first seen.
 }
 
 type run struct {
@@ -116,7 +116,7 @@ func (h *history) add(process string, e entry) {
 	}
 }
 
-// hear takes an answer. A call that is repeated counts as refused only if each try was.
+// hear records an answer to the call. A call that is repeated counts as refused only if each try was.
 func (c *call) hear(at moment, a *answer) {
 	if a.Result == refused {
 		c.refusals++

@@ -32,7 +32,7 @@ const (
 	storeRestart faultSort = "store restart"
 	storeKill    faultSort = "store kill"
 	storeLock    faultSort = "store locked"
-	// frozenWriter is no fault of its own, but what a freeze can mean for the others on SQLite.
+	// frozenWriter is not injected. It records that a frozen process held SQLite's write lock.
 	frozenWriter faultSort = "frozen writer"
 )
 
@@ -46,7 +46,7 @@ type fault struct {
 
 const (
 	servers, producers = 3, 2
-	// The store's faults and the releases come this many times further apart than one server's.
+	// The store's faults and the releases are this many times rarer than the faults of one server.
 	storeCalm, releaseCalm = 6, 15
 )
 
@@ -63,21 +63,21 @@ func (r *rig) storm() {
 	defer cancel()
 	random := func(stream int) *rand.Rand { return rand.New(rand.NewPCG(r.Seed, uint64(stream))) }
 
-	deck := []faultSort{kill, freeze, skew, lostReplies}
+	sorts := []faultSort{kill, freeze, skew, lostReplies}
 	if r.backend.server != nil {
-		deck = append(deck, partition, cut, stall, droppedReplies, lateRequests)
+		sorts = append(sorts, partition, cut, stall, droppedReplies, lateRequests)
 	}
-	random(0).Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	random(0).Shuffle(len(sorts), func(i, j int) { sorts[i], sorts[j] = sorts[j], sorts[i] })
 	var all sync.WaitGroup
 	for i, n := range nodes {
-		// Each starts at another card, so that even a brief run sees most of them.
-		top := i * len(deck) / servers % len(deck)
-		all.Go(func() { n.suffer(raging, random(1+i), slices.Concat(deck[top:], deck[:top])) })
+		// Each node starts at a different fault, so that even a brief run sees most sorts.
+		top := i * len(sorts) / servers % len(sorts)
+		all.Go(func() { n.suffer(raging, random(1+i), slices.Concat(sorts[top:], sorts[:top])) })
 	}
 	all.Go(func() {
-		random, sorts := random(1+len(nodes)), r.backend.outages()
+		random, outages := random(1+len(nodes)), r.backend.outages()
 		for i := 0; wake.Sleep(raging, around(random, storeCalm*r.Calm)); i++ {
-			r.outage(sorts[i%len(sorts)], upTo(random, r.Lease*3/2))
+			r.outage(outages[i%len(outages)], upTo(random, r.Lease*3/2))
 		}
 	})
 	for wake.Sleep(raging, releaseCalm*r.Calm) {
@@ -92,26 +92,26 @@ func (r *rig) storm() {
 
 func around(random *rand.Rand, mean time.Duration) time.Duration { return mean/2 + upTo(random, mean) }
 
-// suffer goes through the deck again and again, one fault at a time.
-func (n *node) suffer(ctx context.Context, random *rand.Rand, deck []faultSort) {
+// suffer injects the faults one at a time, and shuffles them after each round.
+func (n *node) suffer(ctx context.Context, random *rand.Rand, sorts []faultSort) {
 	r := n.rig
 	calm := r.Calm
 	if n.config.Role == producerRole {
 		calm *= 2
 	}
 	for {
-		for _, sort := range deck {
+		for _, sort := range sorts {
 			if !wake.Sleep(ctx, around(random, calm)) {
 				return
 			}
 			n.inject(sort, random)
 			n.upgrade()
 		}
-		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		random.Shuffle(len(sorts), func(i, j int) { sorts[i], sorts[j] = sorts[j], sorts[i] })
 	}
 }
 
-// during keeps in the ledger that f lasted while do ran.
+// during calls do, and records in the ledger that f lasted for that time.
 func (r *rig) during(f fault, do func()) {
 	f.From = r.ledger.now()
 	do()

@@ -28,7 +28,7 @@ const (
 	unique
 	idempotent
 	atMostOnce
-	sole // at most once, and alone under a Limit
+	sole // A sole job is AtMostOnce and has a Limit of one.
 	member
 	batch
 	recurring
@@ -61,12 +61,12 @@ const (
 type plan struct {
 	Serial serial        `json:",omitzero"`
 	Class  class         `json:",omitzero"`
-	Key    int           `json:",omitzero"` // of a limit or a Unique, or the release that added the kind
+	Key    int           `json:",omitzero"` // Key picks the Limit or Unique key, or the release that added the kind.
 	Delay  time.Duration `json:",omitzero"`
 	Takes  time.Duration `json:",omitzero"`
-	Fails  int           `json:",omitzero"` // so many attempts
+	Fails  int           `json:",omitzero"` // This many attempts fail.
 	After  serial        `json:",omitzero"`
-	// Sticks makes its first run in a rig's first process last until its context ends, and succeed even so.
+	// If Sticks is set, the job's first run in the rig's first process waits for its context to end, and then succeeds.
 	Sticks bool `json:",omitzero"`
 }
 
@@ -124,7 +124,7 @@ var errPlanned = errors.New("it was planned to fail")
 // handler runs the jobs of every kind in one process.
 type handler struct {
 	ledger *ledger
-	first  bool // of the rig's processes
+	first  bool // This is the first process that the rig started.
 	stuck  sync.Map
 }
 
@@ -144,7 +144,7 @@ func (h *handler) handle(ctx context.Context, p plan) error {
 	h.ledger.add(entry{Start: &start{p.Serial, attempt.ID, claim.Owner, claim.Claims, attempt.Attempt}})
 	how, err := succeeded, errand.SetResult(ctx, claim.Claims)
 	if p.Takes > time.Second {
-		errand.Logger(ctx).Info("this takes a while") // which rewrites the running job
+		errand.Logger(ctx).Info("this takes a while") // Logging rewrites the running job.
 	}
 	switch {
 	case h.sticks(p):

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/errand/errand"
@@ -22,10 +23,10 @@ import (
 type moment = time.Duration
 
 // A serial is a producer's own name for a job, given before the job has an ID.
-// That of a recurring job is its tick, in microseconds since 1970.
+// A recurring job's serial is its tick, in microseconds since 1970.
 type serial int64
 
-// entry is a line of a ledger. One of its pointers is set.
+// entry is one event in a ledger. Exactly one of its pointers is set.
 type entry struct {
 	At moment
 
@@ -48,13 +49,13 @@ type answer struct {
 	First     serial
 	Result    callResult
 	IDs       []errand.ID
-	Duplicate bool // another job holds the Unique key
+	Duplicate bool // Another job holds the Unique key.
 }
 
 type callResult uint8
 
 const (
-	unanswered callResult = iota // the reply was lost, or the producer was killed
+	unanswered callResult = iota // The reply was lost, or the producer was killed.
 	acknowledged
 	refused
 )
@@ -63,7 +64,7 @@ const (
 type start struct {
 	Serial         serial
 	Job            errand.ID
-	Owner          store.ID // the server's ID at the claim
+	Owner          store.ID // Owner is the ID that the server had at the claim.
 	Claim, Attempt int
 }
 
@@ -80,10 +81,10 @@ const (
 	neverReturned ending = iota
 	succeeded
 	failed
-	interrupted // its context ended
+	interrupted // Its context ended.
 )
 
-// outcome is an ended job as the store took it, or as read in order to erase it.
+// outcome is an ended job, as it was written to the store or as it was just before it was erased.
 type outcome struct {
 	Serial    serial
 	Job       errand.ID
@@ -91,10 +92,10 @@ type outcome struct {
 	Claims    int
 	Result    string
 	Losses    int
-	Succeeded int // members of a batch
+	Succeeded int // Succeeded counts a batch's members.
 }
 
-// heartbeat is one that the store acknowledged. Its entry has the time of sending.
+// heartbeat is a heartbeat that the store acknowledged. Its entry has the time when it was sent.
 type heartbeat struct{ Server store.ID }
 
 // dismissal is a write, about to be sent, that removes a server's heartbeat.
@@ -108,25 +109,17 @@ type trouble struct {
 
 const ledgerSuffix = ".ledger"
 
-// ledger is the append-only file of one process. An entry is with the kernel
+// ledger is the append-only file of one process. An entry has reached the kernel
 // when add returns, so it outlasts a SIGKILL.
 type ledger struct {
-	epoch time.Time
-
-	mu      sync.Mutex
+	epoch   time.Time
 	file    *os.File
-	pending bytes.Buffer
-	encoder *gob.Encoder
+	encoder *gob.Encoder // It is safe for concurrent use, and does not buffer.
 }
 
 func createLedger(dir, process string, epoch time.Time) (*ledger, error) {
 	file, err := os.OpenFile(filepath.Join(dir, process+ledgerSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	l := &ledger{epoch: epoch.Round(0), file: file}
-	l.encoder = gob.NewEncoder(&l.pending)
-	return l, nil
+	return &ledger{epoch.Round(0), file, gob.NewEncoder(file)}, err
 }
 
 func (l *ledger) now() moment { return time.Since(l.epoch) }
@@ -134,53 +127,38 @@ func (l *ledger) now() moment { return time.Since(l.epoch) }
 // add writes entries, with the present time for those that have none. A process
 // that cannot keep its ledger must not go on.
 func (l *ledger) add(entries ...entry) {
-	if err := l.write(entries); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func (l *ledger) write(entries []entry) error {
 	now := l.now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	for _, e := range entries {
-		if e.At == 0 {
-			e.At = now
-		}
+		e.At = cmp.Or(e.At, now)
 		if err := l.encoder.Encode(e); err != nil {
-			return err
+			log.Fatal(err)
 		}
 	}
-	_, err := l.pending.WriteTo(l.file)
-	return err
 }
 
 // readLedgers passes each entry in dir, in order within its process.
 func readLedgers(dir string, each func(process string, e entry)) error {
 	files, err := os.ReadDir(dir)
 	for _, file := range files {
-		if name := file.Name(); err == nil && filepath.Ext(name) == ledgerSuffix {
-			process := name[:len(name)-len(ledgerSuffix)]
-			err = readLedger(filepath.Join(dir, name), func(e entry) { each(process, e) })
+		if process, isLedger := strings.CutSuffix(file.Name(), ledgerSuffix); isLedger && err == nil {
+			err = readLedger(filepath.Join(dir, file.Name()), func(e entry) { each(process, e) })
 		}
 	}
 	return err
 }
 
 func readLedger(path string, each func(entry)) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	for decoder := gob.NewDecoder(file); ; {
+	data, err := os.ReadFile(path)
+	for decoder := gob.NewDecoder(bytes.NewReader(data)); err == nil; {
 		var e entry
-		switch err := decoder.Decode(&e); {
-		case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF): // a kill can cut the last write short
-			return nil
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, err)
+		err = decoder.Decode(&e)
+		if err == nil {
+			each(e)
 		}
-		each(e)
 	}
+	// A kill can cut the last write short.
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -1,8 +1,5 @@
 //go:build unix
 
-// Command faults runs producers and servers as real processes on a throwaway
-// store, does them harm, and checks errand's promises against ledgers that are
-// kept outside the store. See docs/reliability.md.
 package main
 
 import (
@@ -86,7 +83,7 @@ func parseFlags(args []string) (s settings, drill string, err error) {
 	return s, drill, err
 }
 
-// command stands in for a test, to the servers that the harness starts.
+// command is the testserver.TB of a run that is not a test.
 type command struct {
 	mu       sync.Mutex
 	cleanups []func()

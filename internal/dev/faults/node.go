@@ -33,16 +33,16 @@ type role string
 const (
 	producerRole role = "producer"
 	serverRole   role = "server"
-	// A server with the default settings and a script runner, and no load of its own.
+	// This server has the default settings and a script runner, and enqueues nothing.
 	defaultRole role = "default-server"
-	// A server with the run's lease, and no load of its own.
+	// This server has the run's lease, and enqueues nothing.
 	quietRole role = "quiet-server"
 )
 
 type nodeConfig struct {
 	settings
 	Role    role
-	Number  int // no two processes of a run share one
+	Number  int // No two processes of a run share a number.
 	Release int
 	URL     string
 	Epoch   time.Time
@@ -50,14 +50,14 @@ type nodeConfig struct {
 
 func (c nodeConfig) name() string { return fmt.Sprint(c.Role, "-", c.Number) }
 
-// order replaces all that earlier ones have set.
+// An order tells a node how to behave. It replaces all that earlier orders have set.
 type order struct {
 	Skew          time.Duration
 	RepliesToLose int
 	Release       int
 }
 
-// runNode is the life of a child process. wrap comes between errand and the tap.
+// runNode runs a child process. Tests use wrap to put a broken store between errand and the tap.
 func runNode(configJSON string, wrap func(store.Store) store.Store) error {
 	var config nodeConfig
 	if err := json.Unmarshal([]byte(configJSON), &config); err != nil {
@@ -128,7 +128,7 @@ func (p *producer) serve(ctx context.Context) {
 			Name: scheduleName, Spec: fmt.Sprint("@every ", tickEvery), Request: work.With(plan{Class: recurring}),
 			Missed: 1000, Overlap: errand.OverlapAllow,
 		}}
-		// A server's own jobs can be stored as claimed, which is a path of its own.
+		// A server's own jobs can be stored already claimed, which takes a different path through the code.
 		load.Go(func() { p.trickle(ctx, time.Second/5, func(*rand.Rand) plan { return plan{} }) })
 	}
 	server := errand.NewServer(p.client, config)
@@ -137,7 +137,7 @@ func (p *producer) serve(ctx context.Context) {
 	}
 	if persist(ctx, func() error { return server.Start(ctx) }) {
 		if err := server.Run(ctx); err != nil {
-			slog.Warn("the stop left outcomes unrecorded", "error", err) // the checker asks why
+			slog.Warn("the stop left outcomes unrecorded", "error", err) // The checker requires a fault that explains it.
 		}
 	}
 }

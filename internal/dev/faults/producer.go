@@ -18,11 +18,11 @@ import (
 
 const (
 	callers = 6
-	// serialBits is the room that each process has for serials. All lie below any tick.
+	// Each process has this many bits for its serials, which keeps them all below any tick.
 	serialBits = 32
-	// Each bulkEvery jobs comes a call too large for one write.
+	// Once in every bulkEvery jobs, a call is too large for one write.
 	bulkEvery, bulkSize = 20_000, 2_500
-	// Producers wait while the jobs of more than this many seconds are unfinished.
+	// Producers wait while more than this many seconds' worth of jobs are unfinished.
 	longestBacklog = 15
 	failurePause   = 100 * time.Millisecond
 )
@@ -32,7 +32,7 @@ type producer struct {
 	nodeConfig
 	client  *errand.Client
 	ledger  *ledger
-	release atomic.Int64 // the newest, which servers may not have yet
+	release atomic.Int64 // This is the newest release, which servers may not have yet.
 	serials atomic.Int64
 }
 
@@ -126,18 +126,16 @@ func (p *producer) draw(random *rand.Rand) []plan {
 	for _, m := range mix {
 		total += m.weight
 	}
-	for i, n := 0, random.IntN(total); ; i++ {
+	i := 0
+	for n := random.IntN(total); n >= mix[i].weight; i++ {
 		n -= mix[i].weight
-		if n >= 0 {
-			continue
-		}
-		jobs := slices.Repeat([]plan{mix[i].plan}, mix[i].jobs)
-		if jobs[0].Class == member {
-			jobs[0].Class = batch
-			jobs[1].Fails = random.IntN(maxAttempts + 1)
-		}
-		return jobs
 	}
+	jobs := slices.Repeat([]plan{mix[i].plan}, mix[i].jobs)
+	if jobs[0].Class == member {
+		jobs[0].Class = batch
+		jobs[1].Fails = random.IntN(maxAttempts + 1)
+	}
+	return jobs
 }
 
 // enqueue numbers jobs and makes one call of them. If the first is a batch, the

@@ -62,7 +62,7 @@ func (v *verdict) report(w io.Writer) {
 	}
 }
 
-// timeline lists the faults, to read breaches by.
+// timeline lists the faults, so that a reader can match a breach to its cause.
 func (v *verdict) timeline(w io.Writer) {
 	for _, f := range v.faults {
 		fmt.Fprintf(w, "%s to %s: %s %s\n", show(f.From), show(f.To), f.Sort, f.Process)

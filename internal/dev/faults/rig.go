@@ -22,7 +22,7 @@ import (
 	"github.com/errand/errand/store/anystore"
 )
 
-// patience turns a hang into a finding.
+// After this long, a wait counts as a hang.
 const patience = 3 * time.Minute
 
 // settings describe a run.
@@ -30,10 +30,10 @@ type settings struct {
 	Store    string
 	Seed     uint64
 	Duration time.Duration
-	Rate     int // jobs a second
+	Rate     int // Rate is in jobs a second.
 	Lease    time.Duration
-	Calm     time.Duration // the mean time between two faults on one server
-	Dir      string        // for ledgers and logs
+	Calm     time.Duration // Calm is the mean time between two faults on one server.
+	Dir      string        // Dir holds the ledgers and logs.
 	// Crowded says that the machine may starve a process for a whole lease, so that a
 	// silence needs no fault to explain it. The silence itself must still be proved.
 	Crowded bool
@@ -48,7 +48,7 @@ type rig struct {
 	ledger  *ledger
 	tap     *tap
 	client  *errand.Client
-	environ []string // of new processes
+	environ []string // New processes get this environment.
 
 	processes atomic.Int64
 	release   atomic.Int64
@@ -96,8 +96,8 @@ func (r *rig) history() *history {
 	return h
 }
 
-// node is a place in the cluster, which one process after another fills. It is
-// for one goroutine at a time.
+// node is a member of the cluster, whose process is replaced after a kill or a
+// deploy. Only one goroutine may use it at a time.
 type node struct {
 	rig    *rig
 	config nodeConfig
@@ -109,7 +109,7 @@ type node struct {
 	exited  chan struct{}
 }
 
-// addNode starts a process, with a way of its own to the store.
+// addNode starts a process, with a route of its own to the store.
 func (r *rig) addNode(as role) *node {
 	n := &node{rig: r, config: nodeConfig{settings: r.settings, Role: as, Epoch: r.ledger.epoch}}
 	n.config.URL, n.proxy = r.backend.route(r.tb)
@@ -143,7 +143,7 @@ func (n *node) start() {
 	go func() {
 		defer close(exited)
 		if err := cmd.Wait(); err != nil && !killed.Load() {
-			text, _ := os.ReadFile(logs.Name()) // only to say more
+			text, _ := os.ReadFile(logs.Name()) // The log only adds detail.
 			r.complain(noCrash, "%s ended with %v:\n%s", name, err, text[max(0, len(text)-4000):])
 		}
 	}()
@@ -170,7 +170,7 @@ func (n *node) stop() {
 	select {
 	case <-n.exited:
 	case <-time.After(patience):
-		n.signal(syscall.SIGQUIT) // a crash, with every goroutine's stack in the log
+		n.signal(syscall.SIGQUIT) // This crashes it, with every goroutine's stack in the log.
 		<-n.exited
 	}
 }

@@ -17,7 +17,7 @@ type file struct {
 	data []byte
 }
 
-// An archive is files in one folder. They have one time and no owner, so that
+// An archive holds files in one folder. They have one time and no owner, so that
 // a commit always gives the same bytes.
 type archive struct {
 	folder   string

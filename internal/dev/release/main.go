@@ -1,13 +1,7 @@
-// Release builds errand's release archives and their checksums. Run it from the
-// root of a git checkout:
-//
-//	go run ./internal/dev/release [-out DIR] [OS/ARCH...]
-//
-// The version is the one that Go stamps into the binary: the commit's tag, or
-// else a pseudo-version.
 package main
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"errors"
@@ -17,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +53,8 @@ func release(out string, targets []string) error {
 	var version string
 	for _, target := range targets {
 		goos, goarch, _ := strings.Cut(target, "/")
-		if version, err = pack(out, platform{goos, goarch}, files); err != nil {
+		version, err = pack(out, platform{goos, goarch}, files)
+		if err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
 	}
@@ -117,19 +113,13 @@ func pack(out string, p platform, files []file) (version string, err error) {
 		modified: built.committed,
 		files:    append([]file{{binary, 0o755, built.data}, {"THIRD-PARTY-NOTICES.txt", 0o644, notices}}, files...),
 	}
-	if err := os.MkdirAll(out, 0o755); err != nil {
+	var packed bytes.Buffer
+	if err := errors.Join(write(a, &packed), os.MkdirAll(out, 0o755)); err != nil {
 		return "", err
 	}
 	path := filepath.Join(out, a.folder+extension)
-	to, err := os.Create(path)
-	if err != nil {
-		return "", err
-	}
-	if err := errors.Join(write(a, to), to.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(path))
-	}
 	fmt.Println(path)
-	return built.version, nil
+	return built.version, os.WriteFile(path, packed.Bytes(), 0o644)
 }
 
 type executable struct {
@@ -153,15 +143,13 @@ func build(p platform) (e executable, err error) {
 		return e, err
 	}
 	e.version = info.Main.Version
-	for _, setting := range info.Settings {
-		if setting.Key == "vcs.time" {
-			if e.committed, err = time.Parse(time.RFC3339, setting.Value); err != nil {
-				return e, err
-			}
-		}
-	}
-	if e.committed.IsZero() {
+	committed := slices.IndexFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "vcs.time" })
+	if committed < 0 {
 		return e, errors.New("the binary has no version; build it in a git clone that has a commit")
+	}
+	e.committed, err = time.Parse(time.RFC3339, info.Settings[committed].Value)
+	if err != nil {
+		return e, err
 	}
 	e.data, err = os.ReadFile(path)
 	return e, err

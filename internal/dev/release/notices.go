@@ -31,7 +31,7 @@ func thirdPartyNotices(p platform) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	paths := map[string]string{} // by title
+	paths := map[string]string{} // The keys are the titles of the licences.
 	for packages := json.NewDecoder(strings.NewReader(listing)); packages.More(); {
 		var pkg goPackage
 		if err := packages.Decode(&pkg); err != nil {
