@@ -7,9 +7,6 @@ import (
 	"github.com/errand/errand/internal/dev/testserver"
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 var chore = testrig.Chore

@@ -39,8 +39,7 @@ func TestMain(m *testing.M) {
 		play(part)
 		return
 	}
-	defer testserver.StopShared()
-	m.Run()
+	testserver.RunTests(m, 16)
 }
 
 // play is the main function of a job that is this program.

@@ -21,10 +21,7 @@ import (
 	"github.com/errand/errand/web"
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 const (
 	adminToken  = "the-admin-token"

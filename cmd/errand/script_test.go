@@ -17,16 +17,14 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/internal/dev/teststore"
+	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/anystore"
 )
 
 // suite stops the shared servers, since testscript.Main does not return.
 type suite struct{ *testing.M }
 
-func (s suite) Run() int {
-	defer testserver.StopShared()
-	return s.M.Run()
-}
+func (s suite) Run() int { return testserver.RunTests(s.M, 8) }
 
 func TestMain(m *testing.M) { testscript.Main(suite{m}, map[string]func(){"errand": main}) }
 

@@ -11,10 +11,7 @@ import (
 	"github.com/errand/errand/store/anystore"
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 func open(t *testing.T, url string, opts ...anystore.Option) store.Store {
 	t.Helper()

@@ -18,10 +18,7 @@ import (
 	"github.com/errand/errand/store/pgstore"
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 func open(tb testing.TB, url string, opts ...pgstore.Option) *pgstore.Store {
 	tb.Helper()

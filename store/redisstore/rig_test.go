@@ -29,10 +29,7 @@ var (
 	lastID atomic.Uint64
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()

@@ -28,8 +28,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childStore) != "" {
 		runChild()
 	}
-	defer testserver.StopShared()
-	m.Run()
+	testserver.RunTests(m, 8)
 }
 
 func check(t *testing.T, err error) {

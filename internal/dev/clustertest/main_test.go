@@ -1,12 +1,9 @@
 //go:build unix
 
-// Package clustertest tests the promises that involve several processes,
-// crashes and callers' transactions.
 package clustertest
 
 import (
 	"context"
-	"flag"
 	"log"
 	"os"
 	"slices"
@@ -34,12 +31,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	// These tests mostly wait, so more run at once than there are cores.
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		log.Fatal(err)
-	}
-	defer testserver.StopShared()
-	m.Run()
+	testserver.RunTests(m, 16)
 }
 
 // cluster is a client, and the nodes on its store with all that they have told.

@@ -3,12 +3,13 @@
 package main
 
 import (
-	"flag"
 	"log"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/errand/errand/internal/dev/testserver"
 )
 
 func TestMain(m *testing.M) {
@@ -18,11 +19,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	// These tests mostly wait, so more run at once than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		log.Fatal(err)
-	}
-	m.Run()
+	testserver.RunTests(m, 12)
 }
 
 func testRig(t *testing.T, s settings) *rig {

@@ -12,10 +12,7 @@ import (
 	"github.com/errand/errand/internal/dev/teststore"
 )
 
-func TestMain(m *testing.M) {
-	defer testserver.StopShared()
-	m.Run()
-}
+func TestMain(m *testing.M) { testserver.RunTests(m, 8) }
 
 var chore = testrig.Chore
 

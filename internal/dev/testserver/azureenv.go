@@ -10,7 +10,7 @@ import (
 func UnsetAzureVariables(t interface{ Setenv(name, value string) }) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.Contains(strings.ToUpper(name), "AZURE") {
-			t.Setenv(name, "") // so that the test's end puts it back
+			t.Setenv(name, "") // This restores the variable at the test's end.
 			_ = os.Unsetenv(name)
 		}
 	}

@@ -4,22 +4,19 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"sync"
 )
 
 // A PipeServer serves HTTP over connections in memory, so that its time-outs
 // follow the clock of testing/synctest.
 type PipeServer struct {
-	tb     TB
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
+	tb    TB
+	conns chan net.Conn
 }
 
 // StartPipeServer runs server until the test ends.
 func StartPipeServer(tb TB, server *http.Server) *PipeServer {
-	p := &PipeServer{tb: tb, conns: make(chan net.Conn), closed: make(chan struct{})}
-	go func() { _ = server.Serve(p) }() // it fails when it is closed
+	p := &PipeServer{tb: tb, conns: make(chan net.Conn)}
+	go func() { _ = server.Serve(p) }() // Serve returns an error when it is closed.
 	tb.Cleanup(func() { _ = server.Close() })
 	return p
 }
@@ -43,17 +40,15 @@ func (p *PipeServer) Send(text string) net.Conn {
 
 // Accept implements [net.Listener].
 func (p *PipeServer) Accept() (net.Conn, error) {
-	select {
-	case conn := <-p.conns:
+	if conn, open := <-p.conns; open {
 		return conn, nil
-	case <-p.closed:
-		return nil, net.ErrClosed
 	}
+	return nil, net.ErrClosed
 }
 
-// Close implements [net.Listener].
+// Close implements [net.Listener]. The HTTP server calls it, once.
 func (p *PipeServer) Close() error {
-	p.once.Do(func() { close(p.closed) })
+	close(p.conns)
 	return nil
 }
 

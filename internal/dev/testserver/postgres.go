@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-const postgresUser = "errand"
+const postgresUser, installPostgres = "errand", "apt-get install postgresql"
 
 // Endpoint is a way to reach a PostgreSQL database as its superuser.
 type Endpoint struct {
@@ -20,11 +20,7 @@ type Endpoint struct {
 }
 
 func newEndpoint(addr, password string) Endpoint {
-	return Endpoint{
-		Addr:     addr,
-		Password: password,
-		URL:      fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", postgresUser, password, addr),
-	}
+	return Endpoint{addr, password, fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", postgresUser, password, addr)}
 }
 
 // Via returns the endpoint as reached through addr, such as a Proxy's.
@@ -46,9 +42,8 @@ type Postgres struct {
 // StartPostgres starts a server with the given settings, each "name=value".
 func StartPostgres(tb TB, settings ...string) *Postgres {
 	tb.Helper()
-	initdb := findProgram(tb, "initdb", "postgresql")
 	dir, password := serverDir(tb), rand.Text()
-	makeData(tb, dir, initdb, "--username", postgresUser, "--auth", "scram-sha-256",
+	makeData(tb, dir, "initdb", "--username", postgresUser, "--auth", "scram-sha-256",
 		"--pwfile", writeFile(tb, dir, "password", password), "--encoding", "UTF8", "--locale", "C")
 	return runPostgres(tb, dir, password, settings)
 }
@@ -56,16 +51,15 @@ func StartPostgres(tb TB, settings ...string) *Postgres {
 // StartStandby starts a streaming replica of primary, which takes only reads.
 func StartStandby(tb TB, primary *Postgres) *Postgres {
 	tb.Helper()
-	program := findProgram(tb, "pg_basebackup", "postgresql")
 	dir := serverDir(tb)
-	makeData(tb, dir, program, "--dbname", primary.URL, "--write-recovery-conf", "--checkpoint", "fast")
+	makeData(tb, dir, "pg_basebackup", "--dbname", primary.URL, "--write-recovery-conf", "--checkpoint", "fast")
 	return runPostgres(tb, dir, primary.Password, nil)
 }
 
 // makeData runs a program that fills a server's data folder.
 func makeData(tb TB, dir, program string, args ...string) {
 	tb.Helper()
-	cmd := exec.Command(program, append(args, "--pgdata", filepath.Join(dir, "data"), "--no-sync")...)
+	cmd := exec.Command(findProgram(tb, program, installPostgres), append(args, "--pgdata", filepath.Join(dir, "data"), "--no-sync")...)
 	cmd.Dir = dir
 	must(tb, confine(cmd, syscall.SIGKILL))
 	if output, err := cmd.CombinedOutput(); err != nil {
@@ -75,20 +69,14 @@ func makeData(tb TB, dir, program string, args ...string) {
 
 func runPostgres(tb TB, dir, password string, settings []string) *Postgres {
 	tb.Helper()
-	postgres, port := findProgram(tb, "postgres", "postgresql"), freePort(tb)
-	args := []string{"-D", filepath.Join(dir, "data"), "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_connections=300"}
+	postgres, port := findProgram(tb, "postgres", installPostgres), freePort(tb)
+	args := []string{postgres, "-D", filepath.Join(dir, "data"), "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_connections=300"}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
-	pg := &Postgres{
-		Endpoint: newEndpoint(loopback(port), password),
-		process: process{
-			tb: tb, dir: dir, program: postgres, args: args, ready: "is ready to accept",
-			// SIGQUIT skips the shutdown as SIGKILL does, but takes the backends along.
-			stopSignal: syscall.SIGINT, killSignal: syscall.SIGQUIT,
-		},
-	}
-	pg.launch()
+	// SIGQUIT skips the shutdown as SIGKILL does, but it also ends the backends.
+	pg := &Postgres{newEndpoint(loopback(port), password), process{stopSignal: syscall.SIGINT, killSignal: syscall.SIGQUIT}}
+	pg.launch(tb, dir, "is ready to accept", args...)
 	return pg
 }
 
@@ -101,7 +89,7 @@ type PgBouncer struct {
 // StartPgBouncer starts a pooler in front of pg.
 func StartPgBouncer(tb TB, pg *Postgres) *PgBouncer {
 	tb.Helper()
-	program := findProgram(tb, "pgbouncer", "pgbouncer")
+	program := findProgram(tb, "pgbouncer", "apt-get install pgbouncer")
 	dir, port := serverDir(tb), freePort(tb)
 	host, pgPort, _ := strings.Cut(pg.Addr, ":")
 	users := writeFile(tb, dir, "users", fmt.Sprintf("%q %q\n", postgresUser, pg.Password))
@@ -115,13 +103,7 @@ auth_type = scram-sha-256
 auth_file = %s
 pool_mode = transaction
 `, host, pgPort, port, users))
-	bouncer := &PgBouncer{
-		Endpoint: pg.Via(loopback(port)),
-		process: process{
-			tb: tb, dir: dir, program: program, args: []string{config}, ready: "process up",
-			stopSignal: syscall.SIGTERM, killSignal: syscall.SIGKILL,
-		},
-	}
-	bouncer.launch()
+	bouncer := &PgBouncer{Endpoint: pg.Via(loopback(port))}
+	bouncer.launch(tb, dir, "process up", program, config)
 	return bouncer
 }

@@ -1,10 +1,8 @@
-// Package testserver starts throwaway servers on loopback ports, for tests and
-// benchmarks. Each has a folder of its own and dies with the process that
-// started it.
 package testserver
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -29,8 +27,8 @@ const requireEnv = "ERRAND_REQUIRE_SERVERS"
 
 const startTimeout = 2 * time.Minute
 
-// findProgram returns the path of a program from the given Debian package.
-func findProgram(tb TB, name, debianPackage string) string {
+// findProgram returns the path of a program, or ends the test with the command that installs it.
+func findProgram(tb TB, name, install string) string {
 	tb.Helper()
 	if path, err := exec.LookPath(name); err == nil {
 		return path
@@ -45,7 +43,7 @@ func findProgram(tb TB, name, debianPackage string) string {
 	if os.Getenv(requireEnv) != "" {
 		giveUp = tb.Fatalf
 	}
-	giveUp("%s was not found; install it with: apt-get install %s", name, debianPackage)
+	giveUp("%s was not found; install it with: %s", name, install)
 	return ""
 }
 
@@ -97,11 +95,11 @@ func must(tb TB, err error) {
 type process struct {
 	tb      TB
 	dir     string
-	program string
-	args    []string
-	// ready is what the server prints once it listens. A dial would not do:
-	// it could reach someone else's server.
-	ready                  string
+	command []string
+	// ready is what the server prints once it listens. Dialling the port is no test of that,
+	// since it could reach someone else's server.
+	ready string
+	// These are SIGTERM and SIGKILL unless they are set.
 	stopSignal, killSignal syscall.Signal
 
 	running *os.Process
@@ -109,9 +107,11 @@ type process struct {
 }
 
 // launch starts p for the first time and has it killed at cleanup.
-func (p *process) launch() {
-	p.tb.Helper()
-	p.tb.Cleanup(p.Kill)
+func (p *process) launch(tb TB, dir, ready string, command ...string) {
+	tb.Helper()
+	p.tb, p.dir, p.ready, p.command = tb, dir, ready, command
+	p.stopSignal, p.killSignal = cmp.Or(p.stopSignal, syscall.SIGTERM), cmp.Or(p.killSignal, syscall.SIGKILL)
+	tb.Cleanup(p.Kill)
 	p.Start()
 }
 
@@ -125,7 +125,7 @@ func (p *process) Start() {
 	log, err := os.Create(p.logPath())
 	must(p.tb, err)
 	defer log.Close()
-	cmd := exec.Command(p.program, p.args...)
+	cmd := exec.Command(p.command[0], p.command[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
 	must(p.tb, confine(cmd, p.killSignal))
 
@@ -137,7 +137,7 @@ func (p *process) Start() {
 		err := cmd.Start()
 		started <- err
 		if err == nil {
-			_ = cmd.Wait() // the log says why it ended
+			_ = cmd.Wait() // The log says why it ended.
 		}
 	}()
 	must(p.tb, <-started)
@@ -151,9 +151,9 @@ func (p *process) awaitReady() {
 	for !bytes.Contains(p.Log(), []byte(p.ready)) {
 		select {
 		case <-p.exited:
-			p.tb.Fatalf("%s ended before it was ready:\n%s", p.program, p.Log())
+			p.tb.Fatalf("%s ended before it was ready:\n%s", p.command[0], p.Log())
 		case <-timeout:
-			p.tb.Fatalf("%s was not ready after %v:\n%s", p.program, startTimeout, p.Log())
+			p.tb.Fatalf("%s was not ready after %v:\n%s", p.command[0], startTimeout, p.Log())
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
@@ -169,7 +169,7 @@ func (p *process) end(signal syscall.Signal) {
 	if p.running == nil {
 		return
 	}
-	_ = p.running.Signal(signal) // fails only if it has ended already
+	_ = p.running.Signal(signal) // This fails only if it has ended already.
 	<-p.exited
 	endChildren(p.running.Pid)
 	p.running = nil

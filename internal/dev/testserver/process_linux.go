@@ -32,7 +32,7 @@ func giveToServerUser(path string) error {
 	return os.Chown(path, int(owner.Uid), int(owner.Gid))
 }
 
-// confine makes cmd run unprivileged, and get a signal when this process dies.
+// confine makes cmd run unprivileged and receive a signal when this process dies.
 func confine(cmd *exec.Cmd, atDeath syscall.Signal) error {
 	owner, err := serverUser()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Pdeathsig: atDeath, Setpgid: true}

@@ -12,14 +12,13 @@ import (
 type Proxy struct {
 	Addr string // host:port
 
-	target   string
-	listener net.Listener
-	relays   sync.WaitGroup
+	target string
+	relays sync.WaitGroup
+	// silent makes new connections start out stalled.
+	silent atomic.Bool
 
 	mu    sync.Mutex
 	links []*link
-	// silent makes new connections start out stalled.
-	silent bool
 }
 
 // link is one relayed connection.
@@ -36,9 +35,9 @@ func StartProxy(tb TB, target string) *Proxy {
 	tb.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(tb, err)
-	p := &Proxy{Addr: listener.Addr().String(), target: target, listener: listener}
+	p := &Proxy{Addr: listener.Addr().String(), target: target}
 	var accepting sync.WaitGroup
-	accepting.Go(p.accept)
+	accepting.Go(func() { p.accept(listener) })
 	tb.Cleanup(func() {
 		must(tb, listener.Close())
 		accepting.Wait()
@@ -56,7 +55,7 @@ func (p *Proxy) Cut() { p.each((*link).close) }
 func (p *Proxy) Stall() { p.each(func(l *link) { l.stalled.Store(true) }) }
 
 // DropReplies lets each open connection's next request through, and closes the
-// connection in place of the reply.
+// connection instead of passing on the reply.
 func (p *Proxy) DropReplies() { p.each(func(l *link) { l.dropsReply.Store(true) }) }
 
 // Hold keeps back the open connections' requests until release, which must be
@@ -69,18 +68,12 @@ func (p *Proxy) Hold() (release func()) {
 
 // Partition stalls the open connections, and new ones too until Heal.
 func (p *Proxy) Partition() {
-	p.setSilent(true)
+	p.silent.Store(true)
 	p.Stall()
 }
 
 // Heal lets new connections work again. Stalled ones stay stalled.
-func (p *Proxy) Heal() { p.setSilent(false) }
-
-func (p *Proxy) setSilent(silent bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.silent = silent
-}
+func (p *Proxy) Heal() { p.silent.Store(false) }
 
 func (p *Proxy) each(do func(*link)) {
 	p.mu.Lock()
@@ -90,9 +83,9 @@ func (p *Proxy) each(do func(*link)) {
 	}
 }
 
-func (p *Proxy) accept() {
+func (p *Proxy) accept(listener net.Listener) {
 	for {
-		client, err := p.listener.Accept()
+		client, err := listener.Accept()
 		if err != nil {
 			return
 		}
@@ -103,7 +96,7 @@ func (p *Proxy) accept() {
 		}
 		l := &link{client: client, server: server}
 		p.mu.Lock()
-		l.stalled.Store(p.silent)
+		l.stalled.Store(p.silent.Load())
 		p.links = append(slices.DeleteFunc(p.links, func(l *link) bool { return l.closed.Load() }), l)
 		p.mu.Unlock()
 		p.relays.Go(func() { l.relay(server, client) })
@@ -121,7 +114,7 @@ func (l *link) relay(from, to net.Conn) {
 		}
 		if l.stalled.Load() {
 			if err != nil {
-				return // not even the end is passed on
+				return // A stalled link does not even pass on that it has ended.
 			}
 			continue
 		}

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 // RedisEndpoint is a way to reach a Redis server as its default user.
@@ -68,7 +67,7 @@ func StartRedis(tb TB, settings ...string) *Redis {
 func StartRedisWith(tb TB, password string, c *Certificate, settings ...string) *Redis {
 	tb.Helper()
 	port := freePort(tb)
-	// The default port of a cluster's bus could be an outgoing connection's.
+	// The default port of a cluster's bus could be in use by an outgoing connection.
 	busPort := port
 	for busPort == port {
 		busPort = freePort(tb)
@@ -101,7 +100,7 @@ sentinel failover-timeout %[1]s 3000
 
 func launchRedis(tb TB, port int, password string, c *Certificate, config, ready string, args []string) *Redis {
 	tb.Helper()
-	program, dir := findProgram(tb, "redis-server", "redis-server"), serverDir(tb)
+	program, dir := findProgram(tb, "redis-server", "apt-get install redis-server"), serverDir(tb)
 	config += fmt.Sprintf("bind 127.0.0.1\nrequirepass %s\n", password)
 	if c == nil {
 		config += fmt.Sprintf("port %d\n", port)
@@ -115,28 +114,7 @@ tls-replication yes
 tls-cluster yes
 `, port, c.File, c.KeyFile)
 	}
-	r := &Redis{
-		RedisEndpoint: newRedisEndpoint(loopback(port), password, c),
-		process: process{
-			tb: tb, dir: dir, program: program, args: append([]string{writeFile(tb, dir, "redis.conf", config)}, args...), ready: ready,
-			stopSignal: syscall.SIGTERM, killSignal: syscall.SIGKILL,
-		},
-	}
-	r.launch()
+	r := &Redis{RedisEndpoint: newRedisEndpoint(loopback(port), password, c)}
+	r.launch(tb, dir, ready, append([]string{program, writeFile(tb, dir, "redis.conf", config)}, args...)...)
 	return r
-}
-
-var sharedRedis *Redis // guarded by shared
-
-// SharedRedis returns one server for all the tests of a package, which must not
-// stop it. The package's TestMain defers StopShared.
-func SharedRedis(tb TB) *Redis {
-	tb.Helper()
-	shared.Lock()
-	defer shared.Unlock()
-	if sharedRedis == nil {
-		sharedRedis = StartRedis(sharedTB{tb})
-		sharedTB{tb}.Cleanup(func() { sharedRedis = nil })
-	}
-	return sharedRedis
 }

@@ -1,4 +1,3 @@
-// Package teststore runs one test on every store.
 package teststore
 
 import (
@@ -15,18 +14,18 @@ import (
 type Backend struct {
 	Name string
 	// NewURL returns the URL of a fresh, empty store. A package that uses
-	// PostgreSQL or Redis calls testserver.StopShared at the end of TestMain.
+	// PostgreSQL or Redis calls testserver.RunTests in its TestMain.
 	NewURL func(testing.TB) string
 }
 
-// The back ends.
+// These are the back ends.
 var (
 	Memory   = Backend{"memory", func(testing.TB) string { return "memory:" }}
 	SQLite   = Backend{"sqlite", func(tb testing.TB) string { return filepath.Join(tb.TempDir(), "errand.db") }}
 	Postgres = Backend{"postgres", func(tb testing.TB) string { return testserver.SharedPostgres(tb).StoreURL() }}
 	Redis    = Backend{"redis", func(tb testing.TB) string { return testserver.SharedRedis(tb).StoreURL() }}
 
-	// Durable are those that several processes can share.
+	// Durable lists those that several processes can share.
 	Durable = []Backend{SQLite, Postgres, Redis}
 	All     = []Backend{Memory, SQLite, Postgres, Redis}
 )
