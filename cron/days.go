@@ -42,11 +42,6 @@ func (m monthShape) nearestWorkday(day int) int {
 // A dayRule is a parsed day field: it picks days of a month.
 type dayRule func(monthShape) set
 
-var (
-	errNoExtensions  = errors.New("this dialect has no L, W or #")
-	errMustFillField = errors.New("a form with L, W or # cannot be combined with a list, a range or a step")
-)
-
 // parseMonthDays reads a list, or one of L, L-n, nW, LW and L-nW.
 func (d dialect) parseMonthDays(text string) (dayRule, error) {
 	upper := strings.ToUpper(text)
@@ -92,7 +87,7 @@ func (d dialect) parseWeekdays(text string) (dayRule, error) {
 		f.max = 6
 	}
 	upper := strings.ToUpper(text)
-	if !strings.ContainsAny(upper, "L#") { // no weekday has an L in its name
+	if !strings.ContainsAny(upper, "L#") { // No weekday has an L in its name.
 		weekdays, err := d.parseList(f, text)
 		return func(m monthShape) set { return m.daysOn(weekdays) }, err
 	}
@@ -119,10 +114,10 @@ func (d dialect) parseWeekdays(text string) (dayRule, error) {
 // checkExtension vets a field that uses L, W or #.
 func (d dialect) checkExtension(text string) error {
 	if d.noExtensions {
-		return errNoExtensions
+		return errors.New("this dialect has no L, W or #")
 	}
 	if strings.ContainsAny(text, ",-/") {
-		return errMustFillField
+		return errors.New("a form with L, W or # cannot be combined with a list, a range or a step")
 	}
 	return nil
 }
@@ -130,7 +125,7 @@ func (d dialect) checkExtension(text string) error {
 // daysOn returns the days of the month that fall on any of the weekdays.
 func (m monthShape) daysOn(weekdays set) set {
 	const everySeventhBit = 1 | 1<<7 | 1<<14 | 1<<21 | 1<<28 | 1<<35
-	sixWeeks := weekdays * everySeventhBit // bit 0 is the Sunday on or before day 1
+	sixWeeks := weekdays * everySeventhBit // Bit 0 is the Sunday on or before day 1.
 	return sixWeeks >> m.firstWeekday << 1 & m.allDays()
 }
 

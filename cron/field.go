@@ -98,7 +98,7 @@ func (d dialect) parseStep(f field, text string) (int, error) {
 		return parseNumber("step", text, 1, f.max)
 	}
 	step, err := parseNumber("step", text, 0, math.MaxInt32)
-	return max(step, 1), err // NCrontab reads a step of 0 as 1
+	return max(step, 1), err // NCrontab reads a step of 0 as 1.
 }
 
 func (d dialect) parseValue(f field, text string) (int, error) {

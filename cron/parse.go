@@ -112,7 +112,7 @@ func timeSpanAsDuration(text string) string {
 		return ""
 	}
 	number := func(group int) int {
-		n, _ := strconv.Atoi(match[group]) // absent days are 0
+		n, _ := strconv.Atoi(match[group]) // Days that are left out count as 0.
 		return n
 	}
 	var duration []byte

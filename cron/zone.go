@@ -23,19 +23,19 @@ func (p *pattern) nextInstant(after int64, zone *time.Location) (int64, bool) {
 		return 0, false
 	}
 	earliest := max(after+1, beginningOfTime)
-	unseen := int64(math.MinInt64) // the wall time after the latest that the clock has shown
+	unseen := int64(math.MinInt64) // It is the first wall time that the clock has not shown yet.
 	for start := earliest - lookBack; start < endOfTime; {
 		offset, end := periodAt(start, zone)
 		if end > earliest {
 			from := max(start, earliest) + offset
 			if start >= earliest {
-				from = min(from, unseen) // take in a gap before this period
+				from = min(from, unseen) // This includes a gap before the period.
 			}
 			if !p.bothPasses {
-				from = max(from, unseen) // leave out the second pass of an overlap
+				from = max(from, unseen) // This leaves out the second pass of an overlap.
 			}
 			if wall, ok := p.firstWall(from, end+offset); ok {
-				return max(wall-offset, start), true // a match in the gap fires as the period starts
+				return max(wall-offset, start), true // A match in the gap fires as the period starts.
 			}
 		}
 		start, unseen = end, max(unseen, end+offset)

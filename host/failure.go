@@ -48,7 +48,7 @@ func protect(ctx context.Context, fn func(context.Context) error) error {
 // those of fmt.Errorf with several %w describe one.
 var joined = reflect.TypeOf(errors.Join(context.Canceled))
 
-// failed reports whether err is more than the echo of ctx having ended.
+// failed reports whether err says more than that ctx has ended.
 func failed(ctx context.Context, err error) bool {
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		if reflect.TypeOf(inner) == joined {

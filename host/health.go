@@ -112,5 +112,5 @@ func (r healthReport) write(w http.ResponseWriter) {
 	if !r.OK {
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}
-	_ = json.NewEncoder(w).Encode(r) // it fails only if the prober has gone
+	_ = json.NewEncoder(w).Encode(r) // It fails only if the prober has gone.
 }

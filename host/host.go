@@ -1,12 +1,7 @@
-// Package host runs the long-lived parts of a program: it starts them in
-// order, watches them, and stops them in reverse on SIGINT or SIGTERM.
-//
-// A service is anything with a Run method. [Every], [HTTP] and [WorkQueue]
-// cover the common ones. A host tells systemd or the Windows service manager
-// how it is doing when one of them started the process.
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,11 +126,11 @@ func (h *Host) run(ctx context.Context, signals <-chan os.Signal, report func(ph
 	stopping, requestStop := context.WithCancelCause(ctx)
 	defer requestStop(nil)
 	base := context.WithoutCancel(ctx)
-	patience, giveUp := context.WithCancelCause(base)
+	waiting, giveUp := context.WithCancelCause(base)
 	defer giveUp(nil)
-	go watchSignals(patience, signals, requestStop, giveUp)
+	go watchSignals(waiting, signals, requestStop, giveUp)
 
-	down := newShutdown(patience, h.ShutdownTimeout)
+	down := newShutdown(waiting, h.ShutdownTimeout)
 	var launched []*unit
 	launch := func(u *unit) {
 		launched = append(launched, u)
@@ -179,44 +174,30 @@ func (h *Host) begin() error {
 	return nil
 }
 
-// watchSignals counts signals rather than asking whether a stop is under way:
-// with signal.NotifyContext, one signal also ends the context given to Run.
-func watchSignals(ctx context.Context, signals <-chan os.Signal, first, second context.CancelCauseFunc) {
-	next := func() (os.Signal, bool) {
+// watchSignals calls stop at the first signal, and giveUp at the second. It counts signals rather
+// than asking whether a stop is under way: with signal.NotifyContext, one also ends the context given to Run.
+func watchSignals(ctx context.Context, signals <-chan os.Signal, stop, giveUp context.CancelCauseFunc) {
+	var first os.Signal
+	var heard time.Time
+	for ctx.Err() == nil {
 		select {
-		case s := <-signals:
-			return s, true
 		case <-ctx.Done():
-			return nil, false
-		}
-	}
-	s, ok := next()
-	if !ok {
-		return
-	}
-	first(fmt.Errorf("signal: %s", s))
-	for heard := time.Now(); ; {
-		again, ok := next()
-		if !ok {
-			return
-		}
-		if again != s || time.Since(heard) >= signalEcho {
-			second(errors.New("a second signal ended the wait"))
-			return
+		case s := <-signals:
+			if first == nil {
+				first, heard = s, time.Now()
+				stop(fmt.Errorf("signal: %s", s))
+			} else if s != first || time.Since(heard) >= signalEcho {
+				giveUp(errors.New("a second signal ended the wait"))
+			}
 		}
 	}
 }
 
-// signalEcho is how soon the same signal again is still the first: programs such
-// as timeout send it to the process and to its group.
+// A signal that is repeated within signalEcho counts once, since programs such
+// as timeout send it both to the process and to its group.
 const signalEcho = 50 * time.Millisecond
 
-func (h *Host) log() *slog.Logger {
-	if h.Logger == nil {
-		return slog.Default()
-	}
-	return h.Logger
-}
+func (h *Host) log() *slog.Logger { return cmp.Or(h.Logger, slog.Default()) }
 
 func (h *Host) record(err error) {
 	h.mu.Lock()

@@ -33,7 +33,7 @@ type HTTPService struct {
 	bounded sync.Once
 
 	mu       sync.Mutex
-	listener *boundedListener // open and waiting for Run
+	listener *boundedListener // Start opens it, and Run takes it.
 	addr     net.Addr
 }
 
@@ -91,7 +91,7 @@ func (s *HTTPService) Run(ctx context.Context) error {
 	listener := s.listener
 	s.listener = nil
 	s.mu.Unlock()
-	defer listener.Close() // ServeTLS leaves it open if it refuses the certificates
+	defer listener.Close() // ServeTLS leaves it open if it refuses the certificates.
 
 	if s.server.BaseContext == nil {
 		s.server.BaseContext = func(net.Listener) context.Context { return context.WithoutCancel(ctx) }
@@ -116,7 +116,7 @@ func (s *HTTPService) Run(ctx context.Context) error {
 		err = errors.Join(err, serveErr)
 	}
 	if err != nil && grace.Err() != nil {
-		_ = s.server.Close() // its error is that of the listener, which is closed
+		_ = s.server.Close() // Its error is that of the listener, which is closed already.
 		return fmt.Errorf("requests were cut off: %w", context.Cause(grace))
 	}
 	return err

@@ -9,13 +9,14 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// These divide the time that a client is allowed, while others wait to connect
-	// and while the service stops. 10 s for a header become 250 ms, and 1 s.
-	impatienceWhenFull, impatienceAtStop = 40, 10
+	// A client's time-outs are divided by these while others wait to connect, and while
+	// the service stops. The 10 s for a header thus become 250 ms or 1 s.
+	divisorWhenFull, divisorAtStop = 40, 10
 	// stallCheck is how often the listener then looks for a connection to close.
 	stallCheck = 25 * time.Millisecond
 )
@@ -27,7 +28,7 @@ const (
 type boundedListener struct {
 	*net.TCPListener
 	log       *slog.Logger
-	slots     chan struct{}
+	inUse     chan struct{}
 	closed    chan struct{}
 	closeOnce sync.Once
 	warned    time.Time
@@ -39,7 +40,7 @@ type boundedListener struct {
 func newBoundedListener(inner *net.TCPListener, limit int, log *slog.Logger) *boundedListener {
 	return &boundedListener{
 		TCPListener: inner, log: log,
-		slots: make(chan struct{}, limit), closed: make(chan struct{}), conns: map[*watchedConn]struct{}{},
+		inUse: make(chan struct{}, limit), closed: make(chan struct{}), conns: map[*watchedConn]struct{}{},
 	}
 }
 
@@ -48,7 +49,7 @@ func (l *boundedListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !l.takeSlot() {
+	if !l.reserve() {
 		_ = tcp.Close()
 		return nil, net.ErrClosed
 	}
@@ -64,14 +65,14 @@ func (l *boundedListener) Close() error {
 	return l.TCPListener.Close()
 }
 
-// takeSlot returns false if the listener is closed first.
-func (l *boundedListener) takeSlot() bool {
+// reserve waits for room for one more connection. It returns false if the listener is closed first.
+func (l *boundedListener) reserve() bool {
 	for {
-		if len(l.slots) == cap(l.slots) {
+		if len(l.inUse) == cap(l.inUse) {
 			l.makeRoom()
 		}
 		select {
-		case l.slots <- struct{}{}:
+		case l.inUse <- struct{}{}:
 			return true
 		case <-l.closed:
 			return false
@@ -83,7 +84,7 @@ func (l *boundedListener) takeSlot() bool {
 func (l *boundedListener) makeRoom() {
 	if time.Since(l.warned) > time.Minute {
 		l.warned = time.Now()
-		l.log.Warn("too many connections; closing idle and stalled ones early", "limit", cap(l.slots))
+		l.log.Warn("too many connections; closing idle and stalled ones early", "limit", cap(l.inUse))
 	}
 	var stalest *watchedConn
 	var nearest allowance
@@ -92,24 +93,20 @@ func (l *boundedListener) makeRoom() {
 			stalest, nearest = conn, a
 		}
 	}
-	if stalest != nil && nearest.spent(impatienceWhenFull) {
-		_ = stalest.Close() // the server sees its wait fail
+	if stalest != nil && nearest.spent(divisorWhenFull) {
+		_ = stalest.Close() // The server sees its wait fail.
 	}
 }
 
 // closeStalled keeps stalled clients from holding up a stop, until ctx ends.
 func (l *boundedListener) closeStalled(ctx context.Context) {
-	for ctx.Err() == nil {
+	repeat(ctx, stallCheck, func() {
 		for _, conn := range l.open() {
-			if conn.awaited().spent(impatienceAtStop) {
+			if conn.awaited().spent(divisorAtStop) {
 				_ = conn.Close()
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(stallCheck):
-		}
-	}
+	})
 }
 
 func (l *boundedListener) open() []*watchedConn {
@@ -123,25 +120,25 @@ func (l *boundedListener) remove(conn *watchedConn) {
 	defer l.mu.Unlock()
 	if _, open := l.conns[conn]; open {
 		delete(l.conns, conn)
-		<-l.slots
+		<-l.inUse
 	}
 }
 
-// An allowance is the time that a client has to send or take something. A zero end is never.
+// An allowance is the time that a client has to send or take something. A zero end means no limit.
 type allowance struct{ start, end time.Time }
 
 func (a allowance) endsBefore(b allowance) bool {
 	return !a.end.IsZero() && (b.end.IsZero() || a.end.Before(b.end))
 }
 
-func (a allowance) spent(impatience time.Duration) bool {
-	return !a.end.IsZero() && time.Since(a.start) >= a.end.Sub(a.start)/impatience
+func (a allowance) spent(divisor time.Duration) bool {
+	return !a.end.IsZero() && time.Since(a.start) >= a.end.Sub(a.start)/divisor
 }
 
 // A direction is a connection's reads, or its writes.
 type direction struct {
 	allowance
-	calls int // under way
+	calls atomic.Int32 // It counts the calls that are under way.
 }
 
 // A watchedConn knows whether the server is waiting for its client, and until when.
@@ -164,8 +161,8 @@ func (c *watchedConn) awaited() (nearest allowance) {
 	case http.StateNew, http.StateIdle:
 		return allowance{c.stateSince, c.stateSince.Add(headerTimeout)}
 	case http.StateActive:
-		for _, d := range []direction{c.reads, c.writes} {
-			if d.calls > 0 && d.endsBefore(nearest) {
+		for _, d := range []*direction{&c.reads, &c.writes} {
+			if d.calls.Load() > 0 && d.endsBefore(nearest) {
 				nearest = d.allowance
 			}
 		}
@@ -185,12 +182,6 @@ func noteState(conn net.Conn, state http.ConnState) {
 	}
 }
 
-func (c *watchedConn) addCalls(d *direction, n int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	d.calls += n
-}
-
 func (c *watchedConn) allow(d *direction, until time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -198,14 +189,14 @@ func (c *watchedConn) allow(d *direction, until time.Time) {
 }
 
 func (c *watchedConn) Read(p []byte) (int, error) {
-	c.addCalls(&c.reads, 1)
-	defer c.addCalls(&c.reads, -1)
+	c.reads.calls.Add(1)
+	defer c.reads.calls.Add(-1)
 	return c.TCPConn.Read(p)
 }
 
 func (c *watchedConn) Write(p []byte) (int, error) {
-	c.addCalls(&c.writes, 1)
-	defer c.addCalls(&c.writes, -1)
+	c.writes.calls.Add(1)
+	defer c.writes.calls.Add(-1)
 	return c.TCPConn.Write(p)
 }
 

@@ -25,7 +25,7 @@ type Starter interface {
 }
 
 // A Stopper is a service with something to release. The host calls Stop once,
-// at the service's turn in the shutdown, after Run has returned. The context
+// when the shutdown reaches the service, after Run has returned. The context
 // ends with the shutdown budget.
 type Stopper interface {
 	Stop(ctx context.Context) error
@@ -87,7 +87,7 @@ type unit struct {
 	mu       sync.Mutex
 	state    state
 	restarts int
-	unready  bool // the last answer from Ready, kept so that only changes are logged
+	unready  bool // It is the last answer from Ready, kept so that only changes are logged.
 }
 
 func newUnit(name string, service Service) *unit {
@@ -134,7 +134,7 @@ func (u *unit) launch(base, budget context.Context, fatal func(error)) {
 			fail("failed", err)
 		}
 
-		// Later services may still use what Stop releases, so it waits its turn.
+		// Later services may still use what Stop releases, so it waits until the shutdown reaches this one.
 		<-ctx.Done()
 		if stopper, ok := u.service.(Stopper); ok {
 			if err := protect(splice{budget, ctx, ctx}, stopper.Stop); err != nil {
@@ -177,4 +177,37 @@ func (u *unit) set(s state) {
 		u.restarts++
 	}
 	u.state = s
+}
+
+// Every returns a service that calls fn at once and then at each multiple of
+// interval from that moment, so the time that fn takes causes no drift. Calls
+// never overlap: one that overruns is followed by a single call at once, however
+// many were missed. An error or a panic is logged and the next call still
+// happens. The context of fn is cancelled when the service is told to stop; see
+// [Grace] for work that should finish instead.
+func Every(interval time.Duration, fn func(context.Context) error) Service {
+	return Func(func(ctx context.Context) error {
+		// An error, not a panic, since the interval often comes from settings.
+		if interval <= 0 {
+			return fmt.Errorf("the interval must be positive, not %v", interval)
+		}
+		repeat(ctx, interval, func() {
+			if err := protect(ctx, fn); failed(ctx, err) {
+				logFailure(ctx, "run failed", err)
+			}
+		})
+		return nil
+	})
+}
+
+func repeat(ctx context.Context, interval time.Duration, fn func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		fn()
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
 }

@@ -19,9 +19,9 @@ func graceWithin(timeout time.Duration) time.Duration { return timeout - timeout
 type shutdown struct {
 	timeout time.Duration
 
-	grace   context.Context // until work is cancelled instead of finished
-	inOrder context.Context // until services no longer wait their turn
-	budget  context.Context // until the host stops waiting
+	grace   context.Context // When it ends, work is cancelled instead of finished.
+	inOrder context.Context // When it ends, the remaining services stop all at once.
+	budget  context.Context // When it ends, the host stops waiting.
 
 	endGrace, endOrder, endBudget context.CancelCauseFunc
 }

@@ -38,10 +38,10 @@ type WorkQueue struct {
 	Backlog int
 
 	init    sync.Once
-	mu      sync.RWMutex // read-locked to send on items, locked to close it
+	mu      sync.RWMutex // Senders on items hold it for reading, and Run holds it to close items.
 	items   chan workItem
 	stopped bool
-	running bool
+	running sync.Mutex // Run holds it.
 }
 
 type workItem struct {
@@ -74,12 +74,21 @@ func (q *WorkQueue) Enqueue(ctx context.Context, fn func(context.Context) error)
 // Run works until ctx is cancelled, then refuses new work and finishes all that
 // it accepted. If [Grace] ends first, it drops what is waiting, cancels what is
 // running, waits for that, and returns an error that counts both.
-func (q *WorkQueue) Run(ctx context.Context) error {
-	items, err := q.begin()
-	if err != nil {
-		return err
+func (q *WorkQueue) Run(ctx context.Context) (err error) {
+	if q.Workers < 0 || q.Backlog < 0 {
+		return fmt.Errorf("a work queue cannot have %d workers and a backlog of %d", q.Workers, q.Backlog)
 	}
-	defer q.end()
+	if !q.running.TryLock() {
+		return errors.New("the work queue is already running")
+	}
+	defer q.running.Unlock()
+	q.init.Do(q.open)
+	q.mu.Lock()
+	if q.stopped {
+		q.open()
+	}
+	items := q.items
+	q.mu.Unlock()
 
 	work, cancelWork := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer cancelWork(nil)
@@ -91,7 +100,7 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 	worker = func() {
 		drained := false
 		defer func() {
-			if !drained { // an item called runtime.Goexit; protecting each would cost a goroutine
+			if !drained { // An item called runtime.Goexit. To protect each item would cost a goroutine.
 				busy.Add(-1)
 				go worker()
 			} else if alive.Add(-1) == 0 {
@@ -125,44 +134,19 @@ func (q *WorkQueue) Run(ctx context.Context) error {
 
 	dropped := drop(items, Logger(ctx))
 	cancelled := busy.Load()
-	if dropped == 0 && cancelled == 0 {
-		cancelWork(context.Cause(grace)) // for one that a worker has taken and not begun
-		<-idle
-		return nil
+	if dropped > 0 || cancelled > 0 {
+		// This is logged now, because work that ignores its context keeps Run from returning.
+		Logger(ctx).Warn("cancelling unfinished work", "running", cancelled, "dropped", dropped)
+		err = fmt.Errorf("work was left unfinished (%d cancelled, %d never started): %w", cancelled, dropped, context.Cause(grace))
 	}
-	// Logged now, because work that ignores its context keeps Run from returning.
-	Logger(ctx).Warn("cancelling unfinished work", "running", cancelled, "dropped", dropped)
-	cancelWork(context.Cause(grace))
+	cancelWork(context.Cause(grace)) // Even if none is busy, a worker may have taken an item and not begun it.
 	<-idle
-	return fmt.Errorf("work was left unfinished (%d cancelled, %d never started): %w", cancelled, dropped, context.Cause(grace))
+	return err
 }
 
 func (q *WorkQueue) open() {
 	q.items = make(chan workItem, max(0, cmp.Or(q.Backlog, defaultBacklog)))
 	q.stopped = false
-}
-
-func (q *WorkQueue) begin() (chan workItem, error) {
-	if q.Workers < 0 || q.Backlog < 0 {
-		return nil, fmt.Errorf("a work queue cannot have %d workers and a backlog of %d", q.Workers, q.Backlog)
-	}
-	q.init.Do(q.open)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.running {
-		return nil, errors.New("the work queue is already running")
-	}
-	if q.stopped {
-		q.open()
-	}
-	q.running = true
-	return q.items, nil
-}
-
-func (q *WorkQueue) end() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.running = false
 }
 
 func (item workItem) run(work context.Context) {

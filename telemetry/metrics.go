@@ -18,7 +18,7 @@ type Metrics struct {
 	attempts  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 	running   *prometheus.GaugeVec
-	lanes     sync.Map // lane to *series
+	lanes     sync.Map // It maps a lane to its *series.
 }
 
 type lane struct{ queue, kind string }

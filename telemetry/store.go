@@ -15,30 +15,25 @@ import (
 )
 
 var (
-	upDesc = prometheus.NewDesc("errand_store_up",
-		"Whether the store answered this scrape.", nil, nil)
-	jobsDesc = prometheus.NewDesc("errand_jobs",
-		"Jobs in the store.", []string{"queue", "kind", "state"}, nil)
-	depthDesc = prometheus.NewDesc("errand_queue_depth",
-		"Jobs that wait for a worker.", []string{"queue"}, nil)
-	waitDesc = prometheus.NewDesc("errand_queue_oldest_wait_seconds",
-		"How long the oldest job has waited for a worker.", []string{"queue"}, nil)
-	unhandledDesc = prometheus.NewDesc("errand_queue_unhandled",
-		"Jobs that wait for a worker and that no live server handles.", []string{"queue"}, nil)
-	pausedDesc = prometheus.NewDesc("errand_queue_paused",
-		"Whether the queue is paused.", []string{"queue"}, nil)
-	serversDesc = prometheus.NewDesc("errand_servers",
-		"Live servers.", nil, nil)
-	stuckDesc = prometheus.NewDesc("errand_stuck_attempts",
-		"Handlers that have not returned within 5 s of the end of their context.", nil, nil)
-	failingDesc = prometheus.NewDesc("errand_failing_tasks",
-		"Parts of servers' upkeep that keep failing.", nil, nil)
+	upDesc        = newDesc("errand_store_up", "Whether the store answered this scrape.")
+	jobsDesc      = newDesc("errand_jobs", "Jobs in the store.", "queue", "kind", "state")
+	depthDesc     = newDesc("errand_queue_depth", "Jobs that wait for a worker.", "queue")
+	waitDesc      = newDesc("errand_queue_oldest_wait_seconds", "How long the oldest job has waited for a worker.", "queue")
+	unhandledDesc = newDesc("errand_queue_unhandled", "Jobs that wait for a worker and that no live server handles.", "queue")
+	pausedDesc    = newDesc("errand_queue_paused", "Whether the queue is paused.", "queue")
+	serversDesc   = newDesc("errand_servers", "Live servers.")
+	stuckDesc     = newDesc("errand_stuck_attempts", "Handlers that have not returned within 5 s of the end of their context.")
+	failingDesc   = newDesc("errand_failing_tasks", "Parts of servers' upkeep that keep failing.")
 
 	storeDescs = []*prometheus.Desc{upDesc, jobsDesc, depthDesc, waitDesc, unhandledDesc, pausedDesc, serversDesc, stuckDesc, failingDesc}
 )
 
-// storePatience is half of Prometheus's usual time-out for a scrape.
-const storePatience = 5 * time.Second
+func newDesc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+// storeTimeout is half of Prometheus's usual time-out for a scrape.
+const storeTimeout = 5 * time.Second
 
 type snapshot struct {
 	queues  []errand.QueueInfo
@@ -48,7 +43,7 @@ type snapshot struct {
 }
 
 func readStore(client *errand.Client) (s snapshot, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 	defer cancel()
 	if s.queues, err = client.Queues(ctx); err != nil {
 		return s, err
@@ -64,12 +59,12 @@ func readStore(client *errand.Client) (s snapshot, err error) {
 	return s, err
 }
 
-// expectedLanes returns those in which this process can expect attempts: each kind
+// expectedLanes returns the lanes in which this process can expect attempts: each kind
 // that it handles, in the kind's own queue and in any that has jobs of it.
 func (s snapshot) expectedLanes() (lanes []lane) {
 	handled := map[string]bool{}
 	for _, server := range s.servers {
-		// Another machine may have the same ID, which only adds series that stay at 0.
+		// Another machine may have the same process ID, which only adds series that stay at 0.
 		if server.PID == os.Getpid() {
 			for _, kind := range server.Kinds {
 				handled[kind] = true

@@ -1,14 +1,3 @@
-// Package telemetry reports on errand's jobs to Prometheus and OpenTelemetry.
-//
-//	tracing := telemetry.NewTracing(otel.GetTracerProvider())
-//	client := errand.NewClient(store, tracing.EnqueueMiddleware)
-//
-//	metrics := telemetry.NewMetrics(client)
-//	prometheus.MustRegister(metrics)
-//
-//	server := errand.NewServer(client, errand.ServerConfig{
-//		Middleware: []errand.Middleware{tracing.Middleware, metrics.Middleware},
-//	})
 package telemetry
 
 import (

@@ -128,11 +128,11 @@ func (h *Handler) tokenOf(given string) (token, bool) {
 	return token{}, false
 }
 
-// user returns a user whose name includes the token's role, since anyone who holds it may claim any name.
-func (t token) user(claimed string) user {
+// user returns a user whose name includes the token's role, since anyone who holds it may give any name.
+func (t token) user(given string) user {
 	name := t.role.String() + " token"
-	if claimed != "" {
-		name = claimed + " (" + name + ")"
+	if given != "" {
+		name = given + " (" + name + ")"
 	}
 	return user{Name: name, Role: t.role}
 }
@@ -146,16 +146,16 @@ func (t token) sign(text string) string {
 const sessionLife = 7 * 24 * time.Hour
 
 func (t token) newSession(name string) string {
-	claims := fmt.Sprintf("%d.%s", time.Now().Add(sessionLife).Unix(), base64.RawURLEncoding.EncodeToString([]byte(name)))
-	return t.sign("session "+claims) + "." + claims
+	content := fmt.Sprintf("%d.%s", time.Now().Add(sessionLife).Unix(), base64.RawURLEncoding.EncodeToString([]byte(name)))
+	return t.sign("session "+content) + "." + content
 }
 
 func (t token) readSession(session string) (user, bool) {
-	signature, claims, _ := strings.Cut(session, ".")
-	if !hmac.Equal([]byte(signature), []byte(t.sign("session "+claims))) {
+	signature, content, _ := strings.Cut(session, ".")
+	if !hmac.Equal([]byte(signature), []byte(t.sign("session "+content))) {
 		return user{}, false
 	}
-	end, encoded, _ := strings.Cut(claims, ".")
+	end, encoded, _ := strings.Cut(content, ".")
 	unix, _ := strconv.ParseInt(end, 10, 64) // The signature shows that newSession wrote both.
 	name, _ := base64.RawURLEncoding.DecodeString(encoded)
 	u := t.user(string(name))

@@ -33,11 +33,10 @@ func (h *Handler) failuresPage(r *http.Request, fr *frame) (p failuresPage, err 
 	p.Kind, p.Total = r.URL.Query().Get("kind"), fr.Counts.Total(lookup.FailingStates...)
 	byKind := lookup.CountByKind(fr.Counts, lookup.FailingStates...)
 	p.Tabs = slices.Clone(byKind[:min(len(byKind), pageSize)])
-	if isChosen := func(t lookup.KindCount) bool { return t.Kind == p.Kind }; p.Kind != "" && !slices.ContainsFunc(p.Tabs, isChosen) {
-		p.Tabs = append(p.Tabs, lookup.KindCount{Kind: p.Kind})
-		if i := slices.IndexFunc(byKind, isChosen); i >= 0 {
-			p.Tabs[len(p.Tabs)-1] = byKind[i]
-		}
+	isChosen := func(t lookup.KindCount) bool { return t.Kind == p.Kind }
+	if p.Kind != "" && !slices.ContainsFunc(p.Tabs, isChosen) {
+		byKind = append(byKind, lookup.KindCount{Kind: p.Kind}) // The chosen kind may have no failures.
+		p.Tabs = append(p.Tabs, byKind[slices.IndexFunc(byKind, isChosen)])
 	}
 	groupings, err := h.cache.Failures(r.Context(), fr.Counts)
 	for _, state := range lookup.FailingStates {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/web/internal/api"
 	"github.com/errand/errand/web/internal/lookup"
@@ -42,8 +43,8 @@ func (h *Handler) jobPage(r *http.Request, fr *frame) (p jobPage, err error) {
 		return p, err
 	}
 	fr.Title, p.Actions, p.Runs = p.Kind+" "+shortID(p.ID), actionsOn(p.Job), attemptsOf(p.History)
-	p.MayMove = slices.Contains([]errand.State{errand.Scheduled, errand.Throttled, errand.Enqueued, errand.Retrying}, p.State) && p.Cancelling == ""
-	p.MayGiveUp = !p.Batch.IsZero() && slices.Contains([]errand.State{errand.Failed, errand.Cancelled, errand.Retrying}, p.State)
+	p.MayMove = slices.Contains(operator.Reschedulable, p.State) && p.Cancelling == ""
+	p.MayGiveUp = !p.Batch.IsZero() && slices.Contains(operator.Abandonable, p.State)
 	if p.Members == nil && p.State.Final() && p.State != errand.Skipped {
 		if args := showJSON(p.MaskedArgs()); !args.Clipped {
 			p.Editable = &args

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -17,6 +18,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/front/jsonview"
+	"github.com/errand/errand/internal/front/notation"
+	"github.com/errand/errand/script"
 	"github.com/errand/errand/web/internal/api"
 	"github.com/errand/errand/web/internal/lookup"
 	"github.com/errand/errand/web/internal/problem"
@@ -46,11 +50,14 @@ func (h *Handler) addPages() {
 		fr.Live = false
 		return h.api.Reference(r.Context())
 	})
-	h.private.HandleFunc("GET /jobs/{id}/log", h.wholeJobLog)
+	h.addLog("/jobs/{id}/log", func(r *http.Request) (script.Log, error) {
+		id, err := notation.ID(r.PathValue("id"))
+		return jsonview.JobLog(h.client, id), err
+	})
 	if h.scripts != nil {
 		addPage(h, "/scripts", "Scripts", "scripts", h.scriptsPage)
 		addPage(h, api.ScriptRoute, "Scripts", "script", h.scriptPage)
-		h.private.HandleFunc("GET "+api.ScriptRoute+"/log", h.wholeScriptLog)
+		h.addLog(api.ScriptRoute+"/log", func(r *http.Request) (script.Log, error) { return h.scripts.Log(r.Context(), refOf(r)) })
 	}
 	h.private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		h.refuse(w, r, http.StatusNotFound, "there is nothing at this address for "+r.Method)
@@ -175,4 +182,27 @@ func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	default:
 		h.showProblem(w, r, p)
 	}
+}
+
+// addLog adds a route that writes a log, as far as it goes now, as plain text.
+func (h *Handler) addLog(path string, open func(*http.Request) (script.Log, error)) {
+	h.private.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		out, began := bufio.NewWriter(w), false
+		defer out.Flush()
+		log, err := open(r)
+		if err == nil {
+			err = log.Each(r.Context(), 0, func(line script.LogLine) error {
+				began = true
+				text := strings.TrimPrefix("["+line.Server+"] ", "[] ") + line.Text
+				_, err := fmt.Fprintf(out, "%s %-5s %s\n", line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Level, visible(text))
+				return err
+			})
+		}
+		if err != nil && began {
+			fmt.Fprintf(out, "[the rest cannot be read: %s]\n", problem.Report(r.Context(), h.log, err).Detail)
+		} else if err != nil {
+			h.fail(w, r, err)
+		}
+	})
 }

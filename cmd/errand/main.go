@@ -1,5 +1,3 @@
-// Errand runs background jobs, serves their dashboard, and inspects and controls
-// them from a shell. Run errand --help for its commands.
 package main
 
 import (

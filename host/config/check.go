@@ -3,19 +3,18 @@ package config
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/knadh/koanf/maps"
 )
 
-// A tree is settings in the form that koanf merges. Its values are strings,
+// A tree is settings in the form in which layers are merged. Its values are strings,
 // lists ([]any) and trees.
 type tree = map[string]any
 
-// A checker holds each layer against the settings' type while it still knows
+// A checker checks each layer against the settings' type while it still knows
 // where every key was written, and respells the keys so that layers line up.
 type checker struct {
 	onUnknownKey func(error)
@@ -181,8 +180,10 @@ func overlay(earlier, later any) any {
 	case under == nil || over == nil:
 		return later
 	}
-	merged := maps.Copy(under)
-	maps.Merge(maps.Copy(over), merged)
+	merged := maps.Clone(under)
+	for key, value := range over {
+		merged[key] = overlay(under[key], value)
+	}
 	return merged
 }
 

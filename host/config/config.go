@@ -1,12 +1,3 @@
-// Package config fills a struct from layered settings and builds a logger from
-// them. The layers are, later over earlier: the values already in the struct, a
-// YAML or JSON file, its overlay for the environment, environment variables and
-// flags.
-//
-// A key names a field whatever its case, underscores and hyphens, so MaxSize,
-// max_size and max-size are one key. The tag `config:"name"` renames a field,
-// `config:"-"` hides it and `help:"text"` describes it for --help. The keys of
-// a map are data and keep their spelling.
 package config
 
 import (
@@ -17,7 +8,6 @@ import (
 	"reflect"
 
 	"github.com/go-viper/mapstructure/v2"
-	"github.com/knadh/koanf/v2"
 )
 
 // Options says where settings come from. With the zero value they come from an
@@ -98,21 +88,18 @@ func Load[T any](settings *T, options Options) (Loaded, error) {
 	layers = append(layers, environmentLayers(options.EnvPrefix, root)...)
 	layers = append(layers, flags.layers...)
 
-	merged := koanf.New(".")
+	var merged any = tree{}
 	check := checker{onUnknownKey: options.OnUnknownKey}
 	for _, layer := range layers {
-		values, _ := check.value(layer, root, "", merged.Raw()).(tree)
-		if err := merged.Load(provider(values), nil); err != nil {
-			return Loaded{}, err
-		}
+		merged = overlay(merged, check.value(layer, root, "", merged))
 	}
-	if err := errors.Join(check.errs...); err != nil {
+	decoder, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{
+		Result: settings, TagName: nameTag, Squash: true, DecodeHook: mapstructure.DecodeHookFuncValue(decode),
+	})
+	if err := cmp.Or(errors.Join(check.errs...), err); err != nil {
 		return Loaded{}, err
 	}
-	return loaded, merged.UnmarshalWithConf("", settings, koanf.UnmarshalConf{
-		Tag:           nameTag,
-		DecoderConfig: &mapstructure.DecoderConfig{Squash: true, DecodeHook: mapstructure.DecodeHookFuncValue(decode)},
-	})
+	return loaded, decoder.Decode(merged)
 }
 
 func (o Options) name() string { return cmp.Or(o.Name, "appsettings") }
@@ -120,7 +107,7 @@ func (o Options) name() string { return cmp.Or(o.Name, "appsettings") }
 // decode converts the checked text of a setting as it is stored in its field.
 func decode(from, to reflect.Value) (any, error) {
 	if to.Kind() == reflect.Slice && to.CanSet() {
-		to.SetZero() // or the new items would be merged into the default ones
+		to.SetZero() // Otherwise the new items would be merged into the default ones.
 	}
 	if text, ok := reflect.TypeAssert[string](from); ok && isScalar(to.Type()) {
 		value, err := parseScalar(text, to.Type())
@@ -131,9 +118,3 @@ func decode(from, to reflect.Value) (any, error) {
 	}
 	return from.Interface(), nil
 }
-
-// A provider hands koanf a layer that is already parsed.
-type provider tree
-
-func (p provider) Read() (tree, error)      { return p, nil }
-func (provider) ReadBytes() ([]byte, error) { return nil, errors.ErrUnsupported }

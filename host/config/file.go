@@ -77,7 +77,7 @@ func readFile(path string) (*node, error) {
 	}
 	root, err := parse(text, func(line int) origin { return origin{fromFile, fmt.Sprintf("%s:%d", name, line)} })
 	if err != nil {
-		_, detail, _ := strings.Cut(err.Error(), ": ") // after the parser's own name
+		_, detail, _ := strings.Cut(err.Error(), ": ") // The error begins with the parser's name.
 		return nil, fmt.Errorf("%s: malformed %s: %s", name, format, printable(detail))
 	}
 	// These serve editors and YAML anchors, not the program.

@@ -78,7 +78,7 @@ func usage(defaults reflect.Value, options Options) string {
 	fmt.Fprintf(table, "  --config FILE\tsettings file, in place of %s.json or .yaml\n", options.name())
 	fmt.Fprintln(table, "  --environment NAME\twhich overlay of that file to apply")
 	describe(table, defaults, "")
-	_ = table.Flush() // a strings.Builder takes every write
+	_ = table.Flush() // Writing to a strings.Builder cannot fail.
 	fmt.Fprintf(&text, "\nA flag --a.b-c is also a key in the file and the variable %sA__B_C.", options.EnvPrefix)
 	return text.String()
 }

@@ -7,11 +7,124 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v4"
 )
+
+// A node is a piece of settings as some source wrote it. Scalars stay text until
+// their field's type is known, so 010 or 1.10 in a string field is not altered.
+type node struct {
+	kind    kind
+	text    string   // of a scalar
+	literal bool     // the scalar is a JSON number or boolean, not a string
+	items   []*node  // of a list
+	members []member // of a section
+	origin
+}
+
+type kind int
+
+const (
+	null kind = iota
+	scalar
+	list
+	section
+)
+
+func (k kind) String() string {
+	return [...]string{"nothing", "a single value", "a list", "a section of keys"}[k]
+}
+
+type member struct {
+	key   string
+	value *node
+}
+
+type origin struct {
+	source source
+	where  string // a file and line, a variable or a flag
+}
+
+type source int
+
+const (
+	fromFile source = iota
+	fromVariable
+	fromFlag
+)
+
+// nest puts n under the keys of path, outermost first.
+func nest(path []string, n *node) *node {
+	for _, key := range slices.Backward(path) {
+		n = &node{kind: section, members: []member{{key, n}}, origin: n.origin}
+	}
+	return n
+}
+
+// splitKey splits logging.format or Logging:Format. Colons win, which is how to
+// write a map key that has a dot.
+func splitKey(key string) []string {
+	if strings.Contains(key, ":") {
+		return strings.Split(key, ":")
+	}
+	return strings.Split(key, ".")
+}
+
+// writeJSON writes n for a json.RawMessage field.
+func (n *node) writeJSON(out *bytes.Buffer) {
+	quote := func(text string) {
+		quoted, _ := json.Marshal(text) // A string always encodes.
+		out.Write(quoted)
+	}
+	comma := func(i int) {
+		if i > 0 {
+			out.WriteByte(',')
+		}
+	}
+	switch {
+	case n.kind == null:
+		out.WriteString("null")
+	case n.kind == list:
+		out.WriteByte('[')
+		for i, item := range n.items {
+			comma(i)
+			item.writeJSON(out)
+		}
+		out.WriteByte(']')
+	case n.kind == section:
+		out.WriteByte('{')
+		for i, m := range n.members {
+			comma(i)
+			quote(m.key)
+			out.WriteByte(':')
+			m.value.writeJSON(out)
+		}
+		out.WriteByte('}')
+	case n.source != fromFile:
+		out.WriteString(n.text)
+	case n.literal:
+		out.WriteString(strings.ToLower(n.text)) // YAML allows True.
+	default:
+		quote(n.text)
+	}
+}
+
+// printable escapes what a terminal would act on instead of showing.
+func printable(text string) string {
+	if isPrintable(text) {
+		return text
+	}
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
+
+func isPrintable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) || r == utf8.RuneError })
+}
 
 const maxJSONBrackets = 20_000
 
@@ -24,13 +137,13 @@ func parseJSON(text []byte, at func(line int) origin) (*node, error) {
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxJSONBrackets {
 		return nil, fmt.Errorf("json: it opens over %d brackets", maxJSONBrackets)
 	}
-	text = append(text, '\n') // a comment on the last line needs its end
+	text = append(text, '\n') // A comment on the last line needs a line break to end it.
 	root, err := hujson.Parse(text)
 	if err != nil {
 		return nil, explainJSON(err)
 	}
 
-	line, counted := 1, 0 // values come in the order of the text
+	line, counted := 1, 0 // Values come in the order of the text.
 	var convert func(hujson.Value) *node
 	convert = func(v hujson.Value) *node {
 		line += lineAt(text[counted:], v.StartOffset-counted) - 1
@@ -90,7 +203,7 @@ func parseYAML(text []byte, at func(line int) origin) (*node, error) {
 // explainYAML adds the remedy to the parser's two most puzzling messages.
 func explainYAML(err error) error {
 	switch where, _, unknownAnchor := strings.Cut(err.Error(), "unknown anchor"); {
-	case unknownAnchor: // its name may be a password
+	case unknownAnchor: // The anchor's name may be a password.
 		return errors.New(where + "unknown anchor; a value that begins with * needs quotes")
 	case strings.Contains(err.Error(), "expected alphabetic or numeric"):
 		return fmt.Errorf("%w; a value that begins with * or &, such as cron text, needs quotes", err)

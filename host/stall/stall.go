@@ -1,7 +1,3 @@
-// Package stall cuts off HTTP clients that stop sending or stop reading.
-//
-// A server's ReadTimeout and WriteTimeout bound a whole request, so they also end
-// a long upload or stream that is going well. These limits bound each wait.
 package stall
 
 import (
@@ -25,7 +21,7 @@ const (
 // Limit returns a handler that waits at most read for more of a request's body,
 // and at most write for the client to take more of the answer. These replace the
 // server's ReadTimeout and WriteTimeout, except that zero leaves that side alone.
-// A deadline that next sets through [http.ResponseController] replaces them in turn.
+// A deadline that next sets through [http.ResponseController] replaces both.
 //
 // A request that is answered before its body has been read gets the answer at
 // once, and its connection is closed. Any wrapper around the ResponseWriter must
@@ -44,7 +40,7 @@ func Limit(next http.Handler, read, write time.Duration) http.Handler {
 			// On a copy of r, net/http would not find a form's temporary files to remove them.
 			r.Body = &body{ReadCloser: original, writer: limited}
 			defer func() { r.Body = original }()
-			limited.leftover.Store(r.ProtoMajor == 1) // HTTP/2 waits for no unread body
+			limited.leftover.Store(r.ProtoMajor == 1) // HTTP/2 does not wait for an unread body.
 		}
 		defer limited.finish()
 		next.ServeHTTP(limited, r)
@@ -69,7 +65,7 @@ func (d *deadline) update(t time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.limit > 0 && !d.released {
-		_ = d.set(t) // without deadlines, or a connection, there is nothing to bound
+		_ = d.set(t) // It fails only where there is no wait to bound.
 	}
 }
 
@@ -173,7 +169,7 @@ func (w *writer) FlushError() error {
 	return w.control.Flush()
 }
 
-func (w *writer) Flush() { _ = w.FlushError() } // the next write fails too
+func (w *writer) Flush() { _ = w.FlushError() } // After an error, the next write fails too.
 
 func (w *writer) SetReadDeadline(t time.Time) error {
 	w.reads.release()

@@ -99,7 +99,7 @@ func (c Config) open() (Config, *queue, error) {
 func (c *Config) check() error {
 	const nameRule = "have 3 to 63 lower-case letters, digits and hyphens, with no hyphen first, last or after another"
 	switch {
-	case strings.ContainsAny(c.Queue, "=/"): // it may hold a key
+	case strings.ContainsAny(c.Queue, "=/"): // It is not quoted, since it may hold a key.
 		return errors.New("the queue must be a name alone; an address or a connection string goes in connection")
 	case len(c.Queue) < 3 || len(c.Queue) > maxQueueName || !queueName.MatchString(c.Queue):
 		return fmt.Errorf("the queue's name %.70q must %s", c.Queue, nameRule)

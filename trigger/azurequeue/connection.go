@@ -18,7 +18,7 @@ const (
 	emulatorKey     = "Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw=="
 )
 
-// An account is a connection string, read.
+// An account is a parsed connection string.
 type account struct {
 	endpoint  string // of the queue service, with no query and no last slash
 	name, key string

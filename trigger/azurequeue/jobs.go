@@ -3,7 +3,6 @@ package azurequeue
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,12 +11,13 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/front/operator"
 )
 
 // A plan is how messages become jobs, by the kind's defaults as last published.
 type plan struct {
 	byName errand.Request
-	// A message's own JobOptions win over fallback, and attempts wins over them.
+	// A message's own JobOptions override fallback, and attempts overrides them.
 	fallback, attempts errand.Option
 	*ownKinds
 }
@@ -26,7 +26,7 @@ type plan struct {
 type ownKinds struct {
 	undecodable undecodableKind
 	poison      *errand.Kind[errand.Alert]
-	onFailure   errand.Option // none if there is no poison queue
+	onFailure   errand.Option // It is zero if there is no poison queue.
 }
 
 // replan reads the kind again, since a deploy may change it.
@@ -105,14 +105,14 @@ func (t *Trigger) remedy(text string, err error) string {
 // undecodable returns the job that keeps a message's text, and fails.
 func (t *Trigger) undecodable(d delivery) errand.Request {
 	p := t.plan.Load()
-	content, _ := pack(d.text, Plain, rawbody.Text) // XML is UTF-8
+	content, _ := pack(d.text, Plain, rawbody.Text) // It cannot fail, since the service sends UTF-8.
 	return p.undecodable.with(d.text, append(content.options(d.Message), p.onFailure)...)
 }
 
 // store makes a job of each message. It is safe to repeat.
-func (t *Trigger) store(ctx context.Context, batch []delivery) error {
-	requests := make([]errand.Request, len(batch))
-	for i, d := range batch {
+func (t *Trigger) store(ctx context.Context, messages []delivery) error {
+	requests := make([]errand.Request, len(messages))
+	for i, d := range messages {
 		var err error
 		if requests[i], err = t.request(d.Message, d.text); err != nil {
 			requests[i] = t.undecodable(d)
@@ -126,8 +126,8 @@ func (t *Trigger) store(ctx context.Context, batch []delivery) error {
 		return err
 	}
 	// The store answers, so the fault may be one message's: its options are wrong,
-	// or middleware turns it down. That must not hold up the others.
-	for i, d := range batch {
+	// or middleware refuses it. That must not hold up the others.
+	for i, d := range messages {
 		if _, err = t.client.Enqueue(ctx, requests[i]); err != nil {
 			_, err = t.client.Enqueue(ctx, t.undecodable(d))
 		}
@@ -185,7 +185,7 @@ func (t *Trigger) copyToPoison(ctx context.Context, failure errand.Alert) error 
 	return nil
 }
 
-// passOn raises the kind's own OnFailure, whose place on the job the poison copy took.
+// passOn raises the kind's own OnFailure, which the poison copy replaced on the job.
 func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
 	kind, err := t.engine.Kind(ctx, failure.Kind)
 	if errors.Is(err, errand.ErrNotFound) || err == nil && kind.OnFailure == "" {
@@ -196,15 +196,51 @@ func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
 	return errand.DoStep(ctx, "alert", func(ctx context.Context) error {
 		self := errand.Current(ctx)
 		request, err := t.client.RequestByName(ctx, kind.OnFailure, self.Args, errand.Lenient())
-		if errors.Is(err, errand.ErrNotFound) { // it waits for its first server, as any alert does
-			var bare *errand.Kind[json.RawMessage]
-			if bare, err = errand.NewKind[json.RawMessage](kind.OnFailure); err == nil {
-				request = bare.With(self.Args)
-			}
+		if errors.Is(err, errand.ErrNotFound) { // The job waits for its first server, as any alert does.
+			request, err = operator.ForcedRequest(kind.OnFailure, self.Args)
 		}
 		if err == nil {
 			_, err = t.client.Enqueue(ctx, request.With(errand.IdempotencyKey(self.ID.String())))
 		}
 		return err
 	})
+}
+
+// An undecodableKind is the kind of the jobs that keep the text of a message that
+// could not be decoded.
+type undecodableKind struct {
+	name   string
+	with   func(text string, options ...errand.Option) errand.Request
+	handle func(*errand.Server, func(ctx context.Context, text string) error)
+}
+
+// newUndecodableKind hides the text if the messages have secret fields, since it
+// cannot tell where in the text those are.
+func newUndecodableKind(name string, hasSecrets bool, options []errand.Option) (undecodableKind, error) {
+	if !hasSecrets {
+		kind, err := errand.NewKind[string](name, options...)
+		return undecodableKind{name, kind.With, kind.Handle}, err
+	}
+	kind, err := errand.NewKind[secretText](name, options...)
+	return undecodableKind{
+		name: name,
+		with: func(text string, options ...errand.Option) errand.Request {
+			return kind.With(secretText{text}, options...)
+		},
+		handle: func(server *errand.Server, handler func(context.Context, string) error) {
+			kind.Handle(server, func(ctx context.Context, s secretText) error { return handler(ctx, s.Text) })
+		},
+	}, err
+}
+
+// secretText is stored as a plain string, and masked whole.
+type secretText struct {
+	Text string `errand:"secret"`
+}
+
+func (s secretText) MarshalText() ([]byte, error) { return []byte(s.Text), nil }
+
+func (s *secretText) UnmarshalText(text []byte) error {
+	s.Text = string(text)
+	return nil
 }

@@ -55,7 +55,7 @@ type Message struct {
 // Current returns the message of the job that ctx belongs to, and whether there is one.
 func Current(ctx context.Context) (Message, bool) {
 	headers := errand.Current(ctx).Headers
-	inserted, _ := time.Parse(time.RFC3339, headers[headerInserted]) // zero with no message
+	inserted, _ := time.Parse(time.RFC3339, headers[headerInserted]) // It is zero if there is no message.
 	return Message{headers[headerID], headers[headerQueue], inserted}, headers[headerID] != ""
 }
 
@@ -68,7 +68,7 @@ const (
 	headerEncoding = "azure-encoding"
 	headerChecksum = "azure-checksum"
 	headerBOM      = "azure-bom"
-	// headerLayout is base64 text that has white space, with a length for each run between.
+	// headerLayout keeps the white space of base64 text, with each run of other characters replaced by its length.
 	headerLayout = "azure-layout"
 
 	maxLayout = 32 << 10
@@ -122,7 +122,7 @@ func (p packed) text() (string, error) {
 	}
 	if layout, rest := p.headers[headerLayout], strings.NewReader(text); layout != "" {
 		text = runLength.ReplaceAllStringFunc(layout, func(digits string) string {
-			length, _ := strconv.Atoi(digits) // the checksum tells of a wrong one
+			length, _ := strconv.Atoi(digits) // The checksum catches a wrong length.
 			run := make([]byte, min(length, rest.Len()))
 			_, _ = rest.Read(run)
 			return string(run)

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	batchSize    = 32 // the service's most
+	maxFetch     = 32 // The service gives no more messages at once.
 	callTimeout  = 15 * time.Second
 	poisonSuffix = "-poison"
 )
@@ -46,9 +46,9 @@ func openQueue(a account, c *Config) (*queue, error) {
 	if service, ok := strings.CutSuffix(a.endpoint, "/"+c.Queue); ok && (strings.Contains(service, ".queue.") || strings.Count(service, "/") > 2) {
 		a.endpoint = service
 	}
-	scheme, place, _ := strings.Cut(a.endpoint, "://")
-	host, path, _ := strings.Cut(place, "/")
-	q := &queue{address: place + "/" + c.Queue, http: &http.Client{
+	scheme, location, _ := strings.Cut(a.endpoint, "://")
+	host, path, _ := strings.Cut(location, "/")
+	q := &queue{address: location + "/" + c.Queue, http: &http.Client{
 		Transport: c.Transport,
 		// A redirect would take the signature elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -67,8 +67,8 @@ func openQueue(a account, c *Config) (*queue, error) {
 	}
 	if c.Transport == nil {
 		q.http.Transport = &http.Transport{
-			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: c.Batches*batchSize + 1, IdleConnTimeout: time.Minute,
-			TLSHandshakeTimeout: callTimeout, // a handshake outlives the request that began it
+			Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: c.Batches*maxFetch + 1, IdleConnTimeout: time.Minute,
+			TLSHandshakeTimeout: callTimeout, // A handshake outlives the request that began it.
 		}
 	}
 	service, err := a.service(c.Credential, q.http)
@@ -85,7 +85,7 @@ func openQueue(a account, c *Config) (*queue, error) {
 func (a account) service(credential azcore.TokenCredential, client *http.Client) (*azqueue.ServiceClient, error) {
 	options := &azqueue.ClientOptions{}
 	options.Transport = client
-	options.Retry.MaxRetries = -1 // the trigger tries again itself, and reports trouble meanwhile
+	options.Retry.MaxRetries = -1 // The trigger tries again itself, and reports the trouble meanwhile.
 	options.Retry.TryTimeout = callTimeout
 	switch {
 	case credential != nil:
@@ -109,14 +109,14 @@ func (q *queue) fetch(ctx context.Context, most int, hide time.Duration) ([]deli
 	} else if err != nil {
 		return nil, redact(err)
 	}
-	batch := make([]delivery, len(response.Messages))
+	messages := make([]delivery, len(response.Messages))
 	for i, m := range response.Messages {
-		batch[i] = delivery{Message{valueOf(m.MessageID), q.address, valueOf(m.InsertionTime).UTC()}, valueOf(m.MessageText), valueOf(m.PopReceipt)}
-		if batch[i].ID == "" || batch[i].receipt == "" {
+		messages[i] = delivery{Message{valueOf(m.MessageID), q.address, valueOf(m.InsertionTime).UTC()}, valueOf(m.MessageText), valueOf(m.PopReceipt)}
+		if messages[i].ID == "" || messages[i].receipt == "" {
 			return nil, errors.New("the answer has a message with no ID or no receipt")
 		}
 	}
-	return batch, nil
+	return messages, nil
 }
 
 func valueOf[T any](p *T) T { return *cmp.Or(p, new(T)) }
@@ -147,8 +147,8 @@ var (
 	errorCode = regexp.MustCompile(`^[A-Za-z]{1,64}$`)
 )
 
-// redact rewrites an error of the SDK, and wraps nothing of it: a failed request's
-// has the URL with its signature, and a refusal's has a body that may echo it.
+// redact rewrites an error of the SDK, and wraps nothing of it: the error of a failed
+// request has the URL with its signature, and that of a refusal has a body that may echo it.
 func redact(err error) error {
 	if err == nil {
 		return nil

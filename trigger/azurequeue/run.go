@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -11,13 +12,14 @@ import (
 	"time"
 
 	"github.com/errand/errand/host"
+	"github.com/errand/errand/internal/base/wake"
 )
 
 const (
 	firstPause = 100 * time.Millisecond
 	// recountEvery is how long the backlog's size and the kind's defaults are trusted.
 	recountEvery = time.Second
-	// stopGrace is for the messages in hand, which would otherwise stay hidden for a while.
+	// stopGrace is the time to finish the fetched messages, which would otherwise stay hidden for a while.
 	stopGrace = 2 * time.Second
 )
 
@@ -31,8 +33,8 @@ type run struct {
 	room     int // how many more messages the backlog can take
 	counted  time.Time
 	unstored atomic.Int64 // messages fetched and not yet stored
-	missing  bool         // the queue
-	full     bool         // the backlog
+	missing  bool         // The queue does not exist.
+	full     bool         // The backlog has been logged as full.
 }
 
 // Run moves messages until ctx ends, and then takes up to 2 s over those in hand.
@@ -48,38 +50,38 @@ func (t *Trigger) Run(ctx context.Context) error {
 	r := &run{Trigger: t, log: host.Logger(ctx).With("queue", t.queue.address), work: work}
 	var batches sync.WaitGroup
 	defer batches.Wait()
-	slots, idle := make(chan struct{}, t.config.Batches), backoff{}
+	inFlight, idle := make(chan struct{}, t.config.Batches), backoff{}
 	for {
 		select {
-		case slots <- struct{}{}:
+		case inFlight <- struct{}{}:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
 			return nil
 		}
-		batch, longestPause := r.next()
-		if len(batch) == 0 {
-			<-slots
+		messages, longestPause := r.next()
+		if len(messages) == 0 {
+			<-inFlight
 			idle.pause(ctx, longestPause)
 			continue
 		}
 		idle = backoff{}
 		batches.Go(func() {
-			r.move(ctx, batch)
-			<-slots
+			r.move(ctx, messages)
+			<-inFlight
 		})
 	}
 }
 
-// next fetches what the backlog has room for. With nothing, it says how long a pause may be.
-func (r *run) next() (batch []delivery, longestPause time.Duration) {
+// next fetches what the backlog has room for. If it gets nothing, it says how long to pause at most.
+func (r *run) next() (messages []delivery, longestPause time.Duration) {
 	if r.room <= 0 || time.Since(r.counted) > recountEvery {
 		r.report(counting, r.recount())
 		if r.room <= 0 {
 			return nil, min(r.config.MaxPoll, recountEvery)
 		}
 	}
-	batch, err := r.queue.fetch(r.work, min(r.room, batchSize), r.config.Visibility)
+	messages, err := r.queue.fetch(r.work, min(r.room, maxFetch), r.config.Visibility)
 	missing := errors.Is(err, errNoQueue)
 	if missing {
 		err = nil
@@ -89,9 +91,9 @@ func (r *run) next() (batch []delivery, longestPause time.Duration) {
 	}
 	r.missing = missing
 	r.report(fetching, err)
-	r.room -= len(batch)
-	r.unstored.Add(int64(len(batch)))
-	return batch, r.config.MaxPoll
+	r.room -= len(messages)
+	r.unstored.Add(int64(len(messages)))
+	return messages, r.config.MaxPoll
 }
 
 // recount leaves no room if the store is out of reach, so that messages stay where they are.
@@ -114,9 +116,9 @@ func (r *run) recount() error {
 	}
 	r.room, r.counted = r.config.Backlog-backlog, time.Now()
 	if r.room <= 0 {
-		r.health.set(fetching, nil) // no fetch is coming to clear an old error
+		r.health.set(fetching, nil) // No fetch is coming that would clear an old error.
 	}
-	// A backlog that hovers at its limit is told of once.
+	// A backlog that hovers at its limit is logged once.
 	if r.room <= 0 && !r.full {
 		r.log.Info("fetching is held back while the backlog is full", "backlog", r.config.Backlog)
 	}
@@ -124,12 +126,12 @@ func (r *run) recount() error {
 	return nil
 }
 
-// move stores a batch and then deletes it. What it leaves comes back to some
-// trigger, which finds any job that was stored.
-func (r *run) move(ctx context.Context, batch []delivery) {
+// move stores the jobs of messages, and then deletes the messages. A message that it
+// leaves comes back to some trigger, which finds its job if that was stored.
+func (r *run) move(ctx context.Context, messages []delivery) {
 	for outage := (backoff{}); ; {
 		call, cancel := context.WithTimeout(r.work, callTimeout)
-		err := r.store(call, batch)
+		err := r.store(call, messages)
 		cancel()
 		r.report(storing, err)
 		if err == nil {
@@ -140,11 +142,11 @@ func (r *run) move(ctx context.Context, batch []delivery) {
 			return
 		}
 	}
-	r.unstored.Add(-int64(len(batch)))
+	r.unstored.Add(-int64(len(messages)))
 
-	errs := make([]error, len(batch))
+	errs := make([]error, len(messages))
 	var deletes sync.WaitGroup
-	for i, d := range batch {
+	for i, d := range messages {
 		deletes.Go(func() { errs[i] = r.queue.delete(r.work, d) })
 	}
 	deletes.Wait()
@@ -174,8 +176,56 @@ type backoff struct{ last time.Duration }
 // pause takes off up to a fifth at random, so that processes fall out of step.
 func (b *backoff) pause(ctx context.Context, longest time.Duration) {
 	b.last = min(max(2*b.last, firstPause), longest)
-	select {
-	case <-time.After(b.last - rand.N(b.last/5)):
-	case <-ctx.Done():
+	wake.Sleep(ctx, b.last-rand.N(b.last/5))
+}
+
+// An activity is a part of a trigger's work that can fail by itself.
+type activity int
+
+const (
+	counting activity = iota
+	fetching
+	storing
+)
+
+var activityNames = [...]string{"reading the kind and its backlog", "fetching messages", "storing jobs"}
+
+func (a activity) String() string { return activityNames[a] }
+
+// health is how each activity last went.
+type health struct {
+	mu      sync.Mutex
+	errs    [len(activityNames)]error
+	started bool // a fetch has been tried, or a full backlog has ruled one out
+}
+
+// set records how an activity went, and reports whether that has changed.
+func (h *health) set(a activity, err error) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	last := h.errs[a]
+	h.errs[a] = err
+	h.started = h.started || a == fetching
+	return fmt.Sprint(last) != fmt.Sprint(err)
+}
+
+func (h *health) reset() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.started = false
+	clear(h.errs[:])
+}
+
+func (h *health) err() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for a, err := range h.errs {
+		if err != nil {
+			return fmt.Errorf("%s: %w", activity(a), err)
+		}
 	}
+	if !h.started {
+		return errors.New("the queue has not been polled yet")
+	}
+	return nil
 }

@@ -1,9 +1,6 @@
-// Package machine tells whether another process is known to have ended.
 package machine
 
-import (
-	"sync"
-)
+import "sync"
 
 // Process names a process in a way that others can check.
 type Process struct {
@@ -16,8 +13,8 @@ type Process struct {
 // Space returns the [Process.Space] of this process.
 var Space = sync.OnceValue(space)
 
-// Gone reports whether p has certainly ended. Of a process on another machine or in
-// another container that is never known.
+// Gone reports whether p has certainly ended. That is never known of a process
+// on another machine or in another container.
 func (p Process) Gone() bool {
 	return p.Space != "" && p.Space == Space() && p.PID > 0 && !exists(p.PID)
 }

@@ -27,7 +27,7 @@ func (s Shape) Zero() string {
 // the wrong sort. The error names the field and quotes no value.
 func (s Shape) Check(data []byte) error { return s.checkBeside(data, nil) }
 
-// checkBeside is Check, but lets a field pass that is also in own.
+// checkBeside is Check, but allows an unknown field that is also in own, which is what the type writes itself.
 func (s Shape) checkBeside(data []byte, own any) error {
 	var value any
 	if len(s) == 0 || s[0].Is == Anything {
@@ -45,14 +45,14 @@ func (s Shape) check(index int, value, own any, path string, secret bool) error 
 	}
 	t := s[index]
 	if got := sortOfValue(value); got != t.Is && (got != Object || t.Is != Map) && (got != Integer || t.Is != Number) {
-		return fmt.Errorf("%s is %s, not %s", place(path), got.phrase(), t.Is.phrase())
+		return fmt.Errorf("%s is %s, not %s", subject(path), got.phrase(), t.Is.phrase())
 	}
 	if want := t.misfit(value); want != "" {
-		return fmt.Errorf("%s is not %s", place(path), want)
+		return fmt.Errorf("%s is not %s", subject(path), want)
 	}
 	items, _ := value.([]any)
 	if t.Length != nil && len(items) > *t.Length {
-		return fmt.Errorf("%s has %d items, and there is room for %d", place(path), len(items), *t.Length)
+		return fmt.Errorf("%s has %d items, and there is room for %d", subject(path), len(items), *t.Length)
 	}
 	ownItems, _ := own.([]any)
 	for i, item := range items {
@@ -73,7 +73,7 @@ func (s Shape) check(index int, value, own any, path string, secret bool) error 
 		case !known && computed:
 			continue
 		case !known && secret:
-			return fmt.Errorf("%s has an unknown field within it", place(path))
+			return fmt.Errorf("%s has an unknown field within it", subject(path))
 		case !known:
 			return fmt.Errorf("the field %.200q is unknown; %s", join(path, name), t.listFields())
 		}
@@ -134,7 +134,8 @@ func (t Type) listFields() string {
 
 func join(path, name string) string { return strings.TrimPrefix(path+"."+name, ".") }
 
-func place(path string) string {
+// subject names the value at path, to begin an error.
+func subject(path string) string {
 	if path == "" {
 		return "the value"
 	}

@@ -65,7 +65,7 @@ func newStrictDecoder[T any]() func([]byte, *T) error {
 	}
 }
 
-// decodeComputed is for a type whose MarshalJSON may add fields, such as a total. One
+// decodeComputed is for a type whose MarshalJSON may add fields, such as a total. A field
 // that the decoded value writes again has not been dropped.
 func decodeComputed[T any](shape Shape, data []byte, v *T) error {
 	*v = *new(T)
@@ -125,7 +125,7 @@ func withoutValues(err error, data []byte) error {
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		sort, _, _ := strings.Cut(mismatch.Value, " ")
-		return &decodeError{fmt.Sprintf("%s is a JSON %s that does not fit %s", place(mismatch.Field), sort, mismatch.Type), err}
+		return &decodeError{fmt.Sprintf("%s is a JSON %s that does not fit %s", subject(mismatch.Field), sort, mismatch.Type), err}
 	}
 	// A type that decodes itself, such as time.Time, may quote its input in any way.
 	const shortestValue = 4 // shorter ones would match ordinary words

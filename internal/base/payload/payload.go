@@ -1,5 +1,3 @@
-// Package payload turns arguments and results into JSON and back without
-// changing them on the way.
 package payload
 
 import (
@@ -43,8 +41,8 @@ func (*anything) UnmarshalJSON([]byte) error { return nil }
 // Encode would put U+FFFD for each bad byte.
 func EncodeExactly[T any](v T) ([]byte, error) {
 	data, err := Encode(v)
-	// The encoder escapes only the U+FFFD that it put in, so one that it made
-	// is no longer escaped after a round trip.
+	// The encoder escapes a U+FFFD only where it replaced a bad byte, so such an
+	// escape is gone after a round trip.
 	if replaced := []byte(`\ufffd`); err == nil && bytes.Contains(data, replaced) {
 		var back T
 		if Decode(data, &back) == nil {
@@ -98,7 +96,7 @@ func encodesItself(t reflect.Type) bool {
 	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
-// encoded reports whether JSON has a place for f, or for the fields within it.
+// encoded reports whether JSON includes f, or the fields within it.
 func encoded(f reflect.StructField) bool {
 	return f.Tag.Get("json") != "-" && (f.IsExported() || f.Anonymous && isStruct(f.Type))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -102,7 +103,7 @@ func sortOf(t reflect.Type) Sort {
 	case p.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()), t.Kind() == reflect.String:
 		return String
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return Anything // bytes come as base64 or as a list
+		return Anything // Bytes come as base64 or as a list.
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
 		return List
 	case t.Kind() == reflect.Struct:
@@ -129,13 +130,13 @@ type member struct {
 
 func (m member) valueType() reflect.Type {
 	if slices.Contains(strings.Split(m.Tag.Get("json"), ",")[1:], "string") {
-		return reflect.TypeFor[json.Number]() // the option applies to only some types, so this takes any
+		return reflect.TypeFor[json.Number]() // The option applies to only some types, so the field takes any JSON.
 	}
 	return m.Type
 }
 
-// members returns the fields that JSON reads. Of those with one name the least
-// deeply embedded counts, or at the same depth the tagged one, or after a tie none.
+// members returns the fields that JSON reads. Among fields with one name, the least deeply
+// embedded wins. At the same depth a tagged one wins, and after a tie JSON reads none.
 func members(t reflect.Type) []member {
 	var all []member
 	var collect func(path []reflect.Type, secret bool)
@@ -164,4 +165,38 @@ func members(t reflect.Type) []member {
 		}
 	}
 	return winners
+}
+
+// At returns an entry of the shape. An entry that it lacks takes any JSON.
+func (s Shape) At(index int) Type {
+	if index < 0 || index >= len(s) {
+		return Type{}
+	}
+	return s[index]
+}
+
+// Sample returns an outline, for people, of the JSON that an entry takes.
+func (s Shape) Sample(index int) string { return s.sample(index, 2) }
+
+func (s Shape) sample(index, depth int) string {
+	t := s.At(index)
+	switch {
+	case t.Is == String:
+		return `""`
+	case t.Is == Integer, t.Is == Number:
+		return "0"
+	case t.Is == Boolean:
+		return "false"
+	case t.Is == Anything, depth == 0:
+		return "…"
+	case t.Is == List:
+		return "[" + s.sample(t.Item, depth-1) + "]"
+	case t.Is == Map:
+		return `{"key": ` + s.sample(t.Item, depth-1) + "}"
+	}
+	members := make([]string, len(t.Fields))
+	for i, f := range t.Fields {
+		members[i] = fmt.Sprintf("%q: %s", f.Name, s.sample(f.Type, depth-1))
+	}
+	return "{" + strings.Join(members, ", ") + "}"
 }

@@ -1,5 +1,3 @@
-// Package rawbody carries any bytes as a job's arguments, which must be JSON. A
-// script or an HTTP job that finds [Header] passes the bytes on, not the JSON.
 package rawbody
 
 import (
@@ -39,7 +37,7 @@ func FormOf(body []byte) Form {
 func (f Form) Pack(body []byte) (json.RawMessage, error) {
 	switch {
 	case f == Bytes:
-		return payload.Encode(append([]byte{}, body...)) // nil would be null
+		return payload.Encode(append([]byte{}, body...)) // A nil slice would be encoded as null.
 	case !utf8.Valid(body):
 		return nil, errors.New("not UTF-8 text")
 	case f == Text:

@@ -1,4 +1,3 @@
-// Package timezone knows the names that Windows has for time zones.
 package timezone
 
 import "strings"

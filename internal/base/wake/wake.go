@@ -1,4 +1,3 @@
-// Package wake has the two ways in which errand's loops wait.
 package wake
 
 import (

@@ -1,4 +1,3 @@
-// Package bearer checks the tokens of HTTP requests.
 package bearer
 
 import (

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/script"
 )
 
 // Job is a job or a batch.
@@ -81,10 +82,51 @@ func NewJobWithHistory(j *errand.Job) Job {
 	return job
 }
 
-// ErrorOf also covers a job that failed with no attempt of its own, such as a batch.
+// ErrorOf returns a job's error, or the reason why it failed with no attempt of its own, as a batch does.
 func ErrorOf(j *errand.Job) string {
 	if j.Error == "" && j.State == errand.Failed && len(j.History) > 0 {
 		return j.History[len(j.History)-1].Reason
 	}
 	return j.Error
+}
+
+// FailureGroup is the jobs of one kind and state whose errors have one cause.
+type FailureGroup struct {
+	ID       string           `json:"id" doc:"Selects the group's jobs, as the filter's group. Empty for the jobs beyond 10,000 groups."`
+	Kind     string           `json:"kind"`
+	State    errand.State     `json:"state" enum:"failed,retrying"`
+	Error    string           `json:"error" doc:"The start of the latest job's error."`
+	Count    int              `json:"count"`
+	Latest   time.Time        `json:"latest"`
+	Example  errand.ID        `json:"example" doc:"The latest job."`
+	Variants []FailureVariant `json:"variants" doc:"Up to 10 of the ways in which its errors start, commonest first."`
+}
+
+// FailureVariant is one wording of a group's error.
+type FailureVariant struct {
+	Error   string    `json:"error"`
+	Count   int       `json:"count"`
+	Example errand.ID `json:"example"`
+}
+
+// NewFailureGroup keeps every field.
+func NewFailureGroup(g errand.FailureGroup) FailureGroup {
+	variants := List(g.Variants, func(v errand.FailureVariant) FailureVariant { return FailureVariant(v) })
+	return FailureGroup{g.ID, g.Kind, g.State, g.Error, g.Count, g.Latest, g.Example, variants}
+}
+
+// LogLine is a line of a job's or a script's log.
+type LogLine struct {
+	Time   time.Time `json:"time"`
+	Level  string    `json:"level"`
+	Text   string    `json:"text"`
+	Server string    `json:"server,omitempty" doc:"Only in a script's log."`
+}
+
+// NewLogLine spells the level as slog does.
+func NewLogLine(l script.LogLine) LogLine { return LogLine{l.Time, l.Level.String(), l.Text, l.Server} }
+
+// JobLog returns any job's log as that of a script's run, so that one reader serves both.
+func JobLog(client *errand.Client, id errand.ID) script.Log {
+	return script.NewClient(client).RunLog(script.Run{Job: &errand.Job{ID: id}})
 }

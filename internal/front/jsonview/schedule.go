@@ -46,8 +46,10 @@ func NewSchedule(s errand.ScheduleInfo) Schedule {
 		if own := spec.Location(); own != nil {
 			zone = own.String()
 		}
-		if len(s.Next) == 0 && neverTicks(spec) {
-			warning = "its cron text names no date that exists, so it runs only when triggered"
+		if len(s.Next) == 0 {
+			if _, ticks := spec.Next(time.Now().UTC()); !ticks {
+				warning = "its cron text names no date that exists, so it runs only when triggered"
+			}
 		}
 	}
 	return Schedule{
@@ -56,9 +58,4 @@ func NewSchedule(s errand.ScheduleInfo) Schedule {
 		Next: s.Next, LastTick: s.LastTick, LastRun: s.LastRun, SkippedInARow: s.SkippedInARow, ChangedBy: s.ChangedBy,
 		Skipped: List(s.Skipped, func(t errand.SkippedTick) SkippedTick { return SkippedTick(t) }),
 	}
-}
-
-func neverTicks(spec *cron.Schedule) bool {
-	_, ticks := spec.Next(time.Now().UTC())
-	return !ticks
 }

@@ -1,5 +1,3 @@
-// Package notation reads values as people write them in flags, settings and
-// requests. An error says what is wanted; the caller says where it went wrong.
 package notation
 
 import (
@@ -67,24 +65,21 @@ func Time(text string, zone *time.Location) (time.Time, error) {
 
 // Past is [Time] that also takes a duration, for that long ago.
 func Past(text string, zone *time.Location) (time.Time, error) {
-	if d, err := Duration(text); err == nil {
-		return time.Now().Add(-d), nil
-	}
-	t, err := Time(text, zone)
-	if err != nil {
-		return t, fmt.Errorf("%w, or an age such as 2h or 7d", err)
-	}
-	return t, nil
+	return timeOrDuration(text, zone, "an age", func(d time.Duration) time.Time { return time.Now().Add(-d) })
 }
 
 // Future is [Time] that also takes a duration, for that long after now.
 func Future(text string, now time.Time, zone *time.Location) (time.Time, error) {
+	return timeOrDuration(text, zone, "a wait", now.Add)
+}
+
+func timeOrDuration(text string, zone *time.Location, noun string, timeOf func(time.Duration) time.Time) (time.Time, error) {
 	if d, err := Duration(text); err == nil {
-		return now.Add(d), nil
+		return timeOf(d), nil
 	}
 	t, err := Time(text, zone)
 	if err != nil {
-		return t, fmt.Errorf("%w, or a wait such as 2h or 7d", err)
+		return t, fmt.Errorf("%w, or %s such as 2h or 7d", err, noun)
 	}
 	return t, nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/errand/errand"
@@ -33,4 +34,16 @@ func Shape(ctx context.Context, client *errand.Client, kind string) (payload.Sha
 	}
 	published, err := lifecycle.New(client.Store()).Kind(ctx, kind)
 	return published.Shape, err
+}
+
+// SampleKind returns the first published kind whose arguments may be {}, if there is one.
+// It passes over those that the WebJobs API keeps for itself.
+func SampleKind(ctx context.Context, client *errand.Client) (string, error) {
+	kinds, err := lifecycle.New(client.Store()).Kinds(ctx)
+	for _, kind := range kinds {
+		if kind.Shape.Check([]byte("{}")) == nil && !strings.HasPrefix(kind.Name, "kudu-") {
+			return kind.Name, nil
+		}
+	}
+	return "", err
 }

@@ -1,5 +1,3 @@
-// Package operator has what the dashboard, the command line and the metrics agree
-// on: what needs a person, and what that person can do to jobs.
 package operator
 
 import (
@@ -27,7 +25,7 @@ func Stranded(ctx context.Context, client *errand.Client) (int, error) {
 // EnqueuedBy records with a job who asked for it.
 func EnqueuedBy(name string) errand.Option { return errand.Header("enqueued-by", name) }
 
-// ForcedRequest is for a kind that no server has published. It gets errand's own defaults.
+// ForcedRequest returns a request for a kind that no server has published. The job gets errand's own defaults.
 func ForcedRequest(kind string, args json.RawMessage, options ...errand.Option) (errand.Request, error) {
 	forced, err := errand.NewKind[json.RawMessage](kind)
 	if err != nil {

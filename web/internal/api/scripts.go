@@ -118,7 +118,7 @@ func (a *API) addScriptAPI() {
 	}, a.deployScript)
 	register(a, operation{
 		id: "run-script", route: "POST " + ScriptRoute + "/run", tag: tag, summary: "Run a triggered script or a command",
-		notes: "The body is optional. If a run is under way, the new one waits its turn.",
+		notes: "The body is optional. If a run is under way, the new one waits for its end.",
 	}, func(ctx context.Context, in *runInput) (*body[jobRef], error) {
 		options := script.RunOptions{Trigger: callerOf(ctx).Name}
 		if in.Body != nil {

@@ -26,7 +26,7 @@ import (
 	"github.com/errand/errand/store/anystore"
 )
 
-// A call is one run of a command that works on a store.
+// A call is one run of a command. Its client is nil until the store is open.
 type call struct {
 	*console.Output
 	cmd      *cobra.Command
@@ -44,11 +44,10 @@ func untilInterrupt(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 
 // onStore makes a command of a function that needs an existing store.
 func onStore(run func(context.Context, *call) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		ctx, stop := untilInterrupt(cmd)
+	return onSettings(func(c *call) error {
+		ctx, stop := untilInterrupt(c.cmd)
 		defer stop()
-
-		err := withStore(ctx, cmd, args, run)
+		err := c.withStore(ctx, run)
 		switch {
 		case ctx.Err() == nil:
 		case errors.Is(err, store.ErrUnknown):
@@ -57,25 +56,34 @@ func onStore(run func(context.Context, *call) error) func(*cobra.Command, []stri
 			return exit.Errorf(exit.Interrupted, "interrupted")
 		}
 		return err
+	})
+}
+
+// onSettings makes a command of a function that opens no store, or opens it in its own way.
+func onSettings(run func(*call) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		settings, err := serve.LoadSettings(cmd)
+		if err != nil {
+			return err
+		}
+		c := &call{Output: console.New(cmd), cmd: cmd, args: args, settings: settings}
+		return errors.Join(run(c), c.Flush())
 	}
 }
 
-func withStore(ctx context.Context, cmd *cobra.Command, args []string, run func(context.Context, *call) error) error {
-	s, err := serve.LoadSettings(cmd)
-	if err != nil {
-		return err
-	}
-	opened, err := anystore.Open(ctx, s.Store, anystore.MustExist())
+// withStore opens the store, which must exist, for the time that run takes.
+func (c *call) withStore(ctx context.Context, run func(context.Context, *call) error) error {
+	opened, err := anystore.Open(ctx, c.settings.Store, anystore.MustExist())
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w\nName one with --store or ERRAND_STORE, or create one with errand serve or errand migrate", err)
 	} else if err != nil {
 		return err
 	}
-	c := &call{console.New(cmd), cmd, args, s, errand.NewClient(opened).ActingAs(userName())}
+	c.client = errand.NewClient(opened).ActingAs(userName())
 	if version, given := c.ifVersion(); given {
 		c.client = c.client.IfUnchanged(version)
 	}
-	return errors.Join(run(ctx, c), c.Flush(), opened.Close())
+	return errors.Join(run(ctx, c), opened.Close())
 }
 
 const ifVersionFlag = "if-version"

@@ -67,7 +67,7 @@ Each line that cannot be carried over is named on standard error, and the exit c
 	}
 	var options crontab.Options
 	cmd.Flags().StringVar(&options.Zone, "zone", "", "the IANA `ZONE` of the crontab's machine (default this machine's)")
-	cmd.Flags().Var(flagOf(&options.User, parseText), "user", "read a system crontab, whose lines name users, and take those of `NAME`")
+	cmd.Flags().Func("user", "read a system crontab, whose lines name users, and take those of `NAME`", into(&options.User, parseText))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if path, _ := filepath.Abs(args[0]); options.User == "" && (path == "/etc/crontab" || filepath.Dir(path) == "/etc/cron.d") {
 			return exit.Usagef("the lines of %s name users; choose whose to take with --user", path)

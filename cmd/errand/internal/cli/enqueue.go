@@ -81,10 +81,10 @@ type requestFlags struct {
 
 // optionFlag adds a flag that stands for an option.
 func optionFlag[T any](r *requestFlags, name, usage string, parse func(string) (T, error), option func(T) errand.Option) {
-	r.cmd.Flags().Var(flagOf(&r.options, func(text string) ([]errand.Option, error) {
+	r.cmd.Flags().Func(name, usage, into(&r.options, func(text string) ([]errand.Option, error) {
 		value, err := parse(text)
 		return append(r.options, option(value)), err
-	}), name, usage)
+	}))
 }
 
 func newRequestFlags(cmd *cobra.Command, forceUsage string) *requestFlags {

@@ -16,30 +16,14 @@ import (
 	"github.com/errand/errand/internal/front/notation"
 )
 
-// A parsed is a flag whose text a function turns into a value.
-type parsed[T any] struct {
-	value *T
-	parse func(string) (T, error)
-}
-
-func flagOf[T any](value *T, parse func(string) (T, error)) parsed[T] { return parsed[T]{value, parse} }
-
-func (parsed[T]) String() string { return "" }
-func (parsed[T]) Type() string   { return "value" }
-
-func (p parsed[T]) Set(text string) (err error) {
-	if *p.value, err = p.parse(text); err != nil {
-		return errors.New(lifecycle.Message(err))
+// into returns the function for a flag that stores its parsed text in value.
+func into[T any](value *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		if *value, err = parse(text); err != nil {
+			return errors.New(lifecycle.Message(err))
+		}
+		return nil
 	}
-	return nil
-}
-
-// listOf is a flag that may be repeated, or hold several items with commas between.
-func listOf[T any](items *[]T, parse func(string) (T, error)) parsed[[]T] {
-	return flagOf(items, func(text string) ([]T, error) {
-		more, err := parseEach(strings.Split(text, ","), parse)
-		return append(*items, more...), err
-	})
 }
 
 // parseText refuses an empty value, which an unset shell variable gives and which would widen a filter.
@@ -71,10 +55,12 @@ type source func(context.Context, *errand.Client) ([]cobra.Completion, error)
 func (list source) complete(cmd *cobra.Command, _ []string, prefix string) (words []cobra.Completion, _ cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 	defer cancel()
-	err := withStore(ctx, cmd, nil, func(ctx context.Context, c *call) (err error) {
-		words, err = list(ctx, c.client)
-		return err
-	})
+	err := onSettings(func(c *call) error {
+		return c.withStore(ctx, func(ctx context.Context, c *call) (err error) {
+			words, err = list(ctx, c.client)
+			return err
+		})
+	})(cmd, nil)
 	if err != nil {
 		cobra.CompDebugln(err.Error(), false)
 	}

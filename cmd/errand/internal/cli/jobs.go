@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,20 +28,16 @@ func jobsCommand() *cobra.Command {
 	return cmd
 }
 
-// onJob is onStore for a command whose argument is a job's ID.
-func onJob(run func(context.Context, *call, errand.ID) error) func(*cobra.Command, []string) error {
-	return onStore(func(ctx context.Context, c *call) error {
+// jobCommand returns a command whose first argument is a job's ID. The shell completes
+// the IDs of jobs in the given states, or in any.
+func jobCommand(use, short string, states []errand.State, run func(context.Context, *call, errand.ID) error) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, ValidArgsFunction: latestJobs(states...).at(0), RunE: onStore(func(ctx context.Context, c *call) error {
 		id, err := notation.ID(c.args[0])
 		if err != nil {
 			return err
 		}
 		return run(ctx, c, id)
-	})
-}
-
-// jobCommand returns a command on one job. The shell completes the IDs of jobs in the given states, or in any.
-func jobCommand(use, short string, states []errand.State, run func(context.Context, *call, errand.ID) error) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, ValidArgsFunction: latestJobs(states...).at(0), RunE: onJob(run)}
+	})}
 }
 
 func jobsListCommand() *cobra.Command {
@@ -84,10 +82,7 @@ func jobsListCommand() *cobra.Command {
 }
 
 func attempts(j *errand.Job) string {
-	if j.Members != nil {
-		return ""
-	}
-	return fmt.Sprintf("%d/%d", j.Attempts, j.MaxAttempts)
+	return ifSet(j.Members == nil, fmt.Sprintf("%d/%d", j.Attempts, j.MaxAttempts))
 }
 
 // remark returns the one thing most worth knowing about a job, beside its state.
@@ -178,13 +173,7 @@ func showJob(ctx context.Context, c *call, id errand.ID) error {
 
 // idText returns the IDs that are not zero.
 func idText(ids ...errand.ID) string {
-	var texts []string
-	for _, id := range ids {
-		if !id.IsZero() {
-			texts = append(texts, id.String())
-		}
-	}
-	return strings.Join(texts, ", ")
+	return joinSet(", ", jsonview.List(ids, func(id errand.ID) string { return ifSet(id, id.String()) })...)
 }
 
 func jobsFailuresCommand() *cobra.Command {
@@ -209,10 +198,7 @@ func jobsFailuresCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		shown := groups
-		if filter.limit > 0 {
-			shown = groups[:min(uint(len(groups)), filter.limit)]
-		}
+		shown := groups[:min(uint(len(groups)), cmp.Or(filter.limit, math.MaxUint))]
 		list := c.List("GROUP", "STATE", "KIND", "JOBS", "LATEST", "ERROR")
 		for _, g := range shown {
 			list.Add(jsonview.NewFailureGroup(g), g.ID, string(g.State), g.Kind, strconv.Itoa(g.Count), console.Ago(g.Latest, now), console.Clip(g.Error, 120))

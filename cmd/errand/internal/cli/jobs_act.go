@@ -181,8 +181,9 @@ func (a jobAction) onFound(ctx context.Context, c *call, filter *filterFlags, fo
 	if len(steps) > 0 && filter.limit == 0 && operator.Moving(filter.States) {
 		steps = append(steps, nil) // A last step with no IDs finds the jobs that the count missed as they moved.
 	}
-	for _, filter.IDs = range steps {
+	for _, ids := range steps {
 		var n int
+		filter.IDs = ids
 		n, err = a.Where(c.client, ctx, filter.Filter)
 		done.Changed += n
 		if err != nil {
@@ -208,55 +209,39 @@ func (a jobAction) onFound(ctx context.Context, c *call, filter *filterFlags, fo
 }
 
 func jobsRescheduleCommand() *cobra.Command {
-	return withIfVersion(&cobra.Command{
-		Use:   "reschedule ID TIME",
-		Short: "Have a waiting job go on at another time",
-		Example: `  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 "2030-01-31 08:00"
-  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 2h   # from now`,
-		ValidArgsFunction: latestJobs(errand.Scheduled, errand.Throttled, errand.Enqueued, errand.Retrying).at(0),
-		RunE: onJob(func(ctx context.Context, c *call, id errand.ID) error {
-			now, err := c.now(ctx)
-			if err != nil {
-				return err
-			}
-			at, err := notation.Future(c.args[1], now, time.Local)
-			if err != nil {
-				return exit.Usagef("%.60q: %w", c.args[1], err)
-			}
-			return c.donef(c.client.Reschedule(ctx, id, at), "moved %s to %s", id, console.LocalTime(at))
-		}),
-	})
+	cmd := jobCommand("reschedule ID TIME", "Have a waiting job go on at another time", operator.Reschedulable, reschedule)
+	cmd.Example = `  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 "2030-01-31 08:00"
+  errand jobs reschedule 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 2h   # from now`
+	return withIfVersion(cmd)
+}
+
+func reschedule(ctx context.Context, c *call, id errand.ID) error {
+	now, err := c.now(ctx)
+	if err != nil {
+		return err
+	}
+	at, err := notation.Future(c.args[1], now, time.Local)
+	if err != nil {
+		return exit.Usagef("%.60q: %w", c.args[1], err)
+	}
+	return c.donef(c.client.Reschedule(ctx, id, at), "moved %s to %s", id, console.LocalTime(at))
 }
 
 func jobsGiveUpCommand() *cobra.Command {
-	const short = "Let a batch go on without a member"
-	return withIfVersion(&cobra.Command{
-		Use:   "give-up ID",
-		Short: short,
-		Long: fmt.Sprintf(`%s.
+	cmd := jobCommand("give-up ID", "Let a batch go on without a member", operator.Abandonable, func(ctx context.Context, c *call, id errand.ID) error {
+		return c.donef(c.client.GiveUp(ctx, id), "gave up on %s", id)
+	})
+	cmd.Long = cmd.Short + `.
 
 The member is skipped for good, so the batch can succeed. With the ID of a batch
-that has ended, all its failed and cancelled members are, also deleted ones.`, short),
-		ValidArgsFunction: latestJobs(errand.Failed, errand.Cancelled, errand.Retrying).at(0),
-		RunE: onJob(func(ctx context.Context, c *call, id errand.ID) error {
-			return c.donef(c.client.GiveUp(ctx, id), "gave up on %s", id)
-		}),
-	})
+that has ended, all its failed and cancelled members are, also deleted ones.`
+	return withIfVersion(cmd)
 }
 
 func jobsRequeueWithCommand() *cobra.Command {
 	var w waitFlags
-	cmd := withIfVersion(&cobra.Command{
-		Use:   "requeue-with ID ARGS_JSON",
-		Short: "Run a linked copy of an ended job with other arguments, and print its ID",
-		Long: `Run a linked copy of an ended job with other arguments, and print its ID.
-
-The job itself stays as it is. A secret's "********" that is left in its place
-keeps the secret. Give - as ARGS_JSON to read the arguments from standard input.`,
-		Example:           `  errand jobs requeue-with 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 '{"UserID": 43, "Key": "********"}'`,
-		ValidArgsFunction: latestJobs(errand.Failed, errand.Cancelled).at(0),
-	})
-	cmd.RunE = onJob(func(ctx context.Context, c *call, id errand.ID) error {
+	const short = "Run a linked copy of an ended job with other arguments, and print its ID"
+	cmd := jobCommand("requeue-with ID ARGS_JSON", short, operator.Requeue.Usual, func(ctx context.Context, c *call, id errand.ID) error {
 		args, err := c.readArguments(ctx, c.args[1:])
 		if err != nil {
 			return err
@@ -267,5 +252,10 @@ keeps the secret. Give - as ARGS_JSON to read the arguments from standard input.
 		}
 		return w.announce(ctx, c, run)
 	})
-	return w.addTo(cmd)
+	cmd.Long = short + `.
+
+The job itself stays as it is. A secret's "********" that is left in its place
+keeps the secret. Give - as ARGS_JSON to read the arguments from standard input.`
+	cmd.Example = `  errand jobs requeue-with 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17 '{"UserID": 43, "Key": "********"}'`
+	return w.addTo(withIfVersion(cmd))
 }

@@ -43,9 +43,9 @@ func nextTick(s *errand.ScheduleInfo) string {
 func schedulesListCommand() *cobra.Command {
 	cmd := withJSON(&cobra.Command{Use: "list", Short: "List schedules with their next ticks, by name"})
 	var filter errand.ScheduleFilter
-	cmd.Flags().Var(flagOf(&filter.Text, parseText), "search", "only those with this `TEXT` in their name")
+	cmd.Flags().Func("search", "only those with this `TEXT` in their name", into(&filter.Text, parseText))
 	cmd.Flags().BoolVar(&filter.Skipping, "skipping", false, "only those that have skipped three ticks in a row")
-	cmd.Flags().Var(flagOf(&filter.Cursor, parseText), "after", "start after this `NAME`")
+	cmd.Flags().Func("after", "start after this `NAME`", into(&filter.Cursor, parseText))
 	limit := cmd.Flags().UintP("limit", "n", 0, "list at most `N` schedules; 0 is all")
 	cmd.RunE = onStore(func(ctx context.Context, c *call) error {
 		ifEmpty := "There are no schedules. Add one with errand schedules set."
@@ -83,9 +83,7 @@ func addSchedules(ctx context.Context, client *errand.Client, list *console.List
 		if run := runs[s.LastRun]; run != nil {
 			last = string(run.State)
 		}
-		if s.SkippedInARow > 0 {
-			last += ", " + console.Count(s.SkippedInARow, "tick") + " skipped"
-		}
+		last += ifSet(s.SkippedInARow, ", "+console.Count(s.SkippedInARow, "tick")+" skipped")
 		view := jsonview.NewSchedule(s)
 		list.Add(view, s.Name, s.Spec, view.Zone, s.Request.Kind(), nextTick(&s), last, strings.Join(s.Programs, ", "))
 	}
@@ -177,8 +175,8 @@ func schedulesSetCommand() *cobra.Command {
 	var s errand.Schedule
 	r, flags := newRequestFlags(cmd, "set it even if a program declares it, or no server has published its kind"), cmd.Flags()
 	flags.StringVar(&s.Zone, "zone", "", "the IANA or Windows `ZONE` in which SPEC is read (default UTC)")
-	flags.Var(flagOf(&s.Start, parseTime), "start", "no tick before this `TIME`")
-	flags.Var(flagOf(&s.End, parseTime), "end", "no tick after this `TIME`")
+	flags.Func("start", "no tick before this `TIME`", into(&s.Start, parseTime))
+	flags.Func("end", "no tick after this `TIME`", into(&s.End, parseTime))
 	addTickPolicyFlags(cmd, &s)
 
 	cmd.RunE = onStore(func(ctx context.Context, c *call) (err error) {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/cmd/errand/internal/serve"
 	"github.com/errand/errand/store/anystore"
@@ -30,33 +29,29 @@ on PostgreSQL, for the schema that the store's URL names.`,
   errand migrate --print-sql --store 'postgres://?schema=jobs' | psql shop`,
 	}
 	printSQL := cmd.Flags().Bool("print-sql", false, "print PostgreSQL's statement instead of running it")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := serve.LoadSettings(cmd)
+	cmd.RunE = onSettings(func(c *call) error {
 		switch {
-		case err != nil:
-			return err
 		case *printSQL:
-			return printMigration(cmd, s.Store)
-		case strings.EqualFold(s.Store, "memory:"):
+			return printMigration(cmd, c.settings.Store)
+		case strings.EqualFold(c.settings.Store, "memory:"):
 			return exit.Usagef("a memory: store ends with its process, so there is nothing to migrate")
 		}
-		out := console.New(cmd)
-		store, err := anystore.Open(cmd.Context(), s.Store)
+		store, err := anystore.Open(cmd.Context(), c.settings.Store)
 		if err != nil {
 			return err
 		}
-		if postgres, ok := store.(*pgstore.Store); ok { // Open may have settled for an older format
+		if postgres, ok := store.(*pgstore.Store); ok { // Open may have left it in an older format.
 			if err := postgres.Migrate(cmd.Context()); err != nil {
 				return errors.Join(err, store.Close())
 			}
 		}
-		out.Printf("%s is up to date", store.Traits().Name)
+		c.Printf("%s is up to date", store.Traits().Name)
 		warnings, err := store.Check(cmd.Context())
 		for _, warning := range warnings {
-			out.Notef("Warning: %s", warning)
+			c.Notef("Warning: %s", warning)
 		}
-		return errors.Join(err, store.Close(), out.Flush())
-	}
+		return errors.Join(err, store.Close())
+	})
 	return cmd
 }
 
@@ -119,23 +114,19 @@ files left beside it. What it held is kept in a new file beside it.`,
 		Example:           `  errand restore errand-2027-01-02.db`,
 		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,
-		RunE:              restore,
+		RunE:              onSettings(restore),
 	}
 }
 
-func restore(cmd *cobra.Command, args []string) error {
-	s, err := serve.LoadSettings(cmd)
-	if err != nil {
-		return err
-	}
-	path, isSQLite := anystore.SQLitePath(s.Store)
+func restore(c *call) error {
+	path, isSQLite := anystore.SQLitePath(c.settings.Store)
 	if !isSQLite {
 		return exit.Usagef("restore needs the path of a SQLite store; use PostgreSQL's or Redis's own tools for their backups, and errand import for an export")
 	}
-	ctx, stop := untilInterrupt(cmd)
+	ctx, stop := untilInterrupt(c.cmd)
 	defer stop()
 
-	kept, err := sqlitestore.Restore(ctx, path, args[0])
+	kept, err := sqlitestore.Restore(ctx, path, c.args[0])
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return exit.Errorf(exit.Interrupted, "interrupted: %w", err)
@@ -146,10 +137,9 @@ func restore(cmd *cobra.Command, args []string) error {
 	case err != nil:
 		return err
 	}
-	out := console.New(cmd)
-	out.Printf("restored %s from %s", path, args[0])
+	c.Printf("restored %s from %s", path, c.args[0])
 	if kept != "" {
-		out.Printf("what it held is in %s; delete that once you are sure", kept)
+		c.Printf("what it held is in %s; delete that once you are sure", kept)
 	}
-	return out.Flush()
+	return nil
 }

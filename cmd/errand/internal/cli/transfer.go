@@ -13,7 +13,6 @@ import (
 	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/cmd/errand/internal/private"
-	"github.com/errand/errand/cmd/errand/internal/serve"
 	"github.com/errand/errand/internal/engine/transfer"
 	"github.com/errand/errand/store/anystore"
 )
@@ -89,33 +88,29 @@ again: it goes on where it stopped, and stores nothing twice.`,
 		Example:           moveExample,
 		Args:              takesOneFile,
 		ValidArgsFunction: completeFile,
-		RunE:              runImport,
+		RunE:              onSettings(runImport),
 	}
 }
 
-func runImport(cmd *cobra.Command, args []string) error {
-	s, err := serve.LoadSettings(cmd)
-	if err != nil {
-		return err
-	}
-	if strings.EqualFold(s.Store, "memory:") {
+func runImport(c *call) error {
+	if strings.EqualFold(c.settings.Store, "memory:") {
 		return exit.Usagef("a memory: store ends with its process, so there is nothing to import into")
 	}
-	return withRereadable(cmd, args[0], func(content io.ReadSeeker) error {
-		p := console.New(cmd).StartProgress()
+	return withRereadable(c.cmd, c.args[0], func(content io.ReadSeeker) error {
+		p := c.StartProgress()
 		file, err := transfer.Open(content, p.ShowStage)
 		p.Clear()
 		if err != nil {
 			return fmt.Errorf("%w\nNothing was imported", err)
 		}
-		created, err := anystore.Open(cmd.Context(), s.Store)
+		created, err := anystore.Open(c.cmd.Context(), c.settings.Store)
 		if err != nil {
 			return err
 		}
 		if err := created.Close(); err != nil {
 			return err
 		}
-		return onStore(func(ctx context.Context, c *call) error { return c.importFile(ctx, file) })(cmd, args)
+		return onStore(func(ctx context.Context, c *call) error { return c.importFile(ctx, file) })(c.cmd, c.args)
 	})
 }
 

@@ -27,7 +27,7 @@ func (w *waitFlags) addTo(cmd *cobra.Command) *cobra.Command {
 }
 
 func (w *waitFlags) addTimeout(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Var(flagOf(&w.timeout, notation.Duration), "wait-timeout", "wait for this `DURATION` at most; the job goes on")
+	cmd.Flags().Func("wait-timeout", "wait for this `DURATION` at most; the job goes on", into(&w.timeout, notation.Duration))
 	return cmd
 }
 

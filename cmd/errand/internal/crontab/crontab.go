@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -216,12 +215,4 @@ func splitInput(text string) (command, input string) {
 		input += "\n"
 	}
 	return command, input
-}
-
-// CheckZone refuses what is not the IANA name of a zone.
-func CheckZone(name string) error {
-	if _, err := time.LoadLocation(name); err != nil || name == "" || name == "Local" {
-		return fmt.Errorf("%.60q is not an IANA zone such as Europe/Paris", name)
-	}
-	return nil
 }

@@ -3,10 +3,12 @@ package crontab
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"runtime"
 	"strings"
+	"time"
 )
 
 // LocalZone returns the IANA name of this machine's zone, which package time does not tell.
@@ -25,4 +27,12 @@ func LocalZone() (string, error) {
 		}
 	}
 	return name, CheckZone(name)
+}
+
+// CheckZone refuses what is not the IANA name of a zone.
+func CheckZone(name string) error {
+	if _, err := time.LoadLocation(name); err != nil || name == "" || name == "Local" {
+		return fmt.Errorf("%.60q is not an IANA zone such as Europe/Paris", name)
+	}
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 // commandSettings are an entry of the config file's commands.
 type commandSettings struct {
+	Name            string `config:"-"` // It is the entry's key.
 	Run, Shell, Dir string
 	Env             map[string]string
 	EnvFile         string
@@ -29,11 +30,8 @@ func (d *declarations) addCommand(name string, s commandSettings) error {
 	if s.Schedule == "" && (s.Zone != "" || s.Missed != 0) {
 		return errors.New("zone and missed belong to a schedule, and there is none")
 	}
-	command := script.Command{
-		Name: name, Run: s.Run, Shell: s.Shell, Dir: s.Dir, Env: s.Env, EnvFile: s.EnvFile, Stdin: s.Stdin,
-		Schedule: s.Schedule, Zone: s.Zone, Missed: s.Missed, Overlap: s.Overlap,
-		Retries: s.Retries, Timeout: s.Timeout, IdleTimeout: s.IdleTimeout, StopWait: s.StopWait,
-	}
+	s.Name = name
+	command := script.Command(s)
 	schedules, err := script.Config{Commands: []script.Command{command}, Site: siteSettings()}.Schedules()
 	d.commands, d.schedules = append(d.commands, command), append(d.schedules, schedules...)
 	return err

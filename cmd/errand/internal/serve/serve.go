@@ -32,17 +32,6 @@ type serving struct {
 	version  string
 }
 
-// parts add services to the host, which starts them in this order and stops
-// them in reverse. A port that is in use thus fails the start before any job is touched,
-// and no request is answered before the kinds are published.
-var parts = []func(*serving) error{
-	(*serving).addListener,
-	(*serving).addJobs,
-	(*serving).addScripts,
-	(*serving).addTriggers,
-	(*serving).addWeb,
-}
-
 // Command returns errand serve, which logs the given version as it starts.
 func Command(version string) *cobra.Command {
 	cmd := &cobra.Command{
@@ -92,8 +81,10 @@ func run(cmd *cobra.Command, version string) (err error) {
 		return err
 	}
 	s.tokens.warnIfShort(logger)
-	for _, add := range parts {
-		if err := add(s); err != nil {
+	// The host starts services in this order, and stops them in reverse. So a port that is in use
+	// fails the start before any job is touched, and no request is answered before the kinds are published.
+	for _, add := range []func() error{s.addListener, s.addJobs, s.addScripts, s.addTriggers, s.addWeb} {
+		if err := add(); err != nil {
 			return err
 		}
 	}

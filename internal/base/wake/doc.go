@@ -1,0 +1,3 @@
+// Package wake has the two ways in which errand's loops wait.
+// It starts no goroutine, sending never blocks, and every wait ends with its context.
+package wake
