@@ -203,7 +203,7 @@ func (r *rig) jobs(n int, prefix string, state errand.State) []*errand.Job {
 
 func (r *rig) expectPoison(want ...string) {
 	r.Helper()
-	peeked, err := r.queue(poisonSuffix).PeekMessages(r.Context(), &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(batchSize))})
+	peeked, err := r.queue(poisonSuffix).PeekMessages(r.Context(), &azqueue.PeekMessagesOptions{NumberOfMessages: new(int32(maxFetch))})
 	check(r.T, err)
 	var got []string
 	for _, m := range peeked.Messages {
