@@ -13,6 +13,7 @@ import (
 )
 
 func onEveryStore(t *testing.T, test func(r *rig)) {
+	t.Parallel()
 	teststore.Each(t, teststore.All, func(t *testing.T, url string) { test(rigOn(t, teststore.Open(t, url))) })
 }
 

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(childStore) != "" {
 		runChild()
 	}
-	testserver.RunTests(m, 8)
+	testserver.RunTests(m, 2) // More would overload the one Azurite that they share.
 }
 
 func check(t *testing.T, err error) {

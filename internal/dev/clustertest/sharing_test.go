@@ -121,6 +121,7 @@ func TestCancelFromAnotherProcess(t *testing.T) {
 // Every node's own clock is two minutes from the store's, so whichever of
 // producer and worker used it would make the job early or late.
 func TestProducerAndWorkerClocksAreTwoMinutesOff(t *testing.T) {
+	t.Parallel()
 	for name, ahead := range map[string]time.Duration{"fast": 2 * time.Minute, "slow": -2 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			onStores(t, networked, func(t *testing.T, c *cluster) {

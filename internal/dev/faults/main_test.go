@@ -36,6 +36,7 @@ func (v *verdict) String() string {
 }
 
 func TestBriefStorm(t *testing.T) {
+	t.Parallel()
 	for i, name := range storeNames {
 		t.Run(name, func(t *testing.T) {
 			r := testRig(t, settings{

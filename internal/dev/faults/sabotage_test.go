@@ -78,6 +78,7 @@ func wantBroken(t *testing.T, v *verdict, want ...rule) {
 
 // A frozen server loses its job, thaws after another has finished it, and offers its own success.
 func TestCheckerCatchesABrokenGuardOnFinishes(t *testing.T) {
+	t.Parallel()
 	for what, want := range map[string][]rule{"guard": {outcomeStays}, "nothing": nil} {
 		t.Run(what, func(t *testing.T) {
 			r := testRig(t, settings{Store: "redis", Lease: 4 * time.Second})

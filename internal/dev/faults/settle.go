@@ -18,7 +18,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// everythingExpired is past every time for which errand keeps anything.
+// everythingExpired is longer than errand keeps anything.
 const everythingExpired = 40 * 24 * time.Hour
 
 // endLoad stops what makes jobs on the servers: the schedule, once it has caught
@@ -70,7 +70,7 @@ func (r *rig) drain() bool {
 }
 
 func (r *rig) idle() bool {
-	// An enqueue that is committed and still staged has jobs to come.
+	// A large call that is committed but still staged will add more jobs.
 	stages, err := lifecycle.New(r.tap).ScanAll(r.ctx, "stage/")
 	if err != nil || slices.ContainsFunc(stages, func(record store.Record) bool {
 		var stage struct{ Committed bool }
@@ -99,7 +99,7 @@ func (r *rig) empty() {
 		stop()
 		return <-stopped
 	})
-	r.tb.Cleanup(func() { _ = dismiss() }) // if the run is cut short
+	r.tb.Cleanup(func() { _ = dismiss() }) // The run may be cut short.
 	r.await(func() bool {
 		const janitorsOwn = 2
 		jobs, records := r.leftovers()

@@ -34,7 +34,7 @@ func (t *tap) Now(ctx context.Context) (store.Time, error) {
 	return now.Add(storeAhead + time.Duration(t.skew.Load())), err
 }
 
-// reply returns what the caller hears of a write of jobs that has happened.
+// reply follows a successful write of so many jobs. It returns an error if the reply is to be lost.
 func (t *tap) reply(jobs int) error {
 	if jobs > 0 && t.repliesToLose.Add(-1) >= 0 {
 		return fmt.Errorf("the reply was dropped: %w", store.ErrUnknown)

@@ -1,4 +1,3 @@
-// Package intercept lets a test delay, fail, count or alter a store's reads of jobs.
 package intercept
 
 import (
@@ -7,7 +6,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// A Read is one call of the store that reads jobs. That of Heads returns none.
+// A Read is one call of the store that reads jobs. A call of Heads returns no jobs.
 type Read func(context.Context) ([]store.Job, error)
 
 // JobReads returns s with each read of jobs passed to around, which may run it or not.

@@ -213,6 +213,7 @@ func TestSettingAScheduleAgainKeepsItsNextTick(t *testing.T) {
 }
 
 func TestScenarioOneCatchUpAfterTwoWeeksDown(t *testing.T) {
+	t.Parallel()
 	const twoWeeks = 14 * 24 * time.Hour
 	t.Run("every store", func(t *testing.T) {
 		tellStory(t, func(s *story) {
