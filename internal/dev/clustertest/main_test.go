@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	testserver.RunTests(m, 16)
+	testserver.RunTests(m, 12)
 }
 
 // cluster is a client, and the nodes on its store with all that they have told.

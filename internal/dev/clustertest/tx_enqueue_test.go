@@ -288,7 +288,7 @@ func TestTransactionOfAnotherStore(t *testing.T) {
 			if strings.HasPrefix(from, "postgres") && name == "postgres" {
 				continue // one database
 			}
-			tx, err := d.open()
+			tx, err := d.open(d.ctx)
 			d.check(err)
 			for _, option := range []errand.Option{{}, errand.Unique("key")} {
 				if _, err := c.In(tx.CallerTx).Enqueue(c.ctx, quick.With(none{}, option)); err == nil || !strings.Contains(err.Error(), "transaction") {

@@ -27,7 +27,7 @@ type database struct {
 	*cluster
 	db    *sql.DB
 	table string
-	open  func() (*transaction, error)
+	open  func(ctx context.Context) (*transaction, error)
 	// postgres says that transactions run beside other writers, and snapshot
 	// that they do not see what those commit.
 	postgres, snapshot bool
@@ -39,8 +39,8 @@ type transaction struct {
 	commit, rollback func() error
 }
 
-func sqlTransactions(ctx context.Context, db *sql.DB, level sql.IsolationLevel, wrap func(*sql.Tx) store.CallerTx) func() (*transaction, error) {
-	return func() (*transaction, error) {
+func sqlTransactions(db *sql.DB, level sql.IsolationLevel, wrap func(*sql.Tx) store.CallerTx) func(ctx context.Context) (*transaction, error) {
+	return func(ctx context.Context) (*transaction, error) {
 		tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: level})
 		return &transaction{wrap(tx), func(query string) error {
 			_, err := tx.ExecContext(ctx, query)
@@ -52,7 +52,7 @@ func sqlTransactions(ctx context.Context, db *sql.DB, level sql.IsolationLevel, 
 func onSQLiteStore(t *testing.T) *database {
 	c := newCluster(t, teststore.SQLite.NewURL(t))
 	db := c.Store().(*sqlitestore.Store).DB()
-	return &database{cluster: c, db: db, open: sqlTransactions(c.ctx, db, sql.LevelDefault, sqlitestore.Tx)}
+	return &database{cluster: c, db: db, open: sqlTransactions(db, sql.LevelDefault, sqlitestore.Tx)}
 }
 
 func onSQLiteDB(t *testing.T) *database {
@@ -67,7 +67,7 @@ func onSQLiteDB(t *testing.T) *database {
 	}
 	t.Cleanup(func() { _ = s.Close() })
 	c := clusterOn(t, s)
-	return &database{cluster: c, db: db, open: sqlTransactions(c.ctx, db, sql.LevelDefault, sqlitedb.Tx)}
+	return &database{cluster: c, db: db, open: sqlTransactions(db, sql.LevelDefault, sqlitedb.Tx)}
 }
 
 func onPostgres(t *testing.T, usePgx bool, level sql.IsolationLevel) *database {
@@ -77,14 +77,14 @@ func onPostgres(t *testing.T, usePgx bool, level sql.IsolationLevel) *database {
 	t.Cleanup(pool.Close)
 	d := &database{cluster: c, db: stdlib.OpenDBFromPool(pool), postgres: true, snapshot: level != sql.LevelReadCommitted}
 	t.Cleanup(func() { _ = d.db.Close() })
-	d.open = sqlTransactions(c.ctx, d.db, level, func(tx *sql.Tx) store.CallerTx { return pgstore.Tx(tx) })
+	d.open = sqlTransactions(d.db, level, func(tx *sql.Tx) store.CallerTx { return pgstore.Tx(tx) })
 	if usePgx {
-		d.open = func() (*transaction, error) {
-			tx, err := pool.BeginTx(c.ctx, pgx.TxOptions{IsoLevel: pgx.TxIsoLevel(level.String())})
+		d.open = func(ctx context.Context) (*transaction, error) {
+			tx, err := pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.TxIsoLevel(level.String())})
 			return &transaction{pgstore.Tx(tx), func(query string) error {
-				_, err := tx.Exec(c.ctx, query)
+				_, err := tx.Exec(ctx, query)
 				return err
-			}, func() error { return tx.Commit(c.ctx) }, func() error { return tx.Rollback(c.ctx) }}, err
+			}, func() error { return tx.Commit(ctx) }, func() error { return tx.Rollback(ctx) }}, err
 		}
 	}
 	return d
@@ -131,7 +131,7 @@ func onEveryDatabase(t *testing.T, cases ...txCase) {
 // order begins a transaction that adds an order, and returns it with a client in it.
 func (d *database) order() (*transaction, *cluster) {
 	d.t.Helper()
-	tx, err := d.open()
+	tx, err := d.open(d.ctx)
 	d.check(err)
 	d.t.Cleanup(func() { _ = tx.rollback() }) // it has usually ended
 	d.check(tx.exec("INSERT INTO " + d.table + " VALUES (1)"))

@@ -131,8 +131,10 @@ func (p *process) Start() {
 
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
-		// The kernel signals the server when the thread that started it ends.
+		// The kernel signals the server when the thread that started it ends. The
+		// thread is unlocked afterwards and lives on, since it may have started others.
 		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		defer close(exited)
 		err := cmd.Start()
 		started <- err
