@@ -3,7 +3,8 @@ package errand
 import (
 	"context"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 // Batch is a graph of jobs under construction. It is not safe for concurrent use.
@@ -24,8 +25,8 @@ type Batch struct {
 // the batch's time and parents allow.
 func NewBatch(name string, opts ...Option) *Batch {
 	self := Request{
-		kind: &lifecycle.Kind{Name: name}, args: []byte("null"), err: lifecycle.CheckName("the batch's name", name),
-		id: ID(lifecycle.NewID()), isBatch: true,
+		kind: &job.Kind{Name: name}, args: []byte("null"), err: refusal.CheckName("the batch's name", name),
+		id: ID(job.NewID()), isBatch: true,
 	}
 	return &Batch{self: self.With(opts...)}
 }
@@ -35,7 +36,7 @@ func (b *Batch) ID() ID { return b.self.id }
 
 // Add adds a member and returns the ID that it will have, for others to wait for.
 func (b *Batch) Add(r Request) ID {
-	r.id, r.batch = ID(lifecycle.NewID()), b.ID()
+	r.id, r.batch = ID(job.NewID()), b.ID()
 	b.members = append(b.members, r)
 	return r.id
 }
@@ -63,7 +64,7 @@ func (c *Client) EnqueueBatch(ctx context.Context, b *Batch) (ID, error) {
 
 func (b *Batch) appendTo(requests []Request, outer ID, seen map[*Batch]bool) (_ []Request, err error) {
 	if seen[b] {
-		return nil, invalid("batch %s is added twice, or to itself: it is a cycle", b.self.Kind())
+		return nil, refusal.Invalid("batch %s is added twice, or to itself: it is a cycle", b.self.Kind())
 	}
 	seen[b] = true
 	self := b.self

@@ -7,7 +7,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -18,7 +23,8 @@ type Client struct {
 	middleware []EnqueueMiddleware
 	enqueue    EnqueueFunc
 	waits      *waits
-	actor      lifecycle.Actor
+	failures   *search.Failures
+	actor      txn.Actor
 }
 
 // EnqueueFunc stores requests, all or none, and returns an ID for each.
@@ -33,7 +39,7 @@ type EnqueueMiddleware func(next EnqueueFunc) EnqueueFunc
 // NewClient returns a client on a store. The first middleware is the outermost.
 func NewClient(s store.Store, middleware ...EnqueueMiddleware) *Client {
 	e := lifecycle.New(s)
-	return (&Client{middleware: slices.Clone(middleware), waits: newWaits(e)}).on(e)
+	return (&Client{middleware: slices.Clone(middleware), waits: newWaits(e), failures: new(search.Failures)}).on(e)
 }
 
 // on returns a copy of c that works through e.
@@ -95,10 +101,10 @@ func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]ID, err
 }
 
 func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
-	if len(requests) > lifecycle.MaxCall {
-		return nil, invalid("%d jobs are in one call; the limit is 1,000,000", len(requests))
+	if len(requests) > 1_000_000 {
+		return nil, refusal.Invalid("%d jobs are in one call; the limit is 1,000,000", len(requests))
 	}
-	drafts := make([]*lifecycle.Job, len(requests))
+	drafts := make([]*job.Job, len(requests))
 	var duplicates map[int]*bool
 	for i := range requests {
 		d, err := requests[i].draft(onJob)
@@ -107,7 +113,7 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 		}
 		d.ID = store.ID(requests[i].id)
 		if requests[i].id.IsZero() {
-			d.ID = lifecycle.NewID()
+			d.ID = job.NewID()
 		}
 		drafts[i] = d.Job
 		if d.duplicate != nil {
@@ -128,7 +134,6 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	for i, duplicate := range duplicates {
 		*duplicate = stored[i] != drafts[i].ID
 	}
-	lifecycle.Recycle(drafts...)
 	return ids, nil
 }
 
@@ -150,10 +155,10 @@ func blame(err error, requests []Request, i int) error {
 // Unless the kind is [Lenient], arguments that do not fit its type are refused. The
 // call that is given the request also refuses none at all, where the type has fields.
 func (c *Client) RequestByName(ctx context.Context, kind string, args json.RawMessage, opts ...Option) (Request, error) {
-	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
+	if err := refusal.CheckName("the kind's name", kind); err != nil {
 		return Request{}, err
 	}
-	spec, err := c.engine.Kind(ctx, kind)
+	spec, err := cluster.Kind(ctx, c.engine.DB, kind)
 	if err != nil {
 		return Request{}, err
 	}

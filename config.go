@@ -11,8 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/lease"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -74,30 +76,30 @@ func (c *ServerConfig) resolve(ctx context.Context) (worker.Config, error) {
 		Workers: cmp.Or(c.Workers, 100), StrictQueues: c.StrictQueues,
 		Lease: cmp.Or(c.Lease, defaultLease), StopGrace: cmp.Or(c.StopGrace, 15*time.Second),
 		Logger:    cmp.Or(c.Logger, loggerOf(ctx)),
-		Retention: lifecycle.Retention(c.Retention),
+		Retention: cluster.Retention(c.Retention),
 	}
 	err := cmp.Or(
-		lifecycle.CheckName("Name", w.Name), lifecycle.CheckName("Program", w.Program), checkCount("Workers", w.Workers),
+		refusal.CheckName("Name", w.Name), refusal.CheckName("Program", w.Program), checkCount("Workers", w.Workers),
 		checkRange("Lease", w.Lease, lease.ShortestTerm, time.Hour), checkPeriod("StopGrace", w.StopGrace),
 		checkRange("Retention.Age", w.Retention.Age, 0, century), checkRange("Retention.Count", w.Retention.Count, 0, math.MaxInt32),
 		checkRange("Retention.LogBytes", w.Retention.LogBytes, 0, math.MaxInt64))
 	for _, q := range c.Queues {
 		if slices.ContainsFunc(w.Queues, func(other worker.Queue) bool { return other.Name == q.Name }) {
-			err = cmp.Or(err, invalid("the queue %q is listed twice", q.Name))
+			err = cmp.Or(err, refusal.Invalid("the queue %q is listed twice", q.Name))
 		}
 		q.Weight = cmp.Or(q.Weight, 1)
-		err = cmp.Or(err, lifecycle.CheckName("a queue's Name", q.Name),
+		err = cmp.Or(err, refusal.CheckName("a queue's Name", q.Name),
 			checkRange("a queue's Weight", q.Weight, 1, 1_000_000), checkRange("a queue's Max", q.Max, 0, math.MaxInt32))
 		w.Queues = append(w.Queues, worker.Queue(q))
 	}
 	if err != nil {
-		return w, invalid("server config: %s", lifecycle.Message(err))
+		return w, refusal.Invalid("server config: %s", refusal.Message(err))
 	}
 	return w, nil
 }
 
-func (c *ServerConfig) definitions() ([]lifecycle.Definition, error) {
-	all := make([]lifecycle.Definition, len(c.Schedules))
+func (c *ServerConfig) definitions() ([]schedule.Definition, error) {
+	all := make([]schedule.Definition, len(c.Schedules))
 	seen := make(map[string]bool, len(all))
 	for i, s := range c.Schedules {
 		var err error
@@ -105,7 +107,7 @@ func (c *ServerConfig) definitions() ([]lifecycle.Definition, error) {
 			return nil, err
 		}
 		if seen[s.Name] {
-			return nil, invalid("server config: the schedule %q is declared twice", s.Name)
+			return nil, refusal.Invalid("server config: the schedule %q is declared twice", s.Name)
 		}
 		seen[s.Name] = true
 	}

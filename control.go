@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
 	"github.com/errand/errand/store"
 )
 
@@ -55,23 +58,23 @@ func (c *Client) Requeue(ctx context.Context, id ID) (ID, error) {
 // They may be edited from [Job.MaskedArgs]: a mask that is left in its place keeps the
 // secret. A mask elsewhere, or in a list whose length or whose item has changed, is refused.
 func (c *Client) RequeueWith(ctx context.Context, id ID, args json.RawMessage) (ID, error) {
-	j, err := c.engine.Get(ctx, store.ID(id), true)
+	j, err := search.Get(ctx, c.engine.DB, store.ID(id), true)
 	if err != nil {
 		return ID{}, err
 	}
-	kind, err := c.engine.Kind(ctx, j.Kind)
+	kind, err := cluster.Kind(ctx, c.engine.DB, j.Kind)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return ID{}, err
 	}
 	kind.Name = j.Kind
 	r := Request{kind: &kind, untyped: !j.LenientArgs}.WithArgs(args)
-	if err := cmp.Or(r.err, lifecycle.CheckPayload("the arguments", r.args)); err != nil {
+	if err := cmp.Or(r.err, refusal.CheckPayload("the arguments", r.args)); err != nil {
 		return ID{}, err
 	}
 	if r.args, err = payload.Unmask(r.args, j.Args, j.Secrets); err != nil {
-		return ID{}, invalid("%w", err)
+		return ID{}, refusal.Invalid("%w", err)
 	}
-	if err := cmp.Or(lifecycle.CheckPayload("the arguments", r.args), r.checkArgs()); err != nil {
+	if err := cmp.Or(refusal.CheckPayload("the arguments", r.args), r.checkArgs()); err != nil {
 		return ID{}, err
 	}
 	run, err := c.engine.RequeueWith(ctx, j.ID, r.args, j.Secrets, c.actor)
@@ -91,11 +94,11 @@ func (c *Client) RunNow(ctx context.Context, id ID) error {
 // time. One in the past means now.
 func (c *Client) Reschedule(ctx context.Context, id ID, at time.Time) error {
 	if at.IsZero() {
-		return invalid("the job's new time is the zero time")
+		return refusal.Invalid("the job's new time is the zero time")
 	}
 	stored, err := storeTime(at)
 	if err != nil {
-		return invalid("%w", err)
+		return refusal.Invalid("%w", err)
 	}
 	return c.engine.Reschedule(ctx, store.ID(id), stored, c.actor)
 }
@@ -148,10 +151,10 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 		return 0, err
 	}
 	if len(s.IDs)+len(s.States)+len(s.Kinds)+len(s.Queues)+len(s.Labels)+len(s.Text)+len(s.Group) == 0 && s.Since+s.Until == 0 && f.ChildOf.IsZero() {
-		return 0, invalid("the filter is empty and would select every job; name their states to mean that")
+		return 0, refusal.Invalid("the filter is empty and would select every job; name their states to mean that")
 	}
 	if c.actor.Saw != "" {
-		return 0, invalid("a version is that of one job; for many, set the filter's AsOf")
+		return 0, refusal.Invalid("a version is that of one job; for many, set the filter's AsOf")
 	}
 	if len(f.States) > 0 {
 		states = slices.DeleteFunc(states, func(state State) bool { return !slices.Contains(f.States, state) })
@@ -167,19 +170,19 @@ func (c *Client) actWhere(ctx context.Context, action lifecycle.Action, f Filter
 			return 0, err
 		}
 	}
-	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {
+	if err := search.FollowDuplicates(ctx, c.engine.DB, &s); err != nil {
 		return 0, err
 	}
-	return c.engine.ActWhere(ctx, action, s, c.actor)
+	return search.ActWhere(ctx, c.engine, action, s, c.actor)
 }
 
 // PauseQueue stops all servers from starting the queue's jobs, within a quarter of
 // a second. Running jobs go on, and new ones are still taken in.
 func (c *Client) PauseQueue(ctx context.Context, queue string) error {
-	return c.engine.PauseQueue(ctx, queue, true, c.actor)
+	return cluster.PauseQueue(ctx, c.engine.DB, queue, true, c.actor)
 }
 
 // ResumeQueue undoes [Client.PauseQueue].
 func (c *Client) ResumeQueue(ctx context.Context, queue string) error {
-	return c.engine.PauseQueue(ctx, queue, false, c.actor)
+	return cluster.PauseQueue(ctx, c.engine.DB, queue, false, c.actor)
 }

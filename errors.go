@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/store"
 )
@@ -15,11 +16,11 @@ import (
 // under [errors.Is]. Any other error comes from the store or the context.
 var (
 	// ErrInvalid means that the input is wrong in itself, or past a limit.
-	ErrInvalid = lifecycle.ErrInvalid
+	ErrInvalid = refusal.ErrInvalid
 	// ErrNotFound means that a job, parent, batch, schedule or kind does not exist.
-	ErrNotFound = lifecycle.ErrNotFound
+	ErrNotFound = refusal.ErrNotFound
 	// ErrState means that the job's state, or another job's hold on its key, rules the call out.
-	ErrState = lifecycle.ErrState
+	ErrState = refusal.ErrState
 )
 
 // The troubles of a store that a program may want to tell apart, by [errors.Is].
@@ -44,7 +45,7 @@ var (
 	// error now, the job goes back to its queue at no cost in attempts.
 	ErrShutdown = worker.ErrShutdown
 	// ErrLeaseLost means that another server may start the job, or already has.
-	ErrLeaseLost = lifecycle.ErrLeaseLost
+	ErrLeaseLost = refusal.ErrLeaseLost
 )
 
 // JobError is the error of [Client.Wait] for a job that ended without success.
@@ -85,5 +86,3 @@ func RetryAfter(err error, d time.Duration) error {
 func Snooze(d time.Duration) error {
 	return &worker.VerdictError{Err: errors.New("snoozed for " + d.String()), Verdict: lifecycle.Snoozed, Wait: d}
 }
-
-func invalid(format string, args ...any) error { return lifecycle.Refuse(ErrInvalid, format, args...) }

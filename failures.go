@@ -3,6 +3,9 @@ package errand
 import (
 	"context"
 	"time"
+
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
 )
 
 // FailureGroup is the jobs of one kind, in one state, whose errors have one cause: they
@@ -40,7 +43,7 @@ func (c *Client) Failures(ctx context.Context, f Filter) ([]FailureGroup, error)
 	}
 	for _, state := range f.States {
 		if state != Failed && state != Retrying {
-			return nil, invalid("failures are failed or retrying jobs, not %.60q ones", state)
+			return nil, refusal.Invalid("failures are failed or retrying jobs, not %.60q ones", state)
 		}
 	}
 	f.Limit, f.Cursor = 0, ""
@@ -48,10 +51,10 @@ func (c *Client) Failures(ctx context.Context, f Filter) ([]FailureGroup, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {
+	if err := search.FollowDuplicates(ctx, c.engine.DB, &s); err != nil {
 		return nil, err
 	}
-	found, err := c.engine.Failures(ctx, s)
+	found, err := c.failures.Groups(ctx, c.engine.DB, s)
 	groups := make([]FailureGroup, len(found))
 	for i, g := range found {
 		groups[i] = FailureGroup{ID: g.ID, Kind: g.Kind, State: stateOf(g.State), Count: g.Count, Example: ID(g.Example), Latest: g.Latest.Std(), Error: g.Error}

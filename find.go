@@ -10,7 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/joblog"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
 	"github.com/errand/errand/store"
 )
 
@@ -58,9 +62,9 @@ const (
 	maxPage     = 10_000
 )
 
-func (f *Filter) search() (s lifecycle.Search, err error) {
-	s = lifecycle.Search{
-		Query:   lifecycle.Query{IDs: storeIDs(f.IDs), Kinds: f.Kinds, Queues: f.Queues, Limit: f.Limit},
+func (f *Filter) search() (s search.Query, err error) {
+	s = search.Query{
+		IDs: storeIDs(f.IDs), Filter: store.Filter{Kinds: f.Kinds, Queues: f.Queues}, Page: store.Page{Limit: f.Limit},
 		ChildOf: store.ID(f.ChildOf), Text: strings.ToLower(f.Text), Group: f.Group, MaxScan: f.MaxScan,
 	}
 	bound := func(t time.Time) store.Time {
@@ -71,31 +75,31 @@ func (f *Filter) search() (s lifecycle.Search, err error) {
 	}
 	s.Since, s.Until, s.AsOf = bound(f.Since), bound(f.Until), bound(f.AsOf)
 	for _, state := range f.States {
-		stored := lifecycle.StoredStates(string(state))
+		stored := job.StoredStates(string(state))
 		if stored == nil {
-			return s, invalid("%.60q is not a state; the states are %v", state, States())
+			return s, refusal.Invalid("%.60q is not a state; the states are %v", state, States())
 		}
 		s.States = append(s.States, stored...)
 	}
 	names := slices.Concat(f.Kinds, f.Queues)
 	if !f.Batch.IsZero() {
-		s.Labels = append(s.Labels, lifecycle.BatchLabel(store.ID(f.Batch)))
+		s.Labels = append(s.Labels, job.BatchLabel(store.ID(f.Batch)))
 	}
 	if f.Schedule != "" {
-		s.Labels, names = append(s.Labels, lifecycle.ScheduleLabel+f.Schedule), append(names, f.Schedule)
+		s.Labels, names = append(s.Labels, job.ScheduleLabel+f.Schedule), append(names, f.Schedule)
 	}
 	if f.Tag != "" {
-		s.Labels, names = append(s.Labels, lifecycle.TagLabel+f.Tag), append(names, f.Tag)
+		s.Labels, names = append(s.Labels, job.TagLabel+f.Tag), append(names, f.Tag)
 	}
 	for _, name := range names {
-		err = cmp.Or(err, lifecycle.CheckName("a name in the filter", name))
+		err = cmp.Or(err, refusal.CheckName("a name in the filter", name))
 	}
 	if f.Limit < 0 {
-		return s, invalid("the filter's Limit is %d", f.Limit)
+		return s, refusal.Invalid("the filter's Limit is %d", f.Limit)
 	}
 	s.Cursor = f.Cursor[min(len(f.Cursor), sealSize):]
 	if f.seal(s.Cursor) != f.Cursor {
-		return s, invalid("the Cursor %.60q is not from a page with this filter", f.Cursor)
+		return s, refusal.Invalid("the Cursor %.60q is not from a page with this filter", f.Cursor)
 	}
 	return s, err
 }
@@ -123,12 +127,12 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 	}
 	s.Limit, s.WithArgs = cmp.Or(s.Limit, defaultPage), true
 	if s.Limit > maxPage {
-		return Page{}, invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
+		return Page{}, refusal.Invalid("the filter's Limit is %d; the limit is 10,000, so go on with the page's Cursor", s.Limit)
 	}
-	if err := c.engine.FollowDuplicates(ctx, &s); err != nil {
+	if err := search.FollowDuplicates(ctx, c.engine.DB, &s); err != nil {
 		return Page{}, err
 	}
-	found, cursor, err := c.engine.Find(ctx, s)
+	found, cursor, err := search.Find(ctx, c.engine.DB, s)
 	page := Page{Jobs: make([]*Job, len(found)), Cursor: f.seal(cursor)}
 	for i, j := range found {
 		page.Jobs[i] = newJob(j)
@@ -140,14 +144,14 @@ func (c *Client) Find(ctx context.Context, f Filter) (Page, error) {
 
 // Job returns a job as it is now.
 func (c *Client) Job(ctx context.Context, id ID) (*Job, error) {
-	j, err := c.engine.Get(ctx, store.ID(id), true)
+	j, err := search.Get(ctx, c.engine.DB, store.ID(id), true)
 	if err != nil {
 		return nil, err
 	}
-	job := newJob(j)
-	c.explainWaits(ctx, job)
-	c.explainStranded(ctx, []*lifecycle.Job{j}, []*Job{job})
-	return job, nil
+	shown := newJob(j)
+	c.explainWaits(ctx, shown)
+	c.explainStranded(ctx, []*job.Job{j}, []*Job{shown})
+	return shown, nil
 }
 
 // explainWaits says so where an Enqueued job needs more than a free worker. If
@@ -156,36 +160,36 @@ func (c *Client) explainWaits(ctx context.Context, jobs ...*Job) {
 	if c.engine.InTx() || !slices.ContainsFunc(jobs, func(j *Job) bool { return j.State == Enqueued }) {
 		return
 	}
-	paused, _ := c.engine.PausedQueues(ctx)
+	paused, _ := cluster.PausedQueues(ctx, c.engine.DB)
 	servers, err := c.Servers(ctx)
-	for _, job := range jobs {
-		if job.State != Enqueued {
+	for _, shown := range jobs {
+		if shown.State != Enqueued {
 			continue
 		}
-		if _, ok := paused[job.Queue]; ok {
-			job.WaitingFor = fmt.Sprintf("the queue %q to be resumed", job.Queue)
-		} else if err == nil && !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(job.Queue, job.Kind) }) {
-			job.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", job.Kind, job.Queue)
+		if _, ok := paused[shown.Queue]; ok {
+			shown.WaitingFor = fmt.Sprintf("the queue %q to be resumed", shown.Queue)
+		} else if err == nil && !slices.ContainsFunc(servers, func(s ServerInfo) bool { return s.Handles(shown.Queue, shown.Kind) }) {
+			shown.WaitingFor = fmt.Sprintf("a server that handles %s on the queue %q", shown.Kind, shown.Queue)
 		}
 	}
 }
 
 // explainStranded does the same for Running jobs whose server is gone. jobs are in step with stored.
-func (c *Client) explainStranded(ctx context.Context, stored []*lifecycle.Job, jobs []*Job) {
-	running := slices.DeleteFunc(slices.Clone(stored), func(j *lifecycle.Job) bool { return j.State != lifecycle.Running })
+func (c *Client) explainStranded(ctx context.Context, stored []*job.Job, jobs []*Job) {
+	running := slices.DeleteFunc(slices.Clone(stored), func(j *job.Job) bool { return j.State != job.Running })
 	if c.engine.InTx() || len(running) == 0 {
 		return
 	}
-	stranded, err := c.engine.Stranded(ctx, running)
+	stranded, err := cluster.Stranded(ctx, c.engine.DB, running)
 	if err != nil {
 		return
 	}
-	for _, job := range jobs {
-		switch keptUntil, isStranded := stranded[store.ID(job.ID)]; {
+	for _, shown := range jobs {
+		switch keptUntil, isStranded := stranded[store.ID(shown.ID)]; {
 		case keptUntil != 0:
-			job.WaitingFor = fmt.Sprintf("its lost server to come back, until about %s; it runs at most once, and may still be running there", keptUntil.Std().Format(time.RFC3339))
+			shown.WaitingFor = fmt.Sprintf("its lost server to come back, until about %s; it runs at most once, and may still be running there", keptUntil.Std().Format(time.RFC3339))
 		case isStranded:
-			job.WaitingFor = "a live server to rescue it, since its own has stopped answering"
+			shown.WaitingFor = "a live server to rescue it, since its own has stopped answering"
 		}
 	}
 }
@@ -212,12 +216,12 @@ type LogPage struct {
 // Next. Any other position, such as Size less some bytes, reads from the next
 // line on. A running job's lines arrive within about a third of a second.
 func (c *Client) Log(ctx context.Context, id ID, from int64) (LogPage, error) {
-	j, err := c.engine.Get(ctx, store.ID(id), false)
+	j, err := search.Get(ctx, c.engine.DB, store.ID(id), false)
 	if err != nil {
 		return LogPage{}, err
 	}
-	lines, next, err := c.engine.ReadLog(ctx, j, max(from, 0))
-	page := LogPage{Lines: make([]LogLine, len(lines)), Next: next, Size: j.LogEnd(), Done: j.State.Ended() && next >= j.LogEnd()}
+	lines, next, err := joblog.Read(ctx, c.engine.DB, j, max(from, 0))
+	page := LogPage{Lines: make([]LogLine, len(lines)), Next: next, Size: j.Log.End, Done: j.State.Ended() && next >= j.Log.End}
 	for i, l := range lines {
 		page.Lines[i] = LogLine{l.Time.Std(), l.Level, l.Text}
 	}

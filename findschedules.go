@@ -5,7 +5,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 )
 
 // ScheduleFilter selects schedules. A schedule must match every field that is set.
@@ -33,14 +34,14 @@ type SchedulePage struct {
 // FindSchedules returns the schedules that match a filter, by name.
 func (c *Client) FindSchedules(ctx context.Context, f ScheduleFilter) (page SchedulePage, err error) {
 	if f.Limit < 0 || f.Limit > maxPage {
-		return page, invalid("the filter's Limit is %d; it is at most 10,000, so go on with the page's Cursor", f.Limit)
+		return page, refusal.Invalid("the filter's Limit is %d; it is at most 10,000, so go on with the page's Cursor", f.Limit)
 	}
 	if f.Cursor != "" {
-		if err := lifecycle.CheckName("the Cursor", f.Cursor); err != nil {
+		if err := refusal.CheckName("the Cursor", f.Cursor); err != nil {
 			return page, err
 		}
 	}
-	stored, cursor, err := c.engine.FindSchedules(ctx, lifecycle.ScheduleSearch{
+	stored, cursor, err := schedule.Find(ctx, c.engine.DB, schedule.Search{
 		Text: strings.ToLower(f.Text), Skipping: f.Skipping, After: f.Cursor, Limit: cmp.Or(f.Limit, defaultPage), MaxScan: f.MaxScan,
 	})
 	if err != nil {

@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/payload"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/store"
 )
@@ -32,7 +35,7 @@ type Attempt struct {
 	Created time.Time
 }
 
-func newAttempt(j *lifecycle.Job) Attempt {
+func newAttempt(j *job.Job) Attempt {
 	return Attempt{
 		ID: ID(j.ID), Kind: j.Kind, Queue: j.Queue, Attempt: j.Failures + 1, MaxAttempts: j.MaxAttempts(),
 		Args: j.Args, Tags: tagsOf(j), Headers: headersOf(j),
@@ -62,7 +65,7 @@ func Logger(ctx context.Context) *slog.Logger {
 // It is cheap: only the latest is stored, a few times a second.
 func SetProgress(ctx context.Context, done, total int64, note string) {
 	if a := worker.From(ctx); a != nil {
-		a.SetProgress(lifecycle.Progress{Done: done, Total: total, Note: lifecycle.Clip(note, 1<<10)})
+		a.SetProgress(job.Progress{Done: done, Total: total, Note: job.Clip(note, 1<<10)})
 	}
 }
 
@@ -72,7 +75,7 @@ func SetProgress(ctx context.Context, done, total int64, note string) {
 // [Permanent], since a retry would only repeat the handler's work.
 func SetResult[T any](ctx context.Context, v T) error {
 	if payload.Opaque[T]() {
-		return Permanent(invalid("the result would be lost: %T has no exported field", v))
+		return Permanent(refusal.Invalid("the result would be lost: %T has no exported field", v))
 	}
 	result, err := encode("the result", v)
 	if a := worker.From(ctx); a != nil && err == nil {
@@ -84,9 +87,9 @@ func SetResult[T any](ctx context.Context, v T) error {
 func encode[T any](what string, v T) ([]byte, error) {
 	encoded, err := payload.EncodeExactly(v)
 	if err != nil {
-		return nil, invalid("%s cannot be encoded: %w", what, err)
+		return nil, refusal.Invalid("%s cannot be encoded: %w", what, err)
 	}
-	return encoded, lifecycle.CheckPayload(what, encoded)
+	return encoded, refusal.CheckPayload(what, encoded)
 }
 
 // Parents returns the jobs that this one waited for, in the order named, with
@@ -102,7 +105,7 @@ func Parents(ctx context.Context) ([]*Job, error) {
 			ids = append(ids, p.ID)
 		}
 	}
-	byID, err := a.Engine().GetAll(ctx, ids, true)
+	byID, err := search.GetAll(ctx, a.Engine().DB, ids, true)
 	var parents []*Job
 	for _, id := range ids {
 		if j := byID[id]; j != nil {
@@ -121,11 +124,11 @@ func Parents(ctx context.Context) ([]*Job, error) {
 // lacks is an error, unless the kind is [Lenient]. Each name is one step, so in a
 // loop put the item into it. Outside a handler, Step just calls fn.
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (result T, err error) {
-	if err := lifecycle.CheckKey("the step's name", name); err != nil {
+	if err := refusal.CheckKey("the step's name", name); err != nil {
 		return result, err
 	}
 	if t := reflect.TypeFor[T](); payload.Opaque[T]() || t.Kind() == reflect.Interface && t.NumMethod() > 0 {
-		return result, Permanent(invalid("step %q: JSON cannot bring back a %s; return a type with exported fields", name, t))
+		return result, Permanent(refusal.Invalid("step %q: JSON cannot bring back a %s; return a type with exported fields", name, t))
 	}
 	a := worker.From(ctx)
 	if a == nil {
@@ -182,9 +185,9 @@ func (c *Client) Complete(ctx context.Context) error {
 	a := worker.From(ctx)
 	switch {
 	case a == nil:
-		return invalid("Complete needs a handler's context")
+		return refusal.Invalid("Complete needs a handler's context")
 	case !c.engine.InTx():
-		return invalid("Complete needs a client inside a transaction; see Client.In")
+		return refusal.Invalid("Complete needs a client inside a transaction; see Client.In")
 	}
 	return a.Complete(ctx, c.engine)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
@@ -16,7 +17,7 @@ type ID [16]byte
 func ParseID(text string) (ID, error) {
 	id, err := uuid.Parse(text)
 	if err != nil {
-		return ID{}, invalid("%.60q is not a job's ID, which looks like 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17", text)
+		return ID{}, refusal.Invalid("%.60q is not a job's ID, which looks like 019b7f3e-5c1a-7d42-9a31-6f0c2b8e4d17", text)
 	}
 	return ID(id), nil
 }

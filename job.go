@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/payload"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
@@ -38,7 +39,7 @@ func States() []State {
 // Final reports whether a job in this state has ended.
 func (s State) Final() bool { return s == Succeeded || s == Failed || s == Cancelled || s == Skipped }
 
-func stateOf(s store.State) State { return State(lifecycle.StateName(s)) }
+func stateOf(s store.State) State { return State(job.StateName(s)) }
 
 // Job is a job or a batch as it was when read.
 type Job struct {
@@ -107,7 +108,7 @@ func (j *Job) DecodeArgs(v any) error { return payload.Decode(j.Args, v) }
 // if the job has none.
 func (j *Job) DecodeResult(v any) error {
 	if j.Result == nil {
-		return lifecycle.Refuse(ErrNotFound, "job %s is %s and has no result", j.ID, j.State)
+		return refusal.NotFound("job %s is %s and has no result", j.ID, j.State)
 	}
 	return payload.Decode(j.Result, v)
 }
@@ -125,8 +126,8 @@ func (j *Job) MaskedResult() json.RawMessage {
 	return payload.MaskMembers(payload.Mask(j.Result, j.resultSecrets), j.secrets)
 }
 
-func newJob(j *lifecycle.Job) *Job {
-	job := &Job{
+func newJob(j *job.Job) *Job {
+	shown := &Job{
 		ID: ID(j.ID), Kind: j.Kind, Queue: j.Queue, Priority: int(j.Priority),
 		Tags: tagsOf(j), Headers: headersOf(j), Args: slices.Clone(j.Args),
 		State: stateOf(j.State), Version: j.ShownVersion(), Cancelling: j.Cancelling, WaitingFor: waitingFor(j),
@@ -136,31 +137,31 @@ func newJob(j *lifecycle.Job) *Job {
 		Batch: ID(j.Batch), Schedule: j.Schedule, Tick: j.Tick.Std(),
 		CopyOf: ID(j.CopyOf), DuplicateOf: ID(j.DuplicateOf), secrets: j.Secrets, resultSecrets: j.ResultSecrets,
 	}
-	if (job.State == Running || job.State == Succeeded) && !j.IsBatch {
-		job.Attempts++
+	if (shown.State == Running || shown.State == Succeeded) && !j.IsBatch {
+		shown.Attempts++
 	}
-	if job.State == Scheduled || job.State == Retrying {
-		job.RunAt = j.Due.Std()
+	if shown.State == Scheduled || shown.State == Retrying {
+		shown.RunAt = j.Due.Std()
 	}
-	for _, e := range j.History() {
-		job.History = append(job.History, Event{e.Time.Std(), stateOf(e.State), e.Reason, e.Stack, e.Server})
+	for _, e := range j.Timeline() {
+		shown.History = append(shown.History, Event{e.Time.Std(), stateOf(e.State), e.Reason, e.Stack, e.Server})
 	}
 	for _, p := range j.Parents {
 		if p.Declared() {
-			job.Parents = append(job.Parents, ID(p.ID))
+			shown.Parents = append(shown.Parents, ID(p.ID))
 		}
 	}
 	if m := j.Members; j.IsBatch {
-		job.MaxAttempts = 0
-		job.Members = &MemberCounts{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
-		job.Progress = Progress{Done: int64(m.Total - m.Unfinished()), Total: int64(m.Total)}
+		shown.MaxAttempts = 0
+		shown.Members = &MemberCounts{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
+		shown.Progress = Progress{Done: int64(m.Total - m.Unfinished()), Total: int64(m.Total)}
 	}
-	return job
+	return shown
 }
 
-func tagsOf(j *lifecycle.Job) (tags []string) {
+func tagsOf(j *job.Job) (tags []string) {
 	for _, label := range j.Labels {
-		if tag, ok := strings.CutPrefix(label, lifecycle.TagLabel); ok {
+		if tag, ok := strings.CutPrefix(label, job.TagLabel); ok {
 			tags = append(tags, tag)
 		}
 	}
@@ -170,7 +171,7 @@ func tagsOf(j *lifecycle.Job) (tags []string) {
 	return tags
 }
 
-func headersOf(j *lifecycle.Job) map[string]string {
+func headersOf(j *job.Job) map[string]string {
 	if len(j.Headers) == 0 {
 		return nil
 	}
@@ -181,7 +182,7 @@ func headersOf(j *lifecycle.Job) map[string]string {
 	return headers
 }
 
-func waitingFor(j *lifecycle.Job) string {
+func waitingFor(j *job.Job) string {
 	switch stateOf(j.State) {
 	case Awaiting:
 		return awaited(j)
@@ -200,20 +201,20 @@ func waitingFor(j *lifecycle.Job) string {
 	return ""
 }
 
-func awaited(j *lifecycle.Job) string {
+func awaited(j *job.Job) string {
 	if j.Unresolved {
 		return "a server to look at its parents, keys and limits"
 	}
-	unmet := slices.DeleteFunc(slices.Clone(j.Parents), func(p lifecycle.Parent) bool { return p.Met })
+	unmet := slices.DeleteFunc(slices.Clone(j.Parents), func(p job.Parent) bool { return p.Met })
 	if len(unmet) == 0 || j.Members.Open || j.Cancelling != "" {
 		return fmt.Sprintf("%d of its %d members", j.Members.Unfinished(), j.Members.Total)
 	}
-	what := fmt.Sprintf(map[lifecycle.Condition]string{
-		lifecycle.OnSuccess: "job %s to succeed",
-		lifecycle.OnFailure: "job %s to fail",
-		lifecycle.OnEnd:     "job %s to end",
-		lifecycle.OnTurn:    "the run before it, %s, to end",
-		lifecycle.OnOpen:    "its batch %s to start",
+	what := fmt.Sprintf(map[job.Condition]string{
+		job.OnSuccess: "job %s to succeed",
+		job.OnFailure: "job %s to fail",
+		job.OnEnd:     "job %s to end",
+		job.NoOverlap: "the run before it, %s, to end",
+		job.OnOpen:    "its batch %s to start",
 	}[unmet[0].When], ID(unmet[0].ID))
 	if len(unmet) > 1 {
 		what += fmt.Sprintf(", and %d more", len(unmet)-1)

@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/google/uuid"
+
 	"github.com/errand/errand/internal/base/payload"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -22,7 +26,7 @@ import (
 // field that T lacks are a failed attempt. A field that they lack is left zero.
 // See [Lenient].
 type Kind[T any] struct {
-	spec           lifecycle.Kind
+	spec           job.Kind
 	decodeStrictly func([]byte, *T) error
 	holdsInterface bool // so that a value may have secrets that its type does not show
 }
@@ -42,25 +46,25 @@ func Define[T any](name string, defaults ...Option) *Kind[T] {
 // refuses a bad name, an option that belongs on one job, and a struct whose
 // fields are all unexported.
 func NewKind[T any](name string, defaults ...Option) (*Kind[T], error) {
-	if err := lifecycle.CheckName("the kind's name", name); err != nil {
+	if err := refusal.CheckName("the kind's name", name); err != nil {
 		return nil, err
 	}
 	if payload.Opaque[T]() {
-		return nil, invalid("kind %q: %s has no exported field, so its jobs would lose their arguments", name, reflect.TypeFor[T]())
+		return nil, refusal.Invalid("kind %q: %s has no exported field, so its jobs would lose their arguments", name, reflect.TypeFor[T]())
 	}
 	t := reflect.TypeFor[T]()
 	if t.Kind() != reflect.Pointer {
 		t = reflect.PointerTo(t)
 	}
 	if _, has := t.MethodByName("JobOptions"); has && !t.Implements(reflect.TypeFor[optioned]()) {
-		return nil, invalid("kind %q: the method of %s must be JobOptions() []errand.Option", name, reflect.TypeFor[T]())
+		return nil, refusal.Invalid("kind %q: the method of %s must be JobOptions() []errand.Option", name, reflect.TypeFor[T]())
 	}
-	d := draft{Job: (&lifecycle.Kind{Name: name}).NewDraft()}
+	d := draft{Job: (&job.Kind{Name: name}).NewDraft()}
 	d.Secrets = payload.Secrets[T]()
 	if err := d.apply(defaults, onKind); err != nil {
 		return nil, err
 	}
-	return &Kind[T]{lifecycle.Kind{
+	return &Kind[T]{job.Kind{
 		Name: name, Aliases: d.Aliases, Queue: d.Queue, Priority: d.Priority, Labels: d.Labels, Policy: d.Policy,
 		RetriesLiftOnce: d.retriesLiftOnce, Lenient: d.LenientArgs, Shape: payload.ShapeOf[T](),
 	}, payload.StrictDecoder[T](), payload.HoldsInterface[T]()}, nil
@@ -78,7 +82,7 @@ func (k *Kind[T]) With(args T, opts ...Option) Request {
 	r := Request{kind: &k.spec}
 	r.args, r.err = payload.EncodeExactly(args)
 	if r.err != nil {
-		r.err = invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
+		r.err = refusal.Invalid("the arguments of %s cannot be encoded: %w", k.spec.Name, r.err)
 	}
 	if k.holdsInterface && r.err == nil {
 		r = r.With(secrets(payload.SecretsIn(&args)))
@@ -133,5 +137,5 @@ func (k *Kind[T]) Unhandle(server *Server) { server.remove(k.spec.Name) }
 // Publish stores the kind's defaults, and the shape of its arguments, for
 // [Client.RequestByName]. A server does that for each kind that it handles.
 func (k *Kind[T]) Publish(ctx context.Context, client *Client) error {
-	return client.engine.Publish(ctx, []lifecycle.Kind{k.spec}, lifecycle.RunID{})
+	return cluster.Publish(ctx, client.engine.DB, []job.Kind{k.spec}, uuid.UUID{})
 }

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/stats"
 	"github.com/errand/errand/store"
 )
 
@@ -36,7 +38,7 @@ func (c *Client) Counts(ctx context.Context) (Counts, error) {
 	stored, err := c.engine.Store.Counts(ctx)
 	sums := make(map[Count]int, len(stored))
 	for _, s := range stored {
-		if !lifecycle.IsVoid(s.State) {
+		if !job.IsVoid(s.State) {
 			sums[Count{Queue: s.Queue, Kind: s.Kind, State: stateOf(s.State)}] += s.N
 		}
 	}
@@ -69,7 +71,7 @@ func (c *Client) Queues(ctx context.Context) ([]QueueInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	paused, err := c.engine.PausedQueues(ctx)
+	paused, err := cluster.PausedQueues(ctx, c.engine.DB)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +138,7 @@ type FailingTask struct {
 	Since       time.Time
 }
 
-func newServerInfo(s *lifecycle.Server, p *lifecycle.Pulse) ServerInfo {
+func newServerInfo(s *cluster.Server, p *cluster.Heartbeat) ServerInfo {
 	info := ServerInfo{
 		ID: ID(s.ID), Name: s.Name, Program: s.Program, PID: s.PID, Kinds: s.Kinds, Queues: s.Queues,
 		Workers: s.Workers, Running: p.Running, Stopping: p.Stopping, Succeeded: p.Succeeded, Failed: p.Failed,
@@ -163,7 +165,7 @@ func (c *Client) Servers(ctx context.Context) ([]ServerInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	servers, pulses, err := c.engine.Servers(ctx)
+	servers, pulses, err := cluster.Servers(ctx, c.engine.DB)
 	var live []ServerInfo
 	for _, s := range servers {
 		if p := pulses[s.ID]; p.Age(now) < p.Lease {
@@ -175,7 +177,7 @@ func (c *Client) Servers(ctx context.Context) ([]ServerInfo, error) {
 
 // Kinds returns the names of the kinds that have ever been published, sorted.
 func (c *Client) Kinds(ctx context.Context) ([]string, error) {
-	kinds, err := c.engine.Kinds(ctx)
+	kinds, err := cluster.Kinds(ctx, c.engine.DB)
 	names := make([]string, len(kinds))
 	for i, k := range kinds {
 		names[i] = k.Name
@@ -194,7 +196,7 @@ type ThroughputSample struct {
 func (c *Client) Throughput(ctx context.Context, since time.Time) ([]ThroughputSample, error) {
 	var samples []ThroughputSample
 	from := max(0, store.TimeOf(since.Truncate(time.Minute)))
-	err := c.engine.Tallies(ctx, from, func(minute store.Time, t lifecycle.Tally) {
+	err := stats.Tallies(ctx, c.engine.DB, from, func(minute store.Time, t stats.Tally) {
 		if minute >= from {
 			samples = append(samples, ThroughputSample{minute.Std(), t.Succeeded, t.Failed})
 		}
@@ -214,7 +216,7 @@ type KindStats struct {
 // The percentiles are right to within 7%.
 type Spread struct{ P50, P90, P99, Max time.Duration }
 
-func spreadOf(h *lifecycle.Histogram) Spread {
+func spreadOf(h *stats.Histogram) Spread {
 	return Spread{h.Quantile(0.5), h.Quantile(0.9), h.Quantile(0.99), h.Max}
 }
 
@@ -222,14 +224,14 @@ func spreadOf(h *lifecycle.Histogram) Spread {
 // the start of that hour or, for a time over 25 hours ago, of that day in UTC. The figures
 // go back 34 days, outlive the jobs, and lag by a few seconds.
 func (c *Client) KindStats(ctx context.Context, since time.Time) ([]KindStats, error) {
-	runs, err := c.engine.RunsSince(ctx, max(0, store.TimeOf(since)))
+	runs, err := stats.KindsSince(ctx, c.engine.DB, max(0, store.TimeOf(since)))
 	if err != nil {
 		return nil, err
 	}
-	stats := make([]KindStats, 0, len(runs))
+	all := make([]KindStats, 0, len(runs))
 	for _, kind := range slices.Sorted(maps.Keys(runs)) {
 		k := runs[kind]
-		stats = append(stats, KindStats{kind, k.Succeeded, k.Failed, spreadOf(&k.Run), spreadOf(&k.Wait)})
+		all = append(all, KindStats{kind, k.Succeeded, k.Failed, spreadOf(&k.Run), spreadOf(&k.Wait)})
 	}
-	return stats, nil
+	return all, nil
 }

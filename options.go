@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/payload"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
@@ -70,14 +71,14 @@ func checkPeriod(what string, d time.Duration) error {
 func Alias(oldNames ...string) Option {
 	var err error
 	for _, name := range oldNames {
-		err = cmp.Or(err, lifecycle.CheckName("the name", name))
+		err = cmp.Or(err, refusal.CheckName("the name", name))
 	}
 	return Option{"Alias", onKind, err, func(d *draft) { d.Aliases = append(d.Aliases, oldNames...) }}
 }
 
 // Queue puts jobs on a named queue instead of "default". Queues need no set-up.
 func Queue(name string) Option {
-	err := lifecycle.CheckName("the name", name)
+	err := refusal.CheckName("the name", name)
 	if name == "*" {
 		err = errors.New(`"*" stands for all queues in a server's settings`)
 	}
@@ -147,7 +148,7 @@ func Tags(tags ...string) Option {
 	var err error
 	labels := make([]string, len(tags))
 	for i, tag := range tags {
-		err, labels[i] = cmp.Or(err, lifecycle.CheckName("a tag", tag)), lifecycle.TagLabel+tag
+		err, labels[i] = cmp.Or(err, refusal.CheckName("a tag", tag)), job.TagLabel+tag
 	}
 	return Option{"Tags", anywhere, err, func(d *draft) {
 		d.Labels = slices.Concat(d.Labels, labels)
@@ -159,8 +160,8 @@ func Tags(tags ...string) Option {
 // Header attaches a named text, such as a trace's ID, that a handler or
 // middleware finds in [Attempt].
 func Header(name, value string) Option {
-	return Option{"Header", anywhere, lifecycle.CheckName("the name", name), func(d *draft) {
-		d.SetHeader(lifecycle.Header{Name: name, Value: value})
+	return Option{"Header", anywhere, refusal.CheckName("the name", name), func(d *draft) {
+		d.SetHeader(job.Header{Name: name, Value: value})
 	}}
 }
 
@@ -181,7 +182,7 @@ func Limit(key string, n int) Option { return limit("Limit", key, n, false) }
 func LimitInOrder(key string, n int) Option { return limit("LimitInOrder", key, n, true) }
 
 func limit(name, key string, n int, strict bool) Option {
-	return Option{name, onRuns, cmp.Or(lifecycle.CheckKey("the key", key), checkCount("n", n)), func(d *draft) {
+	return Option{name, onRuns, cmp.Or(refusal.CheckKey("the key", key), checkCount("n", n)), func(d *draft) {
 		d.LimitKey, d.LimitN, d.StrictOrder = key, n, strict
 	}}
 }
@@ -190,7 +191,7 @@ func limit(name, key string, n int, strict bool) Option {
 // all servers. Kinds can share a key; where jobs disagree, the newest wins.
 // A job has one rate, as it has one [Limit].
 func Rate(key string, n int, per time.Duration) Option {
-	err := cmp.Or(lifecycle.CheckKey("the key", key), checkCount("n", n), checkPeriod("per", per))
+	err := cmp.Or(refusal.CheckKey("the key", key), checkCount("n", n), checkPeriod("per", per))
 	return Option{"Rate", onRuns, err, func(d *draft) { d.RateKey, d.RateN, d.RatePer = key, n, per }}
 }
 
@@ -239,19 +240,19 @@ func storeTime(t time.Time) (store.Time, error) {
 
 // After makes a job wait until all the given jobs or batches have succeeded. If
 // one ends otherwise, the job is Skipped. A job has at most 10,000 parents.
-func After(ids ...ID) Option { return after("After", lifecycle.OnSuccess, ids) }
+func After(ids ...ID) Option { return after("After", job.OnSuccess, ids) }
 
 // AfterFailure is [After] for parents that have failed for good.
-func AfterFailure(ids ...ID) Option { return after("AfterFailure", lifecycle.OnFailure, ids) }
+func AfterFailure(ids ...ID) Option { return after("AfterFailure", job.OnFailure, ids) }
 
 // AfterEnd is [After] for parents that have ended in any way.
-func AfterEnd(ids ...ID) Option { return after("AfterEnd", lifecycle.OnEnd, ids) }
+func AfterEnd(ids ...ID) Option { return after("AfterEnd", job.OnEnd, ids) }
 
-func after(name string, when lifecycle.Condition, ids []ID) Option {
+func after(name string, when job.Condition, ids []ID) Option {
 	var err error
-	parents := make([]lifecycle.Parent, len(ids))
+	parents := make([]job.Parent, len(ids))
 	for i, id := range ids {
-		parents[i] = (lifecycle.Parent{ID: store.ID(id), When: when})
+		parents[i] = (job.Parent{ID: store.ID(id), When: when})
 		if id.IsZero() {
 			err = errors.New("a parent's ID is zero")
 		}
@@ -273,18 +274,18 @@ func InBatch(batch ID) Option {
 // job is unfinished, another with this kind and key stores nothing and returns
 // the first one's ID.
 func IdempotencyKey(key string) Option {
-	return Option{"IdempotencyKey", onJob | onBatch, lifecycle.CheckKey("the key", key), func(d *draft) { d.IdempotencyKey = key }}
+	return Option{"IdempotencyKey", onJob | onBatch, refusal.CheckKey("the key", key), func(d *draft) { d.IdempotencyKey = key }}
 }
 
 // Unique stores nothing while a job with this kind and key is unfinished, and
 // returns that job's ID.
 func Unique(key string) Option {
-	return Option{"Unique", onJob | onSchedule, lifecycle.CheckKey("the key", key), func(d *draft) { d.UniqueKey, d.UniqueFor = key, 0 }}
+	return Option{"Unique", onJob | onSchedule, refusal.CheckKey("the key", key), func(d *draft) { d.UniqueKey, d.UniqueFor = key, 0 }}
 }
 
 // UniqueFor is [Unique] with a key that also holds for d after the job's end.
 func UniqueFor(key string, d time.Duration) Option {
-	err := cmp.Or(lifecycle.CheckKey("the key", key), checkPeriod("d", d))
+	err := cmp.Or(refusal.CheckKey("the key", key), checkPeriod("d", d))
 	return Option{"UniqueFor", onJob | onSchedule, err, func(j *draft) { j.UniqueKey, j.UniqueFor = key, d }}
 }
 
@@ -300,7 +301,7 @@ func DebounceWithin(key string, d, longest time.Duration) Option {
 }
 
 func debounce(name, key string, d, longest time.Duration, err error) Option {
-	return Option{name, onJob, cmp.Or(lifecycle.CheckKey("the key", key), checkPeriod("d", d), err), func(j *draft) {
+	return Option{name, onJob, cmp.Or(refusal.CheckKey("the key", key), checkPeriod("d", d), err), func(j *draft) {
 		j.DebounceKey, j.Delay, j.DebounceLongest = key, d, longest
 	}}
 }

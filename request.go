@@ -7,14 +7,16 @@ import (
 	"slices"
 
 	"github.com/errand/errand/internal/base/payload"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/store"
 )
 
 // Request is a job that has not been enqueued. [Kind.With] and [Client.RequestByName]
 // make one. It never changes, and each time it is enqueued makes a new job.
 type Request struct {
-	kind    *lifecycle.Kind
+	kind    *job.Kind
 	args    []byte
 	untyped bool // the arguments came as JSON, so the compiler has not checked them
 	opts    []Option
@@ -22,7 +24,7 @@ type Request struct {
 
 	// A request that was read from a schedule has all its settings in kind, and that
 	// schedule says which are its own.
-	schedule *lifecycle.Definition
+	schedule *schedule.Definition
 
 	// A batch gives its members their IDs ahead, and is a request itself.
 	id, batch ID
@@ -44,12 +46,12 @@ func (r Request) Queue() string {
 	}
 	for _, o := range slices.Backward(r.opts) {
 		if o.name == "Queue" {
-			d := draft{Job: new(lifecycle.Job)}
+			d := draft{Job: new(job.Job)}
 			o.set(&d)
 			return d.Queue
 		}
 	}
-	return cmp.Or(r.kind.Queue, lifecycle.DefaultQueue)
+	return cmp.Or(r.kind.Queue, job.DefaultQueue)
 }
 
 // Args returns the request's arguments.
@@ -67,7 +69,7 @@ func (r Request) With(opts ...Option) Request {
 func (r Request) WithArgs(args json.RawMessage) Request {
 	var err error
 	if r.args, err = payload.Encode(args); err != nil && r.err == nil {
-		r.err = invalid("the arguments of %s are not JSON: %w", r.Kind(), err)
+		r.err = refusal.Invalid("the arguments of %s are not JSON: %w", r.Kind(), err)
 	}
 	return r
 }
@@ -78,14 +80,14 @@ func (r *Request) checkArgs() error {
 	if !r.untyped || r.err != nil || r.kind.Lenient || r.has("Lenient") {
 		return nil
 	}
-	if err := lifecycle.CheckPayload("the arguments", r.args); err != nil {
+	if err := refusal.CheckPayload("the arguments", r.args); err != nil {
 		return err
 	}
 	if r.kind.Shape.NeedsValue() && string(bytes.TrimSpace(r.args)) == "null" {
-		return invalid("%s takes arguments, and none were given; to leave them all unset, give %s", r.Kind(), r.kind.Shape.Zero())
+		return refusal.Invalid("%s takes arguments, and none were given; to leave them all unset, give %s", r.Kind(), r.kind.Shape.Zero())
 	}
 	if err := r.kind.Shape.Check(r.args); err != nil {
-		return invalid("the arguments do not fit %s: %w", r.Kind(), err)
+		return refusal.Invalid("the arguments do not fit %s: %w", r.Kind(), err)
 	}
 	return nil
 }
@@ -96,7 +98,7 @@ func (r *Request) has(option string) bool {
 
 // A draft is a job under construction, with what options set beside it.
 type draft struct {
-	*lifecycle.Job
+	*job.Job
 	retriesLiftOnce bool
 	duplicate       *bool
 }
@@ -107,9 +109,9 @@ func (d *draft) apply(opts []Option, use scope) error {
 		switch {
 		case o.set == nil:
 		case o.scope&use == 0:
-			return invalid("%s: the option %s is not for %s", d.Kind, o.name, use)
+			return refusal.Invalid("%s: the option %s is not for %s", d.Kind, o.name, use)
 		case o.err != nil:
-			return invalid("%s: the option %s: %s", d.Kind, o.name, lifecycle.Message(o.err))
+			return refusal.Invalid("%s: the option %s: %s", d.Kind, o.name, refusal.Message(o.err))
 		default:
 			o.set(d)
 		}
@@ -120,7 +122,7 @@ func (d *draft) apply(opts []Option, use scope) error {
 			continue
 		}
 		if *key != "" && *key != now {
-			return invalid("%s: the option %s has the keys %q and %q; a job has one limit and one rate", d.Kind, o.name, *key, now)
+			return refusal.Invalid("%s: the option %s has the keys %q and %q; a job has one limit and one rate", d.Kind, o.name, *key, now)
 		}
 		*key = now
 	}
@@ -129,10 +131,10 @@ func (d *draft) apply(opts []Option, use scope) error {
 		headers += len(h.Name) + len(h.Value)
 	}
 	switch {
-	case len(d.Labels) > lifecycle.MaxTags:
-		return invalid("%s has %d tags; the limit is %d", d.Kind, len(d.Labels), lifecycle.MaxTags)
-	case headers > lifecycle.MaxHeaders:
-		return invalid("%s has %d bytes of headers; the limit is 64 KiB", d.Kind, headers)
+	case len(d.Labels) > job.MaxTags:
+		return refusal.Invalid("%s has %d tags; the limit is %d", d.Kind, len(d.Labels), job.MaxTags)
+	case headers > job.MaxHeaders:
+		return refusal.Invalid("%s has %d bytes of headers; the limit is 64 KiB", d.Kind, headers)
 	}
 	return nil
 }
@@ -143,9 +145,9 @@ func (r *Request) draft(use scope) (d draft, err error) {
 		return d, r.err
 	}
 	if r.kind == nil {
-		return d, invalid("the request is empty; make one with a kind's With")
+		return d, refusal.Invalid("the request is empty; make one with a kind's With")
 	}
-	if err := lifecycle.CheckPayload("the arguments", r.args); err != nil {
+	if err := refusal.CheckPayload("the arguments", r.args); err != nil {
 		return d, err
 	}
 	d.Job = r.kind.NewDraft()
@@ -161,12 +163,12 @@ func (r *Request) draft(use scope) (d draft, err error) {
 	}
 	if !r.batch.IsZero() {
 		if d.Joins {
-			return d, invalid("%s has the option InBatch and was added to a batch too", d.Kind)
+			return d, refusal.Invalid("%s has the option InBatch and was added to a batch too", d.Kind)
 		}
 		d.Batch = store.ID(r.batch)
 	}
 	if d.Batch != (store.ID{}) && (d.UniqueKey != "" || d.DebounceKey != "") {
-		return d, invalid("%s: a member of a batch cannot be Unique or Debounce, since another job could stand in for it", d.Kind)
+		return d, refusal.Invalid("%s: a member of a batch cannot be Unique or Debounce, since another job could stand in for it", d.Kind)
 	}
 	return d, nil
 }
@@ -179,7 +181,7 @@ func (d draft) with(opts []Option, use scope) (draft, error) {
 		return d, err
 	}
 	if d.DebounceKey != "" && (d.UniqueKey != "" || d.NotBefore != 0 || len(d.Parents) > 0) {
-		return d, invalid("%s: Debounce does not go with Unique, At or a parent", d.Kind)
+		return d, refusal.Invalid("%s: Debounce does not go with Unique, At or a parent", d.Kind)
 	}
 	return d, d.checkParents()
 }
@@ -190,17 +192,17 @@ func (d *draft) checkParents() error {
 		return nil
 	}
 	var conflict error
-	seen := make(map[store.ID]lifecycle.Condition, len(d.Parents))
-	d.Parents = slices.DeleteFunc(d.Parents, func(p lifecycle.Parent) bool {
+	seen := make(map[store.ID]job.Condition, len(d.Parents))
+	d.Parents = slices.DeleteFunc(d.Parents, func(p job.Parent) bool {
 		when, twice := seen[p.ID]
 		seen[p.ID] = p.When
 		if twice && when != p.When {
-			conflict = invalid("%s names its parent %s under two conditions", d.Kind, ID(p.ID))
+			conflict = refusal.Invalid("%s names its parent %s under two conditions", d.Kind, ID(p.ID))
 		}
 		return twice
 	})
-	if len(d.Parents) > lifecycle.MaxParents {
-		return invalid("%s has %d parents; the limit is 10,000, so put them in a batch and wait for that", d.Kind, len(d.Parents))
+	if len(d.Parents) > job.MaxParents {
+		return refusal.Invalid("%s has %d parents; the limit is 10,000, so put them in a batch and wait for that", d.Kind, len(d.Parents))
 	}
 	return conflict
 }

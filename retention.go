@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
 )
 
 // Retention says how long Succeeded, Cancelled and Skipped jobs stay. Failed
@@ -37,13 +37,13 @@ type StatedRetention struct {
 
 // Retention returns the retention in force, and what each program has set.
 func (c *Client) Retention(ctx context.Context) (Retention, []StatedRetention, error) {
-	inForce, stored, err := c.engine.Retention(ctx)
+	inForce, stored, err := cluster.ReadRetention(ctx, c.engine.DB)
 	if err != nil {
 		return Retention{}, nil, err
 	}
 	stated := make([]StatedRetention, len(stored))
 	for i, s := range stored {
-		stated[i] = StatedRetention{s.Program, s.Since.Std(), lifecycle.RetentionVersion(stored), Retention(s.Retention)}
+		stated[i] = StatedRetention{s.Program, s.Since.Std(), cluster.RetentionVersion(stored), Retention(s.Retention)}
 	}
 	return Retention(inForce), stated, nil
 }
@@ -52,5 +52,5 @@ func (c *Client) Retention(ctx context.Context) (Retention, []StatedRetention, e
 // erase what only that program kept. The error matches [ErrState] while a running
 // server of the program sets a retention.
 func (c *Client) WithdrawRetention(ctx context.Context, program string) error {
-	return c.engine.WithdrawRetention(ctx, program, c.actor)
+	return cluster.WithdrawRetention(ctx, c.engine.DB, program, c.actor)
 }

@@ -9,7 +9,10 @@ import (
 
 	"github.com/errand/errand/internal/base/payload"
 	"github.com/errand/errand/internal/base/timezone"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // Schedule is a recurring job. It fires once per tick, however many servers run.
@@ -69,13 +72,13 @@ func (s ScheduleInfo) MaskedArgs() json.RawMessage {
 	return payload.Mask(s.Request.Args(), s.Request.kind.Secrets)
 }
 
-func (s *Schedule) definition() (d lifecycle.Definition, err error) {
-	if err := lifecycle.CheckName("the schedule's name", s.Name); err != nil {
+func (s *Schedule) definition() (d schedule.Definition, err error) {
+	if err := refusal.CheckName("the schedule's name", s.Name); err != nil {
 		return d, err
 	}
-	d = lifecycle.Definition{
-		Name: s.Name, Timing: lifecycle.Timing{Spec: s.Spec, Zone: timezone.IANA(s.Zone)},
-		CatchUp: max(0, int(cmp.Or(s.Missed, 1))), Overlap: lifecycle.Overlap(s.Overlap),
+	d = schedule.Definition{
+		Name: s.Name, Timing: schedule.Timing{Spec: s.Spec, Zone: timezone.IANA(s.Zone)},
+		CatchUp: max(0, int(cmp.Or(s.Missed, 1))), Overlap: schedule.Overlap(s.Overlap),
 	}
 	var badStart, badEnd error
 	d.Start, badStart = storeTime(s.Start)
@@ -83,33 +86,33 @@ func (s *Schedule) definition() (d lifecycle.Definition, err error) {
 	if !s.End.IsZero() {
 		d.End = max(d.End, 1)
 	}
-	_, badTiming := lifecycle.ParseTiming(d.Timing)
-	job, badJob := s.Request.draft(onSchedule)
+	_, badTiming := schedule.ParseTiming(d.Timing)
+	run, badJob := s.Request.draft(onSchedule)
 	err = cmp.Or(badStart, badEnd, badTiming, badJob, s.Request.checkArgs(),
-		checkRange("Missed", int(s.Missed), int(MissedSkip), lifecycle.MaxCatchUp),
+		checkRange("Missed", int(s.Missed), int(MissedSkip), schedule.MaxCatchUp),
 		checkRange("Overlap", int(s.Overlap), 0, int(OverlapAllow)))
 	if err != nil {
-		return d, invalid("schedule %q: %s", s.Name, lifecycle.Message(err))
+		return d, refusal.Invalid("schedule %q: %s", s.Name, refusal.Message(err))
 	}
-	d.SetDraft(job.Job)
+	d.SetDraft(run.Job)
 	d.FollowsKind, d.Given = s.Request.schedule == nil || s.Request.schedule.FollowsKind, s.Request.givenSettings()
 	return d, nil
 }
 
-var settingOfOption = map[string]lifecycle.Setting{
-	"Queue": lifecycle.QueueSetting, "Priority": lifecycle.PrioritySetting, "Retries": lifecycle.RetriesSetting,
-	"Backoff": lifecycle.BackoffSetting, "Timeout": lifecycle.TimeoutSetting, "AtMostOnce": lifecycle.AtMostOnceSetting,
-	"Keep": lifecycle.KeepSetting, "Limit": lifecycle.LimitSetting, "LimitInOrder": lifecycle.LimitSetting,
-	"Rate": lifecycle.RateSetting, "OnFailure": lifecycle.OnFailureSetting, "OnEnd": lifecycle.OnEndSetting,
+var settingOfOption = map[string]schedule.Setting{
+	"Queue": schedule.QueueSetting, "Priority": schedule.PrioritySetting, "Retries": schedule.RetriesSetting,
+	"Backoff": schedule.BackoffSetting, "Timeout": schedule.TimeoutSetting, "AtMostOnce": schedule.AtMostOnceSetting,
+	"Keep": schedule.KeepSetting, "Limit": schedule.LimitSetting, "LimitInOrder": schedule.LimitSetting,
+	"Rate": schedule.RateSetting, "OnFailure": schedule.OnFailureSetting, "OnEnd": schedule.OnEndSetting,
 }
 
 // givenSettings returns what r does not leave to its kind's defaults.
-func (r *Request) givenSettings() []lifecycle.Setting {
-	var given []lifecycle.Setting
+func (r *Request) givenSettings() []schedule.Setting {
+	var given []schedule.Setting
 	if r.schedule != nil {
 		given = slices.Clone(r.schedule.Given)
 	}
-	own := draft{Job: new(lifecycle.Job)}
+	own := draft{Job: new(job.Job)}
 	for _, o := range r.opts {
 		if setting, ok := settingOfOption[o.name]; ok {
 			given = append(given, setting)
@@ -118,23 +121,23 @@ func (r *Request) givenSettings() []lifecycle.Setting {
 		}
 	}
 	for _, label := range own.Labels {
-		given = append(given, lifecycle.Setting(label))
+		given = append(given, schedule.Setting(label))
 	}
 	for _, h := range own.Headers {
-		given = append(given, lifecycle.HeaderSetting+lifecycle.Setting(h.Name))
+		given = append(given, schedule.HeaderSetting+schedule.Setting(h.Name))
 	}
 	slices.Sort(given)
 	return slices.Compact(given)
 }
 
 // requestOf returns a request that sets a stored schedule to what it is.
-func requestOf(s *lifecycle.ScheduleWithRun) Request {
+func requestOf(s *schedule.WithRun) Request {
 	j := s.Run
 	if j == nil {
 		return Request{}
 	}
 	r := Request{
-		kind: &lifecycle.Kind{Name: j.Kind, Aliases: j.Aliases, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy},
+		kind: &job.Kind{Name: j.Kind, Aliases: j.Aliases, Queue: j.Queue, Priority: j.Priority, Labels: j.Labels, Policy: j.Policy},
 		args: j.Args, schedule: &s.Definition,
 	}
 	if j.UniqueKey != "" {
@@ -151,7 +154,7 @@ func requestOf(s *lifecycle.ScheduleWithRun) Request {
 	return r
 }
 
-func newScheduleInfo(s *lifecycle.ScheduleWithRun) ScheduleInfo {
+func newScheduleInfo(s *schedule.WithRun) ScheduleInfo {
 	info := ScheduleInfo{
 		Schedule: Schedule{
 			Name: s.Name, Spec: s.Spec, Zone: s.Zone, Start: s.Start.Std(), End: s.End.Std(),
@@ -163,7 +166,7 @@ func newScheduleInfo(s *lifecycle.ScheduleWithRun) ScheduleInfo {
 	if s.CatchUp <= 1 {
 		info.Missed--
 	}
-	if ticks, err := lifecycle.ParseTiming(s.Timing); err == nil {
+	if ticks, err := schedule.ParseTiming(s.Timing); err == nil {
 		for next := s.Next; next != 0 && len(info.Next) < 5; next = ticks.After(next) {
 			info.Next = append(info.Next, next.Std().In(ticks.Location()))
 		}
@@ -183,7 +186,7 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) error {
 	if err != nil {
 		return err
 	}
-	return c.engine.SetSchedule(ctx, d, c.actor)
+	return schedule.Set(ctx, c.engine.DB, d, c.actor)
 }
 
 // AsOwner returns a client for code that derives schedules from records of its own,
@@ -196,13 +199,13 @@ func (c *Client) SetSchedule(ctx context.Context, s Schedule) error {
 // ticks give way to jobs from elsewhere, and keeps no [Client.Trigger] from running.
 func (c *Client) AsOwner(owner string) *Client {
 	copied := *c
-	copied.actor = lifecycle.Actor{Name: c.actor.Name, Owner: owner}
+	copied.actor = txn.Actor{Name: c.actor.Name, Owner: owner}
 	return &copied
 }
 
 // Schedule returns the schedule of a name.
 func (c *Client) Schedule(ctx context.Context, name string) (ScheduleInfo, error) {
-	s, err := c.engine.Schedule(ctx, name)
+	s, err := schedule.Get(ctx, c.engine.DB, name)
 	if err != nil {
 		return ScheduleInfo{}, err
 	}
@@ -213,8 +216,8 @@ func (c *Client) Schedule(ctx context.Context, name string) (ScheduleInfo, error
 	return infos[0], nil
 }
 
-func (c *Client) describeSchedules(ctx context.Context, stored ...lifecycle.Schedule) ([]ScheduleInfo, error) {
-	schedules, err := c.engine.WithRuns(ctx, stored...)
+func (c *Client) describeSchedules(ctx context.Context, stored ...schedule.Schedule) ([]ScheduleInfo, error) {
+	schedules, err := schedule.WithRuns(ctx, c.engine.DB, stored...)
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +230,7 @@ func (c *Client) describeSchedules(ctx context.Context, stored ...lifecycle.Sche
 
 // Schedules returns all schedules, by name.
 func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
-	stored, err := c.engine.Schedules(ctx)
+	stored, err := schedule.All(ctx, c.engine.DB)
 	if err != nil {
 		return nil, err
 	}
@@ -236,24 +239,24 @@ func (c *Client) Schedules(ctx context.Context) ([]ScheduleInfo, error) {
 
 // DeleteSchedule removes a schedule. Its runs stay.
 func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
-	return c.engine.DeleteSchedule(ctx, name, c.actor)
+	return schedule.Delete(ctx, c.engine.DB, name, c.actor)
 }
 
 // PauseSchedule stops a schedule's ticks until it is resumed, across restarts and deploys.
 func (c *Client) PauseSchedule(ctx context.Context, name string) error {
-	return c.engine.PauseSchedule(ctx, name, true, c.actor)
+	return schedule.Pause(ctx, c.engine.DB, name, true, c.actor)
 }
 
 // ResumeSchedule goes on with the next tick from now.
 func (c *Client) ResumeSchedule(ctx context.Context, name string) error {
-	return c.engine.PauseSchedule(ctx, name, false, c.actor)
+	return schedule.Pause(ctx, c.engine.DB, name, false, c.actor)
 }
 
 // Trigger runs a schedule's job now, even if it is paused, and leaves its ticks
 // alone. Unless the overlap policy says otherwise, the run starts after an
 // unfinished one; if one already waits like that, Trigger returns its ID.
 func (c *Client) Trigger(ctx context.Context, name string) (ID, error) {
-	id, err := c.engine.Trigger(ctx, name, c.actor)
+	id, err := schedule.Trigger(ctx, c.engine, name, c.actor)
 	if err != nil {
 		return ID{}, err
 	}

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -21,8 +23,8 @@ type Server struct {
 
 	mu        sync.Mutex
 	handlers  map[string]worker.Handler // by name and alias
-	kinds     []lifecycle.Kind
-	schedules []lifecycle.Definition
+	kinds     []job.Kind
+	schedules []schedule.Definition
 	current   *worker.Server // from Start to the end of Run
 	running   bool
 }
@@ -40,7 +42,7 @@ func NewServer(client *Client, config ServerConfig) *Server {
 	return &Server{client: client, config: config, handlers: map[string]worker.Handler{}}
 }
 
-func (s *Server) add(kind lifecycle.Kind, handler Handler) {
+func (s *Server) add(kind job.Kind, handler Handler) {
 	for _, wrap := range slices.Backward(s.config.Middleware) {
 		handler = wrap(handler)
 	}
@@ -53,7 +55,7 @@ func (s *Server) add(kind lifecycle.Kind, handler Handler) {
 		}
 	}
 	for _, name := range names {
-		s.handlers[name] = func(ctx context.Context, j *lifecycle.Job) error { return handler(ctx, newAttempt(j)) }
+		s.handlers[name] = func(ctx context.Context, j *job.Job) error { return handler(ctx, newAttempt(j)) }
 	}
 	s.kinds = append(s.kinds, kind)
 	s.changed()
@@ -62,7 +64,7 @@ func (s *Server) add(kind lifecycle.Kind, handler Handler) {
 func (s *Server) remove(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	i := slices.IndexFunc(s.kinds, func(k lifecycle.Kind) bool { return k.Name == name })
+	i := slices.IndexFunc(s.kinds, func(k job.Kind) bool { return k.Name == name })
 	if i < 0 {
 		return
 	}
@@ -94,7 +96,7 @@ func (s *Server) start(ctx context.Context) error {
 		return nil
 	}
 	if e.InTx() {
-		return invalid("a server cannot run on a client that is inside a transaction")
+		return refusal.Invalid("a server cannot run on a client that is inside a transaction")
 	}
 	config, err := s.config.resolve(ctx)
 	if err != nil {
@@ -141,7 +143,7 @@ func (s *Server) Drain(ctx context.Context) error {
 
 func (s *Server) run(ctx context.Context, work func(*worker.Server) error) error {
 	s.mu.Lock()
-	err := lifecycle.Refuse(ErrState, "the server is already running")
+	err := refusal.State("the server is already running")
 	if !s.running {
 		err = s.start(ctx)
 		s.running = err == nil

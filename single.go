@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"github.com/errand/errand/internal/engine/lease"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -35,7 +35,7 @@ type single struct {
 }
 
 func (s *single) Run(ctx context.Context) error {
-	if err := lifecycle.CheckName("the service's name", s.name); err != nil {
+	if err := refusal.CheckName("the service's name", s.name); err != nil {
 		return err
 	}
 	health := &worker.Health{Logger: loggerOf(ctx)}

@@ -10,7 +10,10 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
 	"github.com/errand/errand/store"
 )
 
@@ -18,7 +21,7 @@ import (
 // job succeeded, it comes with a [*JobError]. For a duplicate it waits for the
 // original. Once it has found the job, Wait rides out a store outage until ctx ends.
 func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
-	j, err := c.engine.Get(ctx, store.ID(id), true)
+	j, err := search.Get(ctx, c.engine.DB, store.ID(id), true)
 	if err == nil && !j.State.Ended() {
 		j, err = c.awaitEnd(ctx, j)
 	}
@@ -28,13 +31,13 @@ func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
 	case j.DuplicateOf != store.ID{}:
 		return c.Wait(ctx, ID(j.DuplicateOf))
 	}
-	job := newJob(j)
-	return job, job.failure()
+	shown := newJob(j)
+	return shown, shown.failure()
 }
 
-func (c *Client) awaitEnd(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
+func (c *Client) awaitEnd(ctx context.Context, j *job.Job) (*job.Job, error) {
 	if c.engine.InTx() {
-		return nil, lifecycle.Refuse(ErrState, "job %s cannot end while this transaction waits for it; commit first", ID(j.ID))
+		return nil, refusal.State("job %s cannot end while this transaction waits for it; commit first", ID(j.ID))
 	}
 	ended, err := c.waits.wait(ctx, j)
 	if err != nil && ctx.Err() != nil {
@@ -60,18 +63,18 @@ type waits struct {
 	engine *lifecycle.Engine
 
 	mu      sync.Mutex
-	waiting map[chan *lifecycle.Job]store.ID // nil is sent for a job that is gone
-	wake    wake.Signal                      // nil without the goroutine
+	waiting map[chan *job.Job]store.ID // nil is sent for a job that is gone
+	wake    wake.Signal                // nil without the goroutine
 	stop    func()
 	err     error
 }
 
 func newWaits(e *lifecycle.Engine) *waits {
-	return &waits{engine: e, waiting: map[chan *lifecycle.Job]store.ID{}}
+	return &waits{engine: e, waiting: map[chan *job.Job]store.ID{}}
 }
 
-func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, error) {
-	ended := make(chan *lifecycle.Job, 1)
+func (w *waits) wait(ctx context.Context, j *job.Job) (*job.Job, error) {
+	ended := make(chan *job.Job, 1)
 	w.mu.Lock()
 	w.waiting[ended] = j.ID
 	if w.wake == nil {
@@ -83,7 +86,7 @@ func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, err
 	w.wake.Send()
 	w.mu.Unlock()
 
-	var final *lifecycle.Job
+	var final *job.Job
 	select {
 	case final = <-ended:
 	case <-ctx.Done():
@@ -100,7 +103,7 @@ func (w *waits) wait(ctx context.Context, j *lifecycle.Job) (*lifecycle.Job, err
 	case final != nil:
 		return final, nil
 	case ctx.Err() == nil:
-		return nil, lifecycle.NoJob(j.ID)
+		return nil, job.Missing(j.ID)
 	case trouble != nil:
 		return nil, errors.Join(ctx.Err(), trouble)
 	}
@@ -141,7 +144,7 @@ func (w *waits) look(parent context.Context) (answered bool) {
 	if len(asked) == 0 {
 		return false
 	}
-	byID, err := w.engine.GetAll(ctx, slices.Collect(maps.Values(asked)), false)
+	byID, err := search.GetAll(ctx, w.engine.DB, slices.Collect(maps.Values(asked)), false)
 	var ended []store.ID
 	for id, j := range byID {
 		if j.State.Ended() {
@@ -150,8 +153,8 @@ func (w *waits) look(parent context.Context) (answered bool) {
 		}
 	}
 	if len(ended) > 0 {
-		var whole map[store.ID]*lifecycle.Job
-		whole, err = w.engine.GetAll(ctx, ended, true)
+		var whole map[store.ID]*job.Job
+		whole, err = search.GetAll(ctx, w.engine.DB, ended, true)
 		maps.Copy(byID, whole)
 	}
 	w.mu.Lock()

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/store"
 )
 
@@ -215,7 +215,7 @@ func (e *errandLibrary) sizeGauge() func() float64 {
 }
 
 func (e *errandLibrary) overstay() float64 {
-	oldest, _, err := e.client.Store().Jobs(e.t.ctx, store.Filter{States: []store.State{lifecycle.Succeeded}, Order: store.Oldest}, store.Page{Limit: 1})
+	oldest, _, err := e.client.Store().Jobs(e.t.ctx, store.Filter{States: []store.State{job.Succeeded}, Order: store.Oldest}, store.Page{Limit: 1})
 	e.t.must(err)
 	if len(oldest) == 0 {
 		return 0

@@ -13,7 +13,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/webjobs"
@@ -74,7 +74,7 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 		_, badSchedule = cron.Parse(c.Schedule)
 	}
 	if err := cmp.Or(checkName(c.Name), badLine, badSchedule, badZone, badKind, environ.Check(c.Env)); err != nil {
-		return nil, nil, invalid("command %.120q: %s", c.Name, lifecycle.Message(err))
+		return nil, nil, invalid("command %.120q: %s", c.Name, refusal.Message(err))
 	}
 	if c.Schedule == "" {
 		return kind, nil, nil

@@ -13,7 +13,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lease"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/journal"
 )
 
@@ -194,7 +194,7 @@ func (s *supervisor) runOnce(ctx context.Context, abort <-chan struct{}) (ending
 	}
 	exit, err := s.runner.execute(ctx, l)
 	if exit == nil || err != nil && ctx.Err() == nil {
-		return lifecycle.Message(err), failedWith
+		return refusal.Message(err), failedWith
 	}
 	if exit.Code != 0 {
 		return exit.String(), failedDueTo

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/environ"
@@ -166,7 +166,7 @@ func whyStopped(cause error) string {
 	if errors.Is(cause, worker.ErrTimeout) {
 		return "it timed out"
 	}
-	return lifecycle.Message(cause)
+	return refusal.Message(cause)
 }
 
 func makeShutdownFile(name string) error {

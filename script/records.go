@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/errand/errand/internal/base/wake"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -16,7 +16,7 @@ const (
 	siteKey      = "script/site"
 	// revisionKey is rewritten with every script and the site, so that a server polls one record.
 	revisionKey    = "script/revision"
-	presencePrefix = lifecycle.ExpiringPrefix + "script/server/"
+	presencePrefix = keyspace.ScriptServer
 	// kindPrefix is the engine's, where [errand.Kind.Publish] writes.
 	kindPrefix = "kind/"
 )

@@ -16,7 +16,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/records"
@@ -112,12 +113,12 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 	if err := r.server.Start(ctx); err != nil {
 		return err
 	}
-	servers, _, err := lifecycle.New(r.client.store).Servers(ctx)
+	servers, _, err := cluster.Servers(ctx, txn.New(r.client.store))
 	if err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
 	for _, schedule := range r.schedules {
-		declares := func(s lifecycle.Server) bool {
+		declares := func(s cluster.Server) bool {
 			return s.PID == os.Getpid() && slices.Contains(s.Schedules, schedule.Name)
 		}
 		if !slices.ContainsFunc(servers, declares) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
@@ -152,7 +152,7 @@ func RunOf(job *errand.Job) Run {
 		if event.State == errand.Running {
 			run.Start, run.Server = event.Time, event.Server
 		}
-		if who, byHand := strings.CutPrefix(event.Reason, lifecycle.Triggered); byHand && event.State == errand.Awaiting && run.Scheduled {
+		if who, byHand := strings.CutPrefix(event.Reason, schedule.Triggered); byHand && event.State == errand.Awaiting && run.Scheduled {
 			run.Trigger, run.Scheduled = "Triggered"+cmp.Or(who, " by hand"), false
 		}
 	}

@@ -6,8 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/bundle"
 )
 
@@ -94,15 +93,15 @@ type Version struct {
 }
 
 func invalid(format string, args ...any) error {
-	return lifecycle.Refuse(errand.ErrInvalid, format, args...)
+	return refusal.Invalid(format, args...)
 }
 
 func missing(format string, args ...any) error {
-	return lifecycle.Refuse(errand.ErrNotFound, format, args...)
+	return refusal.NotFound(format, args...)
 }
 
 func notFound(ref Ref) error { return missing("there is no script %q", ref) }
 
 func badState(format string, args ...any) error {
-	return lifecycle.Refuse(errand.ErrState, format, args...)
+	return refusal.State(format, args...)
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
 	"github.com/errand/errand/internal/base/timezone"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/webjobs"
@@ -113,8 +114,8 @@ func parseSettings(data []byte, t Type) (s Settings, warnings []string, err erro
 		}
 	}
 	if s.Schedule != "" {
-		if _, err := lifecycle.ParseTiming(lifecycle.Timing{Spec: webjobs.CronSpec(s.Schedule), Zone: s.Zone}); err != nil {
-			return s, nil, fmt.Errorf("%s: %s", settingsFile, lifecycle.Message(err))
+		if _, err := schedule.ParseTiming(schedule.Timing{Spec: webjobs.CronSpec(s.Schedule), Zone: s.Zone}); err != nil {
+			return s, nil, fmt.Errorf("%s: %s", settingsFile, refusal.Message(err))
 		}
 	}
 	return s, warnings, nil
@@ -146,8 +147,8 @@ func (s *Settings) read(key string, v json.RawMessage) (err error) {
 	case "overlap":
 		err = s.Overlap.UnmarshalText(bytes.Trim(v, `"`))
 	case "missed":
-		if err = s.Missed.UnmarshalText(bytes.Trim(v, `"`)); err == nil && s.Missed > lifecycle.MaxCatchUp {
-			err = fmt.Errorf("at most %d missed ticks can run", lifecycle.MaxCatchUp)
+		if err = s.Missed.UnmarshalText(bytes.Trim(v, `"`)); err == nil && s.Missed > schedule.MaxCatchUp {
+			err = fmt.Errorf("at most %d missed ticks can run", schedule.MaxCatchUp)
 		}
 	case "is_singleton":
 		err = decode(v, &s.Singleton, "true or false")

@@ -10,6 +10,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/journal"
 	"github.com/errand/errand/script/internal/webjobs"
@@ -92,7 +93,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 		err = errors.New("the limit set by timeout in " + settingsFile)
 	case errors.Is(err, errand.ErrCancelled):
 		l.report("Aborted")
-		l.log(LevelFailure, "Job aborted, since "+lifecycle.Message(err))
+		l.log(LevelFailure, "Job aborted, since "+refusal.Message(err))
 		return err
 	case err == nil && exit.Code != 0:
 		err = errors.New(exit.String())
@@ -103,7 +104,7 @@ func (r *Runner) runJob(ctx context.Context, l *launch) error {
 		failure = failedWith
 	}
 	l.report("Failed")
-	l.log(LevelFailure, failure+lifecycle.Message(err))
+	l.log(LevelFailure, failure+refusal.Message(err))
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/records"
@@ -163,7 +163,7 @@ func (w *watcher) offer(ctx context.Context, ref Ref, state *watched) error {
 	problem, log := "", w.config.Logger.With("script", ref.String())
 	switch d, err := w.client.deploy(ctx, ref, FromPath(w.path(ref)), origin{folder: w.folder}); {
 	case errors.Is(err, errand.ErrInvalid):
-		problem = lifecycle.Message(err)
+		problem = refusal.Message(err)
 		if problem != state.problem {
 			log.Error("errand: a script's folder cannot be deployed", "error", problem)
 		}

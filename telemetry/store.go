@@ -10,7 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/internal/front/operator"
 )
 
@@ -38,7 +40,7 @@ const storeTimeout = 5 * time.Second
 type snapshot struct {
 	queues  []errand.QueueInfo
 	servers []errand.ServerInfo
-	kinds   []lifecycle.Kind
+	kinds   []job.Kind
 	now     time.Time
 }
 
@@ -51,7 +53,7 @@ func readStore(client *errand.Client) (s snapshot, err error) {
 	if s.servers, err = client.Servers(ctx); err != nil {
 		return s, err
 	}
-	if s.kinds, err = lifecycle.New(client.Store()).Kinds(ctx); err != nil {
+	if s.kinds, err = cluster.Kinds(ctx, txn.New(client.Store())); err != nil {
 		return s, err
 	}
 	now, err := client.Store().Now(ctx)
@@ -72,7 +74,7 @@ func (s snapshot) expectedLanes() (lanes []lane) {
 		}
 	}
 	for _, k := range s.kinds {
-		lanes = append(lanes, lane{cmp.Or(k.Queue, lifecycle.DefaultQueue), k.Name})
+		lanes = append(lanes, lane{cmp.Or(k.Queue, job.DefaultQueue), k.Name})
 	}
 	for _, q := range s.queues {
 		for _, c := range q.Counts {

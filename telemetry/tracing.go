@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -124,7 +124,7 @@ func (t *Tracing) Middleware(next errand.Handler) errand.Handler {
 
 func setError(span trace.Span, err error, errorType attribute.KeyValue) {
 	span.SetAttributes(errorType)
-	span.SetStatus(codes.Error, lifecycle.Clip(err.Error(), 1000))
+	span.SetStatus(codes.Error, job.Clip(err.Error(), 1000))
 }
 
 // enqueueErrorTypes name the errors that callers tell apart. The first that matches

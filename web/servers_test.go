@@ -5,26 +5,30 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
 )
 
 func TestAServersTroublesNeedAttention(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	engine, job := lifecycle.New(r.client.Store()), r.enqueue(ship.With(order{}))
+	engine, stuck := lifecycle.New(r.client.Store()), r.enqueue(ship.With(order{}))
 	now, err := engine.Now(t.Context())
 	r.check(err)
-	id := lifecycle.RunID(lifecycle.NewID())
-	r.check(engine.Register(t.Context(), &lifecycle.Server{ID: id, Name: "packer", Kinds: []string{"ship"}}, &lifecycle.Pulse{
+	id := uuid.UUID(job.NewID())
+	r.check(cluster.Register(t.Context(), engine.DB, &cluster.Server{ID: id, Name: "packer", Kinds: []string{"ship"}}, &cluster.Heartbeat{
 		ID: id, At: now, Lease: time.Hour, Stuck: 23,
-		StuckFirst: []lifecycle.StuckAttempt{{Job: lifecycle.RunID(job), Kind: "ship", Cause: "it timed out", Since: now}},
-		Failing:    []lifecycle.FailingTask{{Task: "removing old jobs", Error: "dial db.internal", Since: now}},
+		StuckFirst: []cluster.StuckAttempt{{Job: uuid.UUID(stuck), Kind: "ship", Cause: "it timed out", Since: now}},
+		Failing:    []cluster.FailingTask{{Task: "removing old jobs", Error: "dial db.internal", Since: now}},
 	}))
 	for _, path := range []string{"/", "/api/v1/overview"} {
 		r.get(path).has("packer has 23 stuck handlers", "packer keeps failing at removing old jobs").lacks("All is well", "db.internal")
 	}
-	r.get("/servers").has("Needs attention", "Removing old jobs", "jobs/"+job.String(), "it timed out", "the first of 23").lacks("db.internal")
+	r.get("/servers").has("Needs attention", "Removing old jobs", "jobs/"+stuck.String(), "it timed out", "the first of 23").lacks("db.internal")
 }
 
 func TestTheServersPageSaysWhatAWithdrawalErases(t *testing.T) {

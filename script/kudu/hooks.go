@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
@@ -171,11 +171,11 @@ func (c *call) addHook() error {
 	err = c.hooks.change(ctx, func(l *hookList) error {
 		switch i := slices.IndexFunc(l.Hooks, func(h storedHook) bool { return h.Hook.URL == given.URL }); {
 		case i >= 0 && !strings.EqualFold(l.Hooks[i].Hook.Event, given.Event):
-			return lifecycle.Refuse(errand.ErrState, "That url already has a hook, for another event.")
+			return refusal.State("That url already has a hook, for another event.")
 		case i >= 0:
 			added = l.Hooks[i].Hook
 		case len(l.Hooks) >= maxHooks:
-			return lifecycle.Refuse(errand.ErrState, "There are %d hooks, which is the limit.", maxHooks)
+			return refusal.State("There are %d hooks, which is the limit.", maxHooks)
 		default:
 			l.LastID++
 			added = given

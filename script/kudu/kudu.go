@@ -16,7 +16,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/host/stall"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/front/bearer"
 	"github.com/errand/errand/script"
 )
@@ -134,7 +134,7 @@ func (e requestError) Error() string { return string(e) }
 
 func (c *call) fail(err error) {
 	_, bad := errors.AsType[requestError](err)
-	switch text := lifecycle.Message(err); {
+	switch text := refusal.Message(err); {
 	case errors.Is(err, script.ErrNothingToRun):
 		c.text(http.StatusBadRequest, "No runnable script file was found.")
 	case errors.Is(err, script.ErrBusy):

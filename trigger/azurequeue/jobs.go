@@ -10,7 +10,8 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/front/operator"
 )
 
@@ -31,7 +32,7 @@ type ownKinds struct {
 
 // replan reads the kind again, since a deploy may change it.
 func (t *Trigger) replan(ctx context.Context) (err error) {
-	kind, err := t.engine.Kind(ctx, t.target.kind)
+	kind, err := cluster.Kind(ctx, t.db, t.target.kind)
 	if name, ok := strings.CutPrefix(t.target.kind, "script:"); ok && errors.Is(err, errand.ErrNotFound) {
 		return fmt.Errorf("no triggered script %q is deployed; a continuous one cannot take messages", name)
 	} else if err != nil {
@@ -64,7 +65,7 @@ func (t *Trigger) replan(ctx context.Context) (err error) {
 
 // publishOwnKinds puts them on the target's queue, which is sure to be served, and
 // ahead of its backlog.
-func (t *Trigger) publishOwnKinds(ctx context.Context, target *lifecycle.Kind) (*ownKinds, error) {
+func (t *Trigger) publishOwnKinds(ctx context.Context, target *job.Kind) (*ownKinds, error) {
 	const aWeekOfRetries = 2000
 	options := []errand.Option{
 		errand.Queue(target.Queue), errand.Priority(1_000_000), errand.Retries(aWeekOfRetries), errand.Backoff(time.Second, 5*time.Minute),
@@ -122,7 +123,7 @@ func (t *Trigger) store(ctx context.Context, messages []delivery) error {
 	if err == nil || errors.Is(err, errand.ErrStoreFull) {
 		return err
 	}
-	if _, unreachable := t.engine.Kind(ctx, t.target.kind); unreachable != nil && !isRefusal(unreachable) {
+	if _, unreachable := cluster.Kind(ctx, t.db, t.target.kind); unreachable != nil && !isRefusal(unreachable) {
 		return err
 	}
 	// The store answers, so the fault may be one message's: its options are wrong,
@@ -187,7 +188,7 @@ func (t *Trigger) copyToPoison(ctx context.Context, failure errand.Alert) error 
 
 // passOn raises the kind's own OnFailure, which the poison copy replaced on the job.
 func (t *Trigger) passOn(ctx context.Context, failure errand.Alert) error {
-	kind, err := t.engine.Kind(ctx, failure.Kind)
+	kind, err := cluster.Kind(ctx, t.db, failure.Kind)
 	if errors.Is(err, errand.ErrNotFound) || err == nil && kind.OnFailure == "" {
 		return nil
 	} else if err != nil {

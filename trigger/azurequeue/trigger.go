@@ -12,13 +12,14 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/payload"
 	"github.com/errand/errand/internal/base/rawbody"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // Trigger is a service that moves one queue's messages into jobs of one kind.
 type Trigger struct {
 	client *errand.Client
-	engine *lifecycle.Engine
+	db     *txn.DB
 	server *errand.Server
 	config Config
 	queue  *queue
@@ -84,7 +85,7 @@ func optionsOf[T any](value T) []errand.Option {
 // script gets the message's exact bytes on standard input. A Go handler gets the
 // message itself if it is JSON, else a string if it is UTF-8, else a []byte.
 func NewByName(client *errand.Client, server *errand.Server, kind string, config Config) (*Trigger, error) {
-	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
+	if err := refusal.CheckName("the kind's name", kind); err != nil {
 		return nil, err
 	}
 	return newTrigger(client, server, config, target{kind: kind})
@@ -99,7 +100,7 @@ func newTrigger(client *errand.Client, server *errand.Server, config Config, to 
 		return nil, fmt.Errorf("azurequeue: %w", err)
 	}
 	config.Connection = ""
-	return &Trigger{client: client, engine: lifecycle.New(client.Store()), server: server, config: config, queue: source, target: to}, nil
+	return &Trigger{client: client, db: txn.New(client.Store()), server: server, config: config, queue: source, target: to}, nil
 }
 
 func formFor[T any]() rawbody.Form {

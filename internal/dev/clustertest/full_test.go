@@ -17,7 +17,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/dev/testserver"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
 )
@@ -137,7 +137,7 @@ func TestALargeCallThatRedisCannotHoldLeavesItsRoomFree(t *testing.T) {
 
 func (c *cluster) noRecords(prefix string) {
 	c.t.Helper()
-	found, err := lifecycle.New(c.Store()).ScanAll(c.ctx, prefix)
+	found, err := txn.New(c.Store()).ScanAll(c.ctx, prefix)
 	c.check(err)
 	for _, r := range found {
 		c.t.Errorf("the store has the record %q", r.Key)

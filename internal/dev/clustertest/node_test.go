@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -238,7 +238,7 @@ func (s *oddStore) Now(ctx context.Context) (store.Time, error) {
 
 func (s *oddStore) Commit(ctx context.Context, c store.Change) error {
 	for _, r := range c.PutRecords {
-		if s.muted.Load() && strings.HasPrefix(r.Key, lifecycle.PulsePrefix) {
+		if s.muted.Load() && strings.HasPrefix(r.Key, keyspace.Heartbeat) {
 			return errors.New("the node is muted")
 		}
 	}

@@ -61,7 +61,7 @@ func check(h *history) *verdict {
 		class
 		key int
 	}
-	groups := map[group][]*job{}
+	groups := map[group][]*jobHistory{}
 	for _, s := range slices.Sorted(maps.Keys(h.jobs)) {
 		j := h.jobs[s]
 		if c := h.calls[s]; c != nil {
@@ -108,7 +108,7 @@ func (v *verdict) checkCall(c *call) {
 }
 
 // checkRuns accounts for each run after the first.
-func (v *verdict) checkRuns(j *job) {
+func (v *verdict) checkRuns(j *jobHistory) {
 	if len(j.ids) > 1 {
 		v.breaks(storedOnce, "%s", j)
 	}
@@ -134,7 +134,7 @@ func (v *verdict) checkRuns(j *job) {
 	}
 }
 
-func (v *verdict) checkOutcome(j *job) {
+func (v *verdict) checkOutcome(j *jobHistory) {
 	o, last := j.outcome(), j.lastRun()
 	var right bool
 	switch parent := v.jobs[j.After]; {
@@ -164,7 +164,7 @@ func (v *verdict) checkOutcome(j *job) {
 }
 
 // checkLostForGood accounts for a job that failed although its handler did not.
-func (v *verdict) checkLostForGood(j *job) {
+func (v *verdict) checkLostForGood(j *jobHistory) {
 	if last := j.lastRun(); last.claim == j.outcome().Claims {
 		if _, wrong := v.explain(j, last, j.ended); wrong != nil {
 			v.breaks(wrong.Rule, "it failed, but %s: %s", wrong.Text, j)
@@ -184,7 +184,7 @@ func (v *verdict) checkLostForGood(j *job) {
 	v.breaks(repeatsExplained, "it failed as lost, but no server was: %s", j)
 }
 
-func (v *verdict) checkBatch(b *job) {
+func (v *verdict) checkBatch(b *jobHistory) {
 	want, count := errand.Succeeded, 0
 	for _, m := range b.call.jobs[1:] {
 		switch m.outcome().State {
@@ -203,7 +203,7 @@ func (v *verdict) checkBatch(b *job) {
 }
 
 // checkWaits makes sure that a job waited for its parent and its time.
-func (v *verdict) checkWaits(j *job) {
+func (v *verdict) checkWaits(j *jobHistory) {
 	if len(j.runs) == 0 {
 		return
 	}

@@ -14,11 +14,11 @@ import (
 // A tenure is a time during which a job held a slot or a Unique key.
 type tenure struct {
 	span
-	job *job
+	job *jobHistory
 }
 
 // tenures returns the times during which the jobs ran, earliest first.
-func (v *verdict) tenures(jobs []*job) (all []tenure) {
+func (v *verdict) tenures(jobs []*jobHistory) (all []tenure) {
 	for _, j := range jobs {
 		for _, r := range j.runs {
 			if s := v.alone(j, r); s.length() >= 0 {
@@ -44,7 +44,7 @@ func (v *verdict) checkOverlap(r rule, tenures []tenure, most int) {
 	}
 }
 
-func (v *verdict) checkRate(jobs []*job) {
+func (v *verdict) checkRate(jobs []*jobHistory) {
 	starts := v.tenures(jobs)
 	for i := rateStarts; i < len(starts); i++ {
 		window := span{starts[i-rateStarts].from, starts[i].from}
@@ -54,8 +54,8 @@ func (v *verdict) checkRate(jobs []*job) {
 	}
 }
 
-func (v *verdict) checkOrder(jobs []*job) {
-	var previous *job
+func (v *verdict) checkOrder(jobs []*jobHistory) {
+	var previous *jobHistory
 	for _, j := range jobs {
 		// A call with no answer may have been stored after later ones.
 		if j.call.result != acknowledged || j.outcome().State != errand.Succeeded || len(j.runs) == 0 {
@@ -70,9 +70,9 @@ func (v *verdict) checkOrder(jobs []*job) {
 
 // checkUnique makes sure that a key has one unfinished job at a time. A job is surely
 // unfinished from its acknowledgement or first start until its successful run returns.
-func (v *verdict) checkUnique(jobs []*job) {
+func (v *verdict) checkUnique(jobs []*jobHistory) {
 	var unfinished []tenure
-	holders := map[errand.ID]*job{}
+	holders := map[errand.ID]*jobHistory{}
 	for _, j := range jobs {
 		holders[j.ids[0]] = j
 		if len(j.runs) == 0 || j.outcome().State != errand.Succeeded {
@@ -97,7 +97,7 @@ func (v *verdict) checkUnique(jobs []*job) {
 	}
 }
 
-func (v *verdict) checkTicks(jobs []*job) {
+func (v *verdict) checkTicks(jobs []*jobHistory) {
 	for i, j := range jobs {
 		if len(j.ids) > 1 {
 			v.breaks(oncePerTick, "%s", j)

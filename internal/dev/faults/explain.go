@@ -90,7 +90,7 @@ func (h *history) dismissed(r run) (times []moment) {
 }
 
 // explain returns the fault that made r lose its job before a given time. If there is none, it says what is wrong.
-func (h *history) explain(j *job, r run, before moment) (cause faultSort, wrong *trouble) {
+func (h *history) explain(j *jobHistory, r run, before moment) (cause faultSort, wrong *trouble) {
 	// A server gives a job back only once its handler has returned.
 	if cause := h.interruption(j, r); cause != "" && r.to <= before {
 		return cause, nil
@@ -119,7 +119,7 @@ func (h *history) explain(j *job, r run, before moment) (cause faultSort, wrong 
 }
 
 // interruption returns the fault for which r's own server gave its job back, if any.
-func (h *history) interruption(j *job, r run) faultSort {
+func (h *history) interruption(j *jobHistory, r run) faultSort {
 	at := span{r.to, r.to}
 	switch r.ending {
 	case interrupted:
@@ -149,7 +149,7 @@ func (h *history) interruption(j *job, r run) faultSort {
 // alone returns the part of r during which no other attempt may have its slot. That
 // part ends when its process is killed, or is judged dead while frozen. A sole run
 // keeps its slot for longer than any fault lasts, so only a kill ends it early.
-func (h *history) alone(j *job, r run) span {
+func (h *history) alone(j *jobHistory, r run) span {
 	s := span{r.from, r.to}
 	var dismissed []moment
 	if j.Class != sole {

@@ -18,7 +18,7 @@ const forever = moment(math.MaxInt64 / 2)
 // history is all the ledgers of a run, arranged for checking.
 type history struct {
 	settings
-	jobs       map[serial]*job
+	jobs       map[serial]*jobHistory
 	calls      map[serial]*call // The key is the serial of a call's first job.
 	faults     []fault
 	lastBeats  map[store.ID]moment
@@ -32,7 +32,7 @@ type sighting struct {
 }
 
 type call struct {
-	jobs              []*job
+	jobs              []*jobHistory
 	process           string
 	offered, answered moment
 	result            callResult
@@ -40,7 +40,7 @@ type call struct {
 	standIn           errand.ID // If the call stored nothing, this job held the Unique key.
 }
 
-type job struct {
+type jobHistory struct {
 	plan
 	call *call       // A recurring job has no call.
 	ids  []errand.ID // These are all the IDs under which it was seen.
@@ -60,19 +60,19 @@ type run struct {
 
 func newHistory(s settings) *history {
 	return &history{
-		settings: s, jobs: map[serial]*job{}, calls: map[serial]*call{},
+		settings: s, jobs: map[serial]*jobHistory{}, calls: map[serial]*call{},
 		lastBeats: map[store.ID]moment{}, dismissals: map[store.ID][]sighting{},
 	}
 }
 
-func (h *history) job(s serial) *job {
+func (h *history) job(s serial) *jobHistory {
 	if h.jobs[s] == nil {
-		h.jobs[s] = &job{plan: plan{Serial: s, Class: recurring}, ended: forever}
+		h.jobs[s] = &jobHistory{plan: plan{Serial: s, Class: recurring}, ended: forever}
 	}
 	return h.jobs[s]
 }
 
-func (j *job) seenAs(id errand.ID) {
+func (j *jobHistory) seenAs(id errand.ID) {
 	if !slices.Contains(j.ids, id) {
 		j.ids = append(j.ids, id)
 	}
@@ -135,10 +135,10 @@ func (c *call) hear(at moment, a *answer) {
 }
 
 // stored reports whether the job was acknowledged, ran or ended.
-func (j *job) stored() bool { return len(j.ids) > 0 }
+func (j *jobHistory) stored() bool { return len(j.ids) > 0 }
 
 // outcome returns the job's outcome, which is zero if it has none.
-func (j *job) outcome() outcome {
+func (j *jobHistory) outcome() outcome {
 	if len(j.outcomes) == 0 {
 		return outcome{}
 	}
@@ -146,14 +146,14 @@ func (j *job) outcome() outcome {
 }
 
 // lastRun returns the run of the latest claim, which is zero if there is none.
-func (j *job) lastRun() run {
+func (j *jobHistory) lastRun() run {
 	if len(j.runs) == 0 {
 		return run{}
 	}
 	return j.runs[len(j.runs)-1]
 }
 
-func (j *job) String() string {
+func (j *jobHistory) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s job %s %v", j.Class, j.Serial, j.ids)
 	if j.call != nil {

@@ -12,7 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -53,9 +54,9 @@ type impatient struct{ store.Store }
 
 func (s impatient) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
 	records, err := s.Store.Scan(ctx, from, to, limit)
-	if err == nil && from == lifecycle.PulsePrefix {
+	if err == nil && from == keyspace.Heartbeat {
 		for i := range records {
-			records[i].Value, err = json.Marshal(lifecycle.Pulse{})
+			records[i].Value, err = json.Marshal(cluster.Heartbeat{})
 		}
 	}
 	return records, err
@@ -128,7 +129,7 @@ type forgetful struct{ store.Store }
 func (s forgetful) Records(ctx context.Context, keys []string) ([]store.Record, error) {
 	records, err := s.Store.Records(ctx, keys)
 	for i, r := range records {
-		if strings.HasPrefix(r.Key, lifecycle.ExpiringPrefix+"lost/") {
+		if strings.HasPrefix(r.Key, keyspace.LostServer) {
 			records[i].Value = nil
 		}
 	}
@@ -141,7 +142,7 @@ func TestCheckerCatchesASoleRunsSlotBeingFreed(t *testing.T) {
 	frozen := r.addNode(quietRole)
 	r.offer(plan{Class: sole, Sticks: true}, plan{Class: sole})
 	r.expect("the first has started", func() bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(r.history().jobs)), func(j *job) bool { return len(j.runs) > 0 })
+		return slices.ContainsFunc(slices.Collect(maps.Values(r.history().jobs)), func(j *jobHistory) bool { return len(j.runs) > 0 })
 	})
 	var heir *node
 	frozen.freeze(func() {

@@ -14,7 +14,9 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -71,7 +73,7 @@ func (r *rig) drain() bool {
 
 func (r *rig) idle() bool {
 	// A large call that is committed but still staged will add more jobs.
-	stages, err := lifecycle.New(r.tap).ScanAll(r.ctx, "stage/")
+	stages, err := txn.New(r.tap).ScanAll(r.ctx, "stage/")
 	if err != nil || slices.ContainsFunc(stages, func(record store.Record) bool {
 		var stage struct{ Committed bool }
 		return json.Unmarshal(record.Value, &stage) != nil || stage.Committed
@@ -104,7 +106,7 @@ func (r *rig) empty() {
 		const janitorsOwn = 2
 		jobs, records := r.leftovers()
 		return len(jobs) == 0 && len(records) == janitorsOwn && !slices.ContainsFunc(records, func(record store.Record) bool {
-			return !strings.HasPrefix(record.Key, "server/") && !strings.HasPrefix(record.Key, lifecycle.PulsePrefix)
+			return !strings.HasPrefix(record.Key, "server/") && !strings.HasPrefix(record.Key, keyspace.Heartbeat)
 		})
 	})
 	must(r.tb, dismiss())
@@ -119,14 +121,14 @@ func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
 		// The pause of a schedule that is no longer declared is remembered for a while.
 		return strings.HasPrefix(record.Key, "kind/") || strings.HasPrefix(record.Key, "retention/") || record.Key == "servers" ||
-			record.Key == "clock" || record.Key == lifecycle.ExpiringPrefix+"pause/"+scheduleName
+			record.Key == "clock" || record.Key == keyspace.SchedulePause+scheduleName
 	})
 }
 
 func (r *rig) noteLeftovers() {
 	jobs, records := r.leftovers()
 	for _, j := range jobs {
-		r.complain(nothingLeft, "job %s is still there, %s", lifecycle.Show(j.ID), lifecycle.StateName(j.State))
+		r.complain(nothingLeft, "job %s is still there, %s", job.Show(j.ID), job.StateName(j.State))
 	}
 	for _, record := range records {
 		r.complain(nothingLeft, "record %q is still there", record.Key)

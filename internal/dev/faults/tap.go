@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -79,8 +80,8 @@ func (t *tap) Commit(ctx context.Context, c store.Change) error {
 
 func pulseIn(records []store.Record) (server store.ID, found bool) {
 	for _, r := range records {
-		if strings.HasPrefix(r.Key, lifecycle.PulsePrefix) {
-			return lifecycle.ServerOf(r.Key), true
+		if strings.HasPrefix(r.Key, keyspace.Heartbeat) {
+			return keyspace.IDAtEnd(r.Key), true
 		}
 	}
 	return server, false
@@ -92,9 +93,9 @@ func (t *tap) noteOutcomes(jobs []store.Job, except []store.ID) {
 		if !stored.State.Ended() || slices.Contains(except, stored.ID) {
 			continue
 		}
-		j := lifecycle.Load(stored)
+		j := job.Load(stored)
 		o := &outcome{
-			Serial: serial(j.Tick), Job: errand.ID(j.ID), State: errand.State(lifecycle.StateName(j.State)),
+			Serial: serial(j.Tick), Job: errand.ID(j.ID), State: errand.State(job.StateName(j.State)),
 			Claims: j.Claims, Result: string(j.Result), Losses: j.Losses, Succeeded: j.Members.Succeeded,
 		}
 		for _, h := range j.Headers {
@@ -105,7 +106,6 @@ func (t *tap) noteOutcomes(jobs []store.Job, except []store.ID) {
 		if strings.HasPrefix(j.Kind, kindPrefix) || j.IsBatch {
 			entries = append(entries, entry{Outcome: o})
 		}
-		lifecycle.Recycle(j)
 	}
 	t.ledger.add(entries...)
 }

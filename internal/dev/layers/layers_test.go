@@ -12,33 +12,30 @@ import (
 
 const module = "github.com/errand/errand"
 
-// layers is the table of docs/architecture.md, top first. A package that is not
-// named is in the layer of the nearest folder above it that is.
+// layers is the table of docs/architecture.md, top first. A package that is not named
+// is in the layer of the nearest folder above it that is. Packages of one row do not
+// import each other, but those under one name may.
 var layers = [][]string{
-	{"cmd", "examples", "cmd/errand/internal/cli", "internal/dev/clustertest", "internal/dev/doctest", "internal/dev/faults", "internal/dev/fixtures", "internal/dev/layers", "internal/dev/release", "internal/dev/systemtest", "internal/dev/testrig"},
-	{"cmd/errand/internal/serve"},
-	{"cmd/errand/internal/exit"},
-	{"script/kudu"},
-	{"web"},
-	{"web/internal/api"},
-	{"web/internal/lookup"},
-	{"web/internal/problem"},
-	{"internal/front/jsonview"},
-	{"script"},
-	{"trigger"},
-	{"telemetry", "errandtest"},
-	{"cmd/errand/internal/httpjob", "internal/front/notation", "internal/front/operator", "internal/engine/transfer"},
+	{"cmd", "examples", "internal/dev"},
+	{"script/kudu", "web", "telemetry"},
+	{"internal/front"},
+	{"script", "trigger", "errandtest"},
 	{""},
-	{"internal/engine/worker"},
-	{"internal/engine/lifecycle", "internal/engine/lease"},
-	{"internal/dev/teststore", "internal/dev/intercept"},
+	{"internal/engine/worker", "internal/engine/transfer"},
+	{"internal/engine/timers", "internal/engine/search"},
+	{"internal/engine/schedule"},
+	{"internal/engine/lifecycle"},
+	{"internal/engine/cluster", "internal/engine/joblog", "internal/engine/lease"},
+	{"internal/engine/stats"},
+	{"internal/engine/txn"},
+	{"internal/engine/job"},
+	{"internal/engine/codec", "internal/engine/keyspace", "internal/engine/refusal"},
 	{"store/anystore"},
 	{"store/memstore", "store/sqlitestore", "store/pgstore", "store/redisstore"},
 	{"store/sqlitedb"},
 	{"store/internal", "store/storetest"},
 	{"store"},
-	{"host/config", "internal/base/rawbody", "cmd/errand/internal/crontab"},
-	{"host", "cron", "web/internal/words", "cmd/errand/internal/console", "cmd/errand/internal/private", "internal/front/bearer", "internal/base/machine", "internal/base/payload", "internal/dev/testserver", "internal/base/timezone", "internal/base/wake"},
+	{"host", "cron", "internal/base"},
 }
 
 // layerOf returns a package's layer, or -1, and the name by which the table has it.
@@ -84,7 +81,7 @@ func TestImportsPointDown(t *testing.T) {
 		for _, path := range paths[1:] {
 			imported, ours := ourName(path)
 			other, otherName := layerOf(imported)
-			if ours && other >= 0 && other <= layer && otherName != name && layer > 0 {
+			if ours && other >= 0 && other <= layer && otherName != name {
 				t.Errorf("%s imports %s, which is not below it", paths[0], path)
 			}
 		}

@@ -6,7 +6,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
@@ -18,9 +22,9 @@ func TestDrainRunsTheJobsOfACrashedDrain(t *testing.T) {
 		id := r.MustEnqueue(kind.With(1))
 
 		// What a crash leaves: a registered server, its last heartbeat and its claim.
-		e, dead, now := lifecycle.New(r.Store()), lifecycle.NewID(), store.TimeOf(time.Now())
-		pulse := &lifecycle.Pulse{ID: lifecycle.RunID(dead), At: now, Lease: 10 * time.Second}
-		r.Check(e.Register(r.Ctx, &lifecycle.Server{ID: pulse.ID}, pulse))
+		e, dead, now := lifecycle.New(r.Store()), job.NewID(), store.TimeOf(time.Now())
+		pulse := &cluster.Heartbeat{ID: uuid.UUID(dead), At: now, Lease: 10 * time.Second}
+		r.Check(cluster.Register(r.Ctx, e.DB, &cluster.Server{ID: pulse.ID}, pulse))
 		want := store.Want{Queue: "default", Kinds: []string{kind.Name()}, N: 1}
 		_, _, err := r.Store().Exchange(r.Ctx, store.Exchange{Want: []store.Want{want}, Owner: dead, Now: now})
 		r.Check(err)

@@ -12,9 +12,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testrig"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
@@ -115,13 +119,13 @@ func TestGroupingAgainReadsOnlyNewFailures(t *testing.T) {
 
 func TestARunningJobSaysThatItsServerIsGone(t *testing.T) {
 	tellStory(t, func(r *story) {
-		engine, server := lifecycle.New(r.Store()), lifecycle.NewID()
+		engine, server := lifecycle.New(r.Store()), job.NewID()
 		plain, sole := r.MustEnqueue(failsWith.With("")), r.MustEnqueue(failsWith.With("", errand.Limit("one", 1), errand.AtMostOnce()))
 		now, err := engine.Now(r.Ctx)
 		r.Check(err)
 		beat := func(at store.Time) {
-			id := lifecycle.RunID(server)
-			r.Check(engine.Register(r.Ctx, &lifecycle.Server{ID: id}, &lifecycle.Pulse{ID: id, At: at, Lease: time.Hour}))
+			id := uuid.UUID(server)
+			r.Check(cluster.Register(r.Ctx, engine.DB, &cluster.Server{ID: id}, &cluster.Heartbeat{ID: id, At: at, Lease: time.Hour}))
 		}
 		expect := func(stranded int, waits map[errand.ID]string) {
 			r.T.Helper()
@@ -132,7 +136,7 @@ func TestARunningJobSaysThatItsServerIsGone(t *testing.T) {
 					r.T.Errorf("a job waits for %q, want %q", j.WaitingFor, want)
 				}
 			}
-			if n, err := engine.CountStranded(r.Ctx); err != nil || n != stranded {
+			if n, err := cluster.CountStranded(r.Ctx, engine.DB); err != nil || n != stranded {
 				r.T.Errorf("%d jobs are stranded, want %d: %v", n, stranded, err)
 			}
 		}
@@ -142,9 +146,9 @@ func TestARunningJobSaysThatItsServerIsGone(t *testing.T) {
 		expect(0, nil)
 		beat(now.Add(-2 * time.Hour))
 		expect(2, map[errand.ID]string{plain: "stopped answering", sole: "stopped answering"})
-		pulse, err := r.Store().Records(r.Ctx, []string{lifecycle.PulseKey(server)})
+		pulse, err := r.Store().Records(r.Ctx, []string{cluster.HeartbeatKey(server)})
 		r.Check(err)
-		r.Check(engine.Unregister(r.Ctx, server, pulse[0].Version))
+		r.Check(cluster.Unregister(r.Ctx, engine.DB, server, pulse[0].Version))
 		expect(2, map[errand.ID]string{plain: "stopped answering", sole: "its lost server to come back, until about 2"})
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testrig"
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/store"
 )
@@ -46,7 +47,7 @@ func TestTheSweepGetsThroughWhileOtherJobsStoreLogs(t *testing.T) {
 		var recent errand.ID
 		sweeper := lifecycle.New(overtaken{s.Store(), func() { recent = runOne() }})
 		// The cap has room for one log, so a size that still counted the old one would drop the new.
-		s.Check(sweeper.Sweep(s.Ctx, lifecycle.Retention{Age: time.Hour, Count: 100, LogBytes: 6000}))
+		s.Check(sweeper.Sweep(s.Ctx, cluster.Retention{Age: time.Hour, Count: 100, LogBytes: 6000}, 0))
 		s.gone(old)
 		s.Says(s.logOf(recent)[0], "log log")
 	})

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/store"
 )
 
@@ -14,8 +14,8 @@ import (
 func (s *story) claimAndDie(kind string) {
 	s.T.Helper()
 	_, claimed, err := s.Store().Exchange(s.Ctx, store.Exchange{
-		Want:  []store.Want{{Queue: lifecycle.DefaultQueue, Kinds: []string{kind}, N: 1}},
-		Owner: lifecycle.NewID(), Now: store.TimeOf(s.clock()),
+		Want:  []store.Want{{Queue: job.DefaultQueue, Kinds: []string{kind}, N: 1}},
+		Owner: job.NewID(), Now: store.TimeOf(s.clock()),
 	})
 	s.Check(err)
 	s.Same("jobs claimed", len(claimed), 1)

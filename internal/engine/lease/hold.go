@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -26,7 +27,7 @@ type Lease struct {
 	Report func(error)
 }
 
-type claim struct {
+type holding struct {
 	Token  string
 	Holder string
 	Term   time.Duration
@@ -34,14 +35,14 @@ type claim struct {
 	Challenged bool `json:",omitzero"`
 }
 
-func key(name string) string { return "lease/" + name }
+func key(name string) string { return keyspace.Lease + name }
 
-func read(ctx context.Context, s store.Store, name string) (r store.Record, c claim, err error) {
+func read(ctx context.Context, s store.Store, name string) (r store.Record, c holding, err error) {
 	found, err := s.Records(ctx, []string{key(name)})
 	if err != nil {
 		return r, c, err
 	}
-	_ = json.Unmarshal(found[0].Value, &c) // an absent or damaged claim is nobody's
+	_ = json.Unmarshal(found[0].Value, &c) // An absent or damaged record is nobody's.
 	return found[0], c, nil
 }
 
@@ -50,7 +51,7 @@ func read(ctx context.Context, s store.Store, name string) (r store.Record, c cl
 // the name again. It returns work's error, or nil if ctx ends while it waits.
 func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) error {
 	for {
-		mine := claim{Token: rand.Text(), Holder: l.Holder, Term: l.Term}
+		mine := holding{Token: rand.Text(), Holder: l.Holder, Term: l.Term}
 		sent, ok := l.acquire(ctx, mine)
 		if !ok {
 			l.release(ctx, mine)
@@ -66,12 +67,12 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context) error) erro
 //
 // On a local store that silence may come of a transaction that holds the write lock.
 // So there a candidate first writes a challenge, and the term counts from that. A holder
-// that reads its claim unchallenged is then as safe as if it had renewed it.
-func (l *Lease) acquire(ctx context.Context, mine claim) (sent time.Time, ok bool) {
+// that reads its holding unchallenged is then as safe as if it had renewed it.
+func (l *Lease) acquire(ctx context.Context, mine holding) (sent time.Time, ok bool) {
 	judge, local := Judge{Term: l.Term}, !l.Store.Traits().Remote
 	for ctx.Err() == nil {
 		sent = time.Now()
-		written := l.write(ctx, func(r store.Record, current claim) *claim {
+		written := l.write(ctx, func(r store.Record, current holding) *holding {
 			if r.Version == 0 || current.Token == mine.Token {
 				return &mine
 			}
@@ -93,8 +94,8 @@ func (l *Lease) acquire(ctx context.Context, mine claim) (sent time.Time, ok boo
 	return sent, false
 }
 
-// write stores the claim that decide returns, if any, and returns it if it did.
-func (l *Lease) write(ctx context.Context, decide func(store.Record, claim) *claim) (next *claim) {
+// write stores the holding that decide returns, if any, and returns it if it did.
+func (l *Lease) write(ctx context.Context, decide func(store.Record, holding) *holding) (next *holding) {
 	limited, cancel := context.WithTimeout(ctx, Patience(l.Term))
 	defer cancel()
 	r, current, err := read(limited, l.Store, l.Name)
@@ -102,7 +103,7 @@ func (l *Lease) write(ctx context.Context, decide func(store.Record, claim) *cla
 		next = decide(r, current)
 	}
 	if next != nil {
-		r.Value, _ = json.Marshal(next) // it has only plain fields
+		r.Value, _ = json.Marshal(next) // It has only plain fields.
 		err = l.Store.Commit(limited, store.Change{PutRecords: []store.Record{r}})
 	}
 	if ctx.Err() == nil && !errors.Is(err, store.ErrConflict) {
@@ -114,7 +115,7 @@ func (l *Lease) write(ctx context.Context, decide func(store.Record, claim) *cla
 	return next
 }
 
-func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(context.Context) error) (lost bool, err error) {
+func (l *Lease) run(ctx context.Context, mine holding, sent time.Time, work func(context.Context) error) (lost bool, err error) {
 	held, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	expiry := time.AfterFunc(time.Until(sent.Add(Trust(l.Term))), func() { cancel(l.Lost) })
@@ -133,7 +134,7 @@ func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(c
 			}
 			sent := time.Now()
 			renew := func() { expiry.Reset(time.Until(sent.Add(Trust(l.Term)))) }
-			written := l.write(renewing, func(_ store.Record, current claim) *claim {
+			written := l.write(renewing, func(_ store.Record, current holding) *holding {
 				if current.Token != mine.Token {
 					cancel(l.Lost)
 					return nil
@@ -158,12 +159,12 @@ func (l *Lease) run(ctx context.Context, mine claim, sent time.Time, work func(c
 }
 
 // release frees the name if it is ours. If that fails, the lease runs out.
-func (l *Lease) release(ctx context.Context, mine claim) {
+func (l *Lease) release(ctx context.Context, mine holding) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Patience(l.Term))
 	defer cancel()
 	for err := store.ErrConflict; errors.Is(err, store.ErrConflict); {
 		var r store.Record
-		var c claim
+		var c holding
 		if r, c, err = read(ctx, l.Store, l.Name); err == nil && c.Token == mine.Token {
 			err = l.Store.Commit(ctx, store.Change{DeleteRecords: []store.Record{r}})
 		}

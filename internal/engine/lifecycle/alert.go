@@ -6,12 +6,14 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // An alert is a job about another job, stored by the commit that gives cause for it.
-
-// alertsKey holds the kinds that hear of every failure in the store.
-const alertsKey = "alerts"
 
 // The labels of an alert and of an alert about one. The second raises none, or
 // two broken hooks would feed each other.
@@ -33,28 +35,28 @@ type alert struct {
 }
 
 // alertKinds passes over a damaged list, which would keep every failure from being recorded.
-func (tx *txn) alertKinds() []string {
-	r := tx.record(alertsKey)
-	kinds, sound := decodeSound[[]string](r.Value)
-	if r.exists && !sound {
-		slog.WarnContext(tx.ctx, "errand: the store's list of alerts is damaged; none is raised until AddAlert replaces it")
+func (tx *Tx) alertKinds() []string {
+	r := tx.Record(keyspace.Alerts)
+	kinds, sound := codec.Sound[[]string](r.Value)
+	if r.Exists && !sound {
+		slog.WarnContext(tx.Ctx, "errand: the store's list of alerts is damaged; none is raised until AddAlert replaces it")
 	}
 	return kinds
 }
 
-func (tx *txn) alertAbout(j *Job, reason string) alert {
+func (tx *Tx) alertAbout(j *job.Job, reason string) alert {
 	return alert{
-		Job: Show(j.ID), Kind: j.Kind, Queue: j.Queue, State: StateName(j.State),
-		Reason: reason, Schedule: j.Schedule, Time: tx.now.Std(),
+		Job: job.Show(j.ID), Kind: j.Kind, Queue: j.Queue, State: job.StateName(j.State),
+		Reason: reason, Schedule: j.Schedule, Time: tx.Now.Std(),
 	}
 }
 
-func (tx *txn) alertEnd(j *Job) {
-	if j.OnEnd == "" && j.State != Failed || j.DuplicateOf != none || j.void || slices.Contains(j.Labels, lastAlertLabel) {
+func (tx *Tx) alertEnd(j *job.Job) {
+	if j.OnEnd == "" && j.State != job.Failed || j.DuplicateOf != job.None || j.Void || slices.Contains(j.Labels, lastAlertLabel) {
 		return
 	}
 	kinds := []string{j.OnEnd}
-	if j.State == Failed {
+	if j.State == job.Failed {
 		everywhere := tx.alertKinds()
 		kinds = append(kinds, j.OnFailure)
 		if !slices.Contains(everywhere, j.Kind) {
@@ -66,37 +68,38 @@ func (tx *txn) alertEnd(j *Job) {
 		label = lastAlertLabel
 	}
 	kinds = slices.DeleteFunc(kinds, func(kind string) bool { return kind == "" || kind == j.Kind })
-	tx.raise(kinds, label, tx.alertAbout(j, j.lastReason()))
+	tx.raise(kinds, label, tx.alertAbout(j, j.LastReason()))
 }
 
-func (tx *txn) alertSkips(s *Schedule, run *Job, reason string) {
+// AlertSkips raises the alerts for a schedule that keeps skipping ticks because of a run.
+func (tx *Tx) AlertSkips(run *job.Job, skips int, reason string) {
 	a := tx.alertAbout(run, reason)
-	a.Skips = s.SkipsInARow
+	a.Skips = skips
 	tx.raise(tx.alertKinds(), alertLabel, a)
 }
 
-func (tx *txn) raise(kinds []string, label string, a alert) {
+func (tx *Tx) raise(kinds []string, label string, a alert) {
 	slices.Sort(kinds)
 	for _, name := range slices.Compact(kinds) {
-		kind, _ := decodeSound[Kind](tx.record(kindPrefix + name).Value)
+		kind, _ := codec.Sound[job.Kind](tx.Record(keyspace.Kind + name).Value)
 		kind.Name, kind.Labels = name, append(kind.Labels, label)
 		j := kind.NewDraft()
 		args, err := json.Marshal(a)
-		tx.fail(err)
-		j.ID, j.Args, j.LenientArgs = NewID(), args, true // a later version may say more in an alert
-		tx.admit(j, false)
+		tx.Fail(err)
+		j.ID, j.Args, j.LenientArgs = job.NewID(), args, true // A later version may say more in an alert.
+		tx.Admit(j, false)
 	}
 }
 
 // SetAlert adds or removes a kind among those that hear of every failure.
 func (e *Engine) SetAlert(ctx context.Context, kind string, on bool) error {
-	return e.update(ctx, func(tx *txn) error {
+	return e.Update(ctx, func(tx *Tx) error {
 		kinds := tx.alertKinds()
 		switch i := slices.Index(kinds, kind); {
 		case on && i < 0:
-			writeJSON(tx, alertsKey, append(kinds, kind), 0)
+			txn.WriteJSON(tx.Tx, keyspace.Alerts, append(kinds, kind), 0)
 		case !on && i >= 0:
-			writeJSON(tx, alertsKey, slices.Delete(kinds, i, i+1), 0)
+			txn.WriteJSON(tx.Tx, keyspace.Alerts, slices.Delete(kinds, i, i+1), 0)
 		}
 		return nil
 	})

@@ -5,17 +5,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
 // blocked is a job that cannot end yet.
 type blocked struct {
-	job   *Job
-	start bool // it cannot even start, so neither can its members
+	job   *job.Job
+	start bool // It cannot even start, so neither can its members.
 }
 
 // cycle returns a job that is about to hold another up and cannot end before it, if any.
-func (tx *txn) cycle(from blocked, heldUp map[store.ID]map[*Job]bool) store.ID {
+func (tx *Tx) cycle(from blocked, heldUp map[store.ID]map[*job.Job]bool) store.ID {
 	seen := map[store.ID]bool{}
 	for queue := []blocked{from}; len(queue) > 0; queue = queue[1:] {
 		b := queue[0]
@@ -27,11 +31,11 @@ func (tx *txn) cycle(from blocked, heldUp map[store.ID]map[*Job]bool) store.ID {
 			return b.job.ID
 		}
 		// The guard stops two calls from closing a cycle between them.
-		b.job.used = b.job.used || len(seen) <= page
+		b.job.Guarded = b.job.Guarded || len(seen) <= txn.Page
 		for other := range heldUp[b.job.ID] {
 			queue = append(queue, blocked{job: other})
 		}
-		if outer := cmp.Or(tx.peek(b.job.Batch), tx.pending.byID[b.job.Batch]); outer != nil {
+		if outer := cmp.Or(tx.Peek(b.job.Batch), tx.pending.byID[b.job.Batch]); outer != nil {
 			queue = append(queue, blocked{job: outer})
 		}
 		for _, child := range append(tx.peekChildren(b.job), tx.pending.children[b.job.ID]...) {
@@ -42,57 +46,54 @@ func (tx *txn) cycle(from blocked, heldUp map[store.ID]map[*Job]bool) store.ID {
 	}
 	// An unresolved member has no edge from its batch yet.
 	for id, waiting := range heldUp {
-		for j := tx.peek(id); j != nil && waiting[from.job]; j = tx.peek(j.Batch) {
+		for j := tx.Peek(id); j != nil && waiting[from.job]; j = tx.Peek(j.Batch) {
 			if seen[j.ID] {
 				return id
 			}
 		}
 	}
-	return none
+	return job.None
 }
 
 // cyclic stands in for a parent that turned out to wait for its own child.
 var cyclic = store.ID{1}
 
 // breakLateCycles is for a job that gets its edges after others began to wait for it.
-func (tx *txn) breakLateCycles(j *Job) {
+func (tx *Tx) breakLateCycles(j *job.Job) {
 	if j.HasChildren {
 		tx.breakCycles(j, j.Parents)
 	}
 }
 
 // breakCycles is for parents that no call could check, since a key put them in
-// place or the child was unresolved. A child that would wait for itself is skipped.
-func (tx *txn) breakCycles(child *Job, parents []Parent) {
-	heldUp := map[store.ID]map[*Job]bool{}
+// start or the child was unresolved. A child that would wait for itself is skipped.
+func (tx *Tx) breakCycles(child *job.Job, parents []job.Parent) {
+	heldUp := map[store.ID]map[*job.Job]bool{}
 	for _, p := range parents {
-		if parent := tx.peek(p.ID); parent != nil && parent.State != Succeeded {
-			heldUp[p.ID] = map[*Job]bool{child: true}
+		if parent := tx.Peek(p.ID); parent != nil && parent.State != job.Succeeded {
+			heldUp[p.ID] = map[*job.Job]bool{child: true}
 		}
 	}
 	for len(heldUp) > 0 {
 		id := tx.cycle(blocked{child, true}, heldUp)
-		i := slices.IndexFunc(parents, func(p Parent) bool { return p.ID == id })
+		i := slices.IndexFunc(parents, func(p job.Parent) bool { return p.ID == id })
 		if i < 0 {
 			return
 		}
-		parents[i] = Parent{ID: cyclic, When: OnTurn}
+		parents[i] = job.Parent{ID: cyclic, When: job.NoOverlap}
 		delete(heldUp, id)
 	}
 }
 
 // peekChildren returns all of j's children, without guarding the commit by them.
-func (tx *txn) peekChildren(j *Job) (children []*Job) {
+func (tx *Tx) peekChildren(j *job.Job) (children []*job.Job) {
 	if !j.HasChildren {
 		return nil
 	}
-	var all []store.ID
-	for _, edge := range tx.scanAll(edgePrefix(j.ID)) {
-		all = append(all, idAtEnd(edge.Key))
-	}
-	tx.loadJobs(all...)
+	all := keyspace.IDsAtEnd(tx.ScanAll(edgePrefix(j.ID)))
+	tx.LoadJobs(all...)
 	for _, id := range append(all, tx.newChildren(j)...) {
-		if child := tx.peek(id); child != nil {
+		if child := tx.Peek(id); child != nil {
 			children = append(children, child)
 		}
 	}
@@ -102,34 +103,34 @@ func (tx *txn) peekChildren(j *Job) (children []*Job) {
 // pending holds the jobs that their parents know nothing of yet: those that are
 // unresolved, and the drafts of a stage that is committed.
 type pending struct {
-	byID     map[store.ID]*Job
-	children map[store.ID][]*Job // of a parent, or of a batch that has yet to open
+	byID     map[store.ID]*job.Job
+	children map[store.ID][]*job.Job // of a parent, or of a batch that has yet to open
 }
 
-func (p *pending) add(j *Job) {
+func (p *pending) add(j *job.Job) {
 	p.byID[j.ID] = j
-	for _, id := range append(j.parentIDs(), j.Batch) {
+	for _, id := range append(j.ParentIDs(), j.Batch) {
 		p.children[id] = append(p.children[id], j)
 	}
 }
 
 // loadPending has cycle take pending jobs into account. There are seldom many. A job
 // goes from a stage to unresolved to having edges, so reading in that order misses none.
-func (tx *txn) loadPending() {
+func (tx *Tx) loadPending() {
 	if tx.pending.byID != nil {
 		return
 	}
-	tx.pending = pending{map[store.ID]*Job{}, map[store.ID][]*Job{}}
-	for _, r := range tx.scanAll(stagePrefix) {
-		if s, _ := decodeSound[stage](r.Value); !s.Committed {
+	tx.pending = pending{map[store.ID]*job.Job{}, map[store.ID][]*job.Job{}}
+	for _, r := range tx.ScanAll(keyspace.Stage) {
+		if s, _ := codec.Sound[stage](r.Value); !s.Committed {
 			continue
 		}
 		for after := ""; ; {
-			parts := tx.scan(stagePartPrefix(r.Key), after, 1)
+			parts := tx.Scan(stagePartPrefix(r.Key), after, 1)
 			if len(parts) == 0 {
 				break
 			}
-			drafts, _ := decodeDrafts(parts[0].Value) // a damaged part makes no jobs
+			drafts, _ := job.DecodeDrafts(parts[0].Value) // A damaged part makes no jobs.
 			for _, draft := range drafts {
 				draft.Args = nil
 				tx.pending.add(draft)
@@ -139,16 +140,9 @@ func (tx *txn) loadPending() {
 	}
 	// An unresolved job is due from its start, by the estimate of another process.
 	const clockError = 100 * time.Millisecond
-	for q := (Query{ByDue: true, Until: tx.now.Add(clockError), Limit: page}); ; {
-		var due []store.Job
-		due, q.Cursor = tx.query(q)
-		for _, stored := range due {
-			if stored.State == Awaiting {
-				tx.pending.add(Load(stored))
-			}
-		}
-		if q.Cursor == "" {
-			return
+	for stored := range tx.ListAll(txn.DueBy(tx.Now.Add(clockError))) {
+		if stored.State == job.Awaiting {
+			tx.pending.add(job.Load(stored))
 		}
 	}
 }

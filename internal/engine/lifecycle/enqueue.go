@@ -6,20 +6,23 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
 // A call is the drafts of one Enqueue, which are stored all or none.
 type call struct {
-	drafts []*Job     // parents and batches before those that need them
+	drafts []*job.Job // parents and batches before those that need them
 	ids    []store.ID // in step with drafts: its own, or that of the job it repeats
 	graph  bool
-	ticket
+	txn.Share
 }
 
 // Enqueue stores drafts, all or none, and returns for each its own ID or that
 // of the job that it repeats. It may change the drafts.
-func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error) {
+func (e *Engine) Enqueue(ctx context.Context, drafts []*job.Job) ([]store.ID, error) {
 	if err := ctx.Err(); err != nil || len(drafts) == 0 {
 		return nil, err
 	}
@@ -30,32 +33,32 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 		if order, err = inOrder(drafts); err != nil {
 			return nil, err
 		}
-		c.drafts = make([]*Job, len(drafts))
+		c.drafts = make([]*job.Job, len(drafts))
 		for to, from := range order {
 			c.drafts[to] = drafts[from]
 		}
 	}
 	for i, j := range c.drafts {
-		items, bytes := j.size()
-		c.items, c.bytes, c.ids[i] = c.items+items, c.bytes+bytes, j.ID
+		items, bytes := j.Weight()
+		c.Items, c.Bytes, c.ids[i] = c.Items+items, c.Bytes+bytes, j.ID
 	}
 
 	var err error
 	switch {
-	case e.blind && !joins(drafts):
-		err = e.enqueueBlind(ctx, c)
-	case len(drafts) > 1 && (c.items > maxWrite || c.bytes > maxWriteBytes):
+	case e.besideOthers && !joins(drafts):
+		err = e.enqueueBesideOthers(ctx, c)
+	case len(drafts) > 1 && (c.Items > txn.MaxWrite || c.Bytes > txn.MaxWriteBytes):
 		err = e.stage(ctx, c)
 	default:
-		if err = e.enqueues.submit(ctx, e, c, (*Engine).write); isConflict(err) && !e.inTx {
+		if err = e.enqueues.Submit(ctx, c); txn.IsConflict(err) && !e.InTx() {
 			// What it needs may stay locked for long, so it waits without holding a writer.
-			if err = e.update(ctx, admitAll([]*call{c})); err == nil {
-				err = c.err
+			if err = e.Update(ctx, admitAll([]*call{c})); err == nil {
+				err = c.Err
 			}
 		}
 	}
 	if errors.Is(err, store.ErrUnknown) {
-		return nil, fmt.Errorf("errand: job %s may or may not be stored; with an IdempotencyKey the call is safe to repeat: %w", Show(drafts[0].ID), err)
+		return nil, fmt.Errorf("errand: job %s may or may not be stored; with an IdempotencyKey the call is safe to repeat: %w", job.Show(drafts[0].ID), err)
 	}
 	if err != nil {
 		return nil, err
@@ -71,20 +74,18 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*Job) ([]store.ID, error)
 }
 
 // appendPlain admits drafts offline. It reports false if any needs the store.
-func appendPlain(jobs []store.Job, drafts []*Job, now store.Time) ([]store.Job, bool) {
-	tx := &txn{now: now}
-	j := spareJob()
-	defer Recycle(j)
+func appendPlain(jobs []store.Job, drafts []*job.Job, now store.Time) ([]store.Job, bool) {
+	tx, j := offline(now), new(job.Job)
 	for i, draft := range drafts {
 		if len(draft.Parents) > 0 || draft.IsBatch {
 			return jobs[:len(jobs)-i], false
 		}
 		*j = *draft
-		tx.admit(j, false)
-		if tx.err != nil {
+		tx.Admit(j, false)
+		if tx.Err != nil {
 			return jobs[:len(jobs)-i], false
 		}
-		jobs = append(jobs, j.stored())
+		jobs = append(jobs, j.Stored())
 	}
 	return jobs, true
 }
@@ -94,7 +95,7 @@ func appendPlain(jobs []store.Job, drafts []*Job, now store.Time) ([]store.Job, 
 func (e *Engine) write(ctx context.Context, calls []*call) {
 	fail := func(calls []*call, err error) {
 		for _, c := range calls {
-			c.err = err
+			c.Err = err
 		}
 	}
 	now, err := e.Now(ctx)
@@ -116,9 +117,9 @@ func (e *Engine) write(ctx context.Context, calls []*call) {
 	if len(plain) > 0 {
 		switch err := e.insert(ctx, jobs); {
 		case err == nil:
-		case errors.Is(err, store.ErrUnknown) && !e.inTx:
+		case errors.Is(err, store.ErrUnknown) && !e.InTx():
 			// The guarded path finds out whether they are there.
-			if err := e.try(ctx, 0, err, admitAll(plain)); err != nil {
+			if err := e.Try(ctx, 0, err, admitAll(plain)); err != nil {
 				fail(plain, err)
 			}
 		default:
@@ -138,18 +139,18 @@ func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
 	needsAnswer := slices.ContainsFunc(calls, func(c *call) bool {
 		return hasKeys(c.drafts) || joins(c.drafts)
 	})
-	if e.inTx {
-		return e.update(ctx, admitAll(calls))
+	if e.InTx() {
+		return e.Update(ctx, admitAll(calls))
 	}
-	err := e.try(ctx, 2*patientTries, nil, admitAll(calls))
+	err := e.Try(ctx, 2*txn.PatientTries, nil, admitAll(calls))
 	if needsAnswer || !errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	return e.update(ctx, func(tx *txn) error {
+	return e.Update(ctx, func(tx *Tx) error {
 		for _, c := range calls {
-			if c.err == nil && tx.job(c.drafts[0].ID) == nil {
+			if c.Err == nil && tx.Job(c.drafts[0].ID) == nil {
 				for _, draft := range c.drafts {
-					tx.addUnresolved(draft.clone())
+					tx.addUnresolved(draft.Clone())
 				}
 			}
 		}
@@ -157,27 +158,30 @@ func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
 	})
 }
 
-func hasKeys(drafts []*Job) bool { return slices.ContainsFunc(drafts, (*Job).HasKeys) }
+func hasKeys(drafts []*job.Job) bool { return slices.ContainsFunc(drafts, (*job.Job).HasKeys) }
 
-func joins(drafts []*Job) bool {
-	return slices.ContainsFunc(drafts, func(j *Job) bool { return j.Joins })
+func joins(drafts []*job.Job) bool {
+	return slices.ContainsFunc(drafts, func(j *job.Job) bool { return j.Joins })
 }
 
-func admitAll(calls []*call) func(*txn) error {
-	return func(tx *txn) error {
-		var drafts []*Job
+func admitAll(calls []*call) func(*Tx) error {
+	return func(tx *Tx) error {
+		var drafts []*job.Job
 		for _, c := range calls {
 			drafts = append(drafts, c.drafts...)
 		}
 		tx.prefetchDrafts(drafts)
 		for _, c := range calls {
-			if tx.unsure && tx.landed(c.drafts, c.ids) {
-				c.err = nil
+			if tx.Unsure && tx.landed(c.drafts, c.ids) {
+				c.Err = nil
 			} else if tx.repeats(c) {
-				c.err = tx.checkRepeat(c)
-			} else if c.err = tx.checkCall(c); c.err == nil {
-				tx.join(c.drafts)
-				tx.admitDrafts(c.drafts, c.ids, c.graph)
+				c.Err = tx.checkRepeat(c)
+			} else {
+				c.Err = tx.checkCall(c)
+				if c.Err == nil {
+					tx.join(c.drafts)
+					tx.admitDrafts(c.drafts, c.ids, c.graph)
+				}
 			}
 		}
 		return nil
@@ -185,49 +189,47 @@ func admitAll(calls []*call) func(*txn) error {
 }
 
 // prefetchDrafts reads what admitting drafts will need.
-func (tx *txn) prefetchDrafts(drafts []*Job) {
+func (tx *Tx) prefetchDrafts(drafts []*job.Job) {
 	own := make(map[store.ID]bool, len(drafts))
 	var related []store.ID
 	var keys, gates []string
 	for _, j := range drafts {
 		own[j.ID] = true
-		if tx.unsure || j.IsBatch {
+		if tx.Unsure || j.IsBatch {
 			related = append(related, j.ID)
 		}
-		for _, id := range append(j.parentIDs(), j.Batch) {
-			if id != none && !own[id] {
+		for _, id := range append(j.ParentIDs(), j.Batch) {
+			if id != job.None && !own[id] {
 				related = append(related, id)
 			}
 		}
-		keys, gates = j.appendKeys(keys), j.appendGates(gates)
+		keys, gates = appendKeys(keys, j), appendGates(gates, j)
 	}
 	if len(keys)+len(gates) > 0 {
 		// An unfinished import may yet bring the same keys and gates.
-		tx.loadRecords(slices.Concat(keys, gates, []string{ImportingKey})...)
-		if tx.err == nil && tx.records[ImportingKey].exists {
-			tx.failIfImporting()
+		tx.LoadRecords(slices.Concat(keys, gates, []string{keyspace.Importing})...)
+		if tx.Err == nil && tx.PeekRecord(keyspace.Importing).Exists {
+			tx.FailIfImporting()
 		}
 	}
 	for _, key := range keys {
-		if r := tx.records[key]; r != nil {
-			related = append(related, r.holders()...)
-		}
+		related = append(related, holdersOf(tx.PeekRecord(key))...)
 	}
-	tx.loadJobs(related...)
+	tx.LoadJobs(related...)
 	var pages []string
 	for _, key := range gates {
 		pages = tx.gate(key).line.appendLastPage(pages)
 	}
-	tx.loadRecords(pages...)
+	tx.LoadRecords(pages...)
 }
 
 // join counts new members into the stored batches that they name.
-func (tx *txn) join(drafts []*Job) {
+func (tx *Tx) join(drafts []*job.Job) {
 	for _, j := range drafts {
 		if j.Joins {
-			batch := tx.job(j.Batch)
+			batch := tx.Job(j.Batch)
 			batch.Members.Total++
-			batch.changed = true
+			batch.Dirty = true
 		}
 	}
 }
@@ -235,34 +237,34 @@ func (tx *txn) join(drafts []*Job) {
 // admitDrafts adds copies of drafts, and notes the ID that stands for each.
 // keepDuplicates stores those that repeat another job as Skipped, for the sake
 // of any that refer to them.
-func (tx *txn) admitDrafts(drafts []*Job, ids []store.ID, keepDuplicates bool) {
+func (tx *Tx) admitDrafts(drafts []*job.Job, ids []store.ID, keepDuplicates bool) {
 	for i, draft := range drafts {
-		ids[i] = tx.admit(draft.clone(), keepDuplicates)
+		ids[i] = tx.Admit(draft.Clone(), keepDuplicates)
 	}
 }
 
-// admit adds a new job and returns its ID, or that of the job that it repeats.
-func (tx *txn) admit(j *Job, keepDuplicate bool) store.ID {
+// Admit adds a new job and returns its ID, or that of the job that it repeats.
+func (tx *Tx) Admit(j *job.Job, keepDuplicate bool) store.ID {
 	tx.startDebounce(j)
 	original := tx.takeKeys(j)
-	if original == none || keepDuplicate {
-		tx.add(j)
-		tx.place(j, original)
-	} else if batch := tx.job(j.Batch); batch != nil {
+	if original == job.None || keepDuplicate {
+		tx.Add(j)
+		tx.start(j, original)
+	} else if batch := tx.Job(j.Batch); batch != nil {
 		batch.Members.Total--
 		tx.touchBatch(batch)
 	}
-	if original != none {
+	if original != job.None {
 		return original
 	}
 	return j.ID
 }
 
-// place starts a job on its way, or skips it as a duplicate of original.
-func (tx *txn) place(j *Job, original store.ID) {
-	if original != none {
+// start sends a job on its way, or skips it as a duplicate of original.
+func (tx *Tx) start(j *job.Job, original store.ID) {
+	if original != job.None {
 		j.DuplicateOf = original
-		tx.skip(j, none, fmt.Sprintf("it repeats job %s, which has the same key", Show(original)))
+		tx.skip(j, job.None, fmt.Sprintf("it repeats job %s, which has the same key", job.Show(original)))
 		return
 	}
 	tx.linkParents(j)
@@ -270,24 +272,24 @@ func (tx *txn) place(j *Job, original store.ID) {
 }
 
 // addUnresolved adds a job for a server to look at, without reading anything.
-func (tx *txn) addUnresolved(j *Job) {
-	tx.add(j)
-	j.Unresolved, j.Due = true, tx.now
-	if len(j.Parents) == 0 && j.Batch == none {
+func (tx *Tx) addUnresolved(j *job.Job) {
+	tx.Add(j)
+	j.Unresolved, j.Due = true, tx.Now
+	if len(j.Parents) == 0 && j.Batch == job.None {
 		tx.startDelay(j)
 	}
 }
 
 // resolve does for an unresolved job what admit would have done.
-func (tx *txn) resolve(j *Job) {
-	if batch := tx.job(j.Batch); batch != nil && batch.Unresolved {
+func (tx *Tx) resolve(j *job.Job) {
+	if batch := tx.Job(j.Batch); batch != nil && batch.Unresolved {
 		tx.resolve(batch)
 	}
 	j.Unresolved = false
 	tx.breakLateCycles(j)
-	original := none
+	original := job.None
 	if !j.HasTakenKeys && !tx.inDuplicate(j) {
 		original = tx.takeKeys(j)
 	}
-	tx.place(j, original)
+	tx.start(j, original)
 }

@@ -5,15 +5,18 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 )
 
 func FuzzGate(f *testing.F) {
 	encode := func(g *gate) []byte {
-		var c codec
+		var c codec.Codec
 		g.fields(&c)
-		return c.buf
+		return c.Buf
 	}
 	id := store.ID{1}
 	full := encode(&gate{
@@ -25,15 +28,15 @@ func FuzzGate(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		var g, again gate
-		c := reader(value)
+		c := codec.Reader(value)
 		g.fields(&c)
-		if c.damaged {
+		if c.Damaged {
 			return
 		}
 		once := encode(&g)
-		c = reader(once)
+		c = codec.Reader(once)
 		again.fields(&c)
-		if c.damaged || len(c.buf) > 0 || !bytes.Equal(encode(&again), once) {
+		if c.Damaged || len(c.Buf) > 0 || !bytes.Equal(encode(&again), once) {
 			t.Fatalf("%x was rewritten as %x, which reads as %+v", value, once, again)
 		}
 	})
@@ -42,27 +45,27 @@ func FuzzGate(f *testing.F) {
 // FuzzDueRecords gives a server a gate with a page of its line, a stage with its
 // part, and a follow-up. Whatever they hold, they must soon stop being due.
 func FuzzDueRecords(f *testing.F) {
-	const stageKey, gateKey = stagePrefix + "1", limitPrefix + "slot"
+	const stageKey, gateKey = keyspace.Stage + "1", keyspace.Limit + "slot"
 	parent := store.ID{1}
-	var c codec
+	var c codec.Codec
 	(&gate{n: 1, line: line{length: 2, lastTicket: linePage + 1}}).fields(&c)
-	draft := &Job{Job: store.Job{ID: store.ID{2}, Lane: store.Lane{Queue: "q", Kind: "k"}, Args: []byte("{}")}}
-	part := encodeDrafts([]*Job{draft})
-	f.Add(c.buf, parent[:], []byte(`{"Parts":2,"Committed":true,"Next":1}`), part, []byte(`{"Edge":"job/"}`))
-	f.Add(c.buf[:3], parent[:5], []byte(`{"Parts":2,"Committed":true,"Next":1,"Graph":true}`), part[:9], []byte(`null`))
+	draft := &job.Job{Job: store.Job{ID: store.ID{2}, Lane: store.Lane{Queue: "q", Kind: "k"}, Args: []byte("{}")}}
+	part := job.EncodeDrafts([]*job.Job{draft})
+	f.Add(c.Buf, parent[:], []byte(`{"Parts":2,"Committed":true,"Next":1}`), part, []byte(`{"Edge":"job/"}`))
+	f.Add(c.Buf[:3], parent[:5], []byte(`{"Parts":2,"Committed":true,"Next":1,"Graph":true}`), part[:9], []byte(`null`))
 	f.Add([]byte(nil), []byte(nil), []byte(`{"Parts":2}`), []byte(nil), []byte(`[`))
-	f.Add(c.buf, []byte(nil), []byte(`{"Parts":999999999,"Committed":true,"Next":1}`), part, []byte(`{}`))
-	f.Fuzz(func(t *testing.T, gateValue, linePage, stageValue, part, followUp []byte) {
+	f.Add(c.Buf, []byte(nil), []byte(`{"Parts":999999999,"Committed":true,"Next":1}`), part, []byte(`{}`))
+	f.Fuzz(func(t *testing.T, gateValue, linePage, stageValue, part, propagation []byte) {
 		s := memstore.New()
 		defer s.Close()
-		spreading := &Job{Job: draft.Job, Details: Details{HasChildren: true, Spreading: true}}
-		spreading.ID, spreading.State, spreading.Changed = parent, Succeeded, 1
-		err := s.Commit(t.Context(), store.Change{PutJobs: []store.Job{spreading.stored()}, PutRecords: []store.Record{
+		spreading := &job.Job{Job: draft.Job, Details: job.Details{HasChildren: true, Propagating: true}}
+		spreading.ID, spreading.State, spreading.Changed = parent, job.Succeeded, 1
+		err := s.Commit(t.Context(), store.Change{PutJobs: []store.Job{spreading.Stored()}, PutRecords: []store.Record{
 			{Key: gateKey, Value: gateValue, Due: 1},
 			{Key: (&line{gate: gateKey}).pageKey(1), Value: linePage},
 			{Key: stageKey, Value: stageValue, Due: 1},
 			{Key: stagePartKey(stageKey, 1), Value: part},
-			{Key: followUpKey(parent), Value: followUp, Due: 1},
+			{Key: propagationKey(parent), Value: propagation, Due: 1},
 		}})
 		if err != nil {
 			t.Fatal(err)
@@ -70,7 +73,7 @@ func FuzzDueRecords(f *testing.F) {
 		e := New(s)
 		var due []store.Record
 		for range 10 {
-			_, _ = e.FireRecords(t.Context()) // it reports the damage
+			_, _ = FireRecords(t.Context(), e) // it reports the damage
 			if due, err = s.DueRecords(t.Context(), e.Estimate(), 10); err != nil {
 				t.Fatal(err)
 			}

@@ -6,6 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -25,6 +29,7 @@ type gate struct {
 	starts []starts      // oldest first
 	line   line
 
+	unknown []byte // holds the fields of a later version
 	pumping bool
 }
 
@@ -35,9 +40,6 @@ type starts struct {
 }
 
 const (
-	limitPrefix = "limit/"
-	ratePrefix  = "rate/"
-
 	// windowParts bounds a gate's size: starts this fraction of a window apart
 	// are counted together, as of the later one.
 	windowParts = 64
@@ -45,44 +47,45 @@ const (
 	mostKnown = 16
 )
 
-func (g *gate) fields(c *codec) {
-	number(c, 1, &g.n)
-	number(c, 2, &g.per)
-	ident(c, 3, &g.newest)
-	number(c, 4, &g.held)
-	list(c, 5, &g.starts, func(s *starts, c *codec) {
-		number(c, 1, &s.at)
-		number(c, 2, &s.n)
+func (g *gate) fields(c *codec.Codec) {
+	codec.Number(c, 1, &g.n)
+	codec.Number(c, 2, &g.per)
+	codec.ID(c, 3, &g.newest)
+	codec.Number(c, 4, &g.held)
+	codec.List(c, 5, &g.starts, func(s *starts, c *codec.Codec) {
+		codec.Number(c, 1, &s.at)
+		codec.Number(c, 2, &s.n)
 	})
-	number(c, 6, &g.line.length)
-	number(c, 7, &g.line.lastTicket)
-	number(c, 8, &g.line.frontPage)
-	text(c, 9, &g.line.front)
-	text(c, 10, &g.known)
+	codec.Number(c, 6, &g.line.length)
+	codec.Number(c, 7, &g.line.lastTicket)
+	codec.Number(c, 8, &g.line.frontPage)
+	codec.Text(c, 9, &g.line.front)
+	codec.Text(c, 10, &g.known)
+	c.Unknown(&g.unknown)
 }
 
-func (j *Job) appendGates(keys []string) []string {
+func appendGates(keys []string, j *job.Job) []string {
 	if j.LimitKey != "" {
-		keys = append(keys, limitPrefix+j.LimitKey)
+		keys = append(keys, keyspace.Limit+j.LimitKey)
 	}
 	if j.RateKey != "" {
-		keys = append(keys, ratePrefix+j.RateKey)
+		keys = append(keys, keyspace.Rate+j.RateKey)
 	}
 	return keys
 }
 
-// gate returns a gate, which the txn will pump and save.
-func (tx *txn) gate(key string) *gate {
-	if !tx.online() {
+// gate returns a gate, which the Tx will pump and save.
+func (tx *Tx) gate(key string) *gate {
+	if !tx.Online() {
 		return new(gate)
 	}
 	g := tx.gates[key]
 	if g == nil {
 		g = &gate{key: key, line: line{gate: key}}
-		c := reader(tx.record(key).Value)
+		c := codec.Reader(tx.Record(key).Value)
 		g.fields(&c)
-		if c.damaged {
-			tx.fail(fmt.Errorf("record %q: %w", key, errDamaged))
+		if c.Damaged {
+			tx.Fail(fmt.Errorf("record %q: %w", key, codec.ErrDamaged))
 		}
 		if tx.gates == nil {
 			tx.gates = map[string]*gate{}
@@ -97,11 +100,11 @@ func (tx *txn) gate(key string) *gate {
 }
 
 // leavesWindow returns when some starts stop counting.
-func (tx *txn) leavesWindow(g *gate, s starts) store.Time { return tx.asOfStep(s.at).Add(g.per) }
+func (tx *Tx) leavesWindow(g *gate, s starts) store.Time { return tx.AsOfStep(s.at).Add(g.per) }
 
 // room returns how many more jobs the gate lets through now.
-func (tx *txn) room(g *gate) int {
-	g.starts = slices.DeleteFunc(g.starts, func(s starts) bool { return tx.leavesWindow(g, s) <= tx.now })
+func (tx *Tx) room(g *gate) int {
+	g.starts = slices.DeleteFunc(g.starts, func(s starts) bool { return tx.leavesWindow(g, s) <= tx.Now })
 	room := g.n - g.held
 	for _, s := range g.starts {
 		room -= s.n
@@ -111,20 +114,20 @@ func (tx *txn) room(g *gate) int {
 
 // passGates reports whether j may be Enqueued, and otherwise throttles it.
 // The limit comes first: a token that waited for a slot would idle the rate.
-func (tx *txn) passGates(j *Job, reason string) bool {
+func (tx *Tx) passGates(j *job.Job, reason string) bool {
 	if j.LimitKey != "" && !j.HoldsSlot {
-		j.HoldsSlot = tx.passGate(j, tx.gate(limitPrefix+j.LimitKey), j.LimitN, 0)
+		j.HoldsSlot = tx.passGate(j, tx.gate(keyspace.Limit+j.LimitKey), j.LimitN, 0)
 	}
 	if j.RateKey != "" && !j.HoldsToken && j.Ticket == 0 {
-		j.HoldsToken = tx.passGate(j, tx.gate(ratePrefix+j.RateKey), j.RateN, j.RatePer)
+		j.HoldsToken = tx.passGate(j, tx.gate(keyspace.Rate+j.RateKey), j.RateN, j.RatePer)
 	}
-	if j.Ticket != 0 && j.State != Throttled {
-		tx.enter(j, Throttled, 0, reason)
+	if j.Ticket != 0 && j.State != job.Throttled {
+		tx.enter(j, job.Throttled, 0, reason)
 	}
 	return j.Ticket == 0
 }
 
-func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
+func (tx *Tx) passGate(j *job.Job, g *gate, n int, per time.Duration) bool {
 	if bytes.Compare(j.ID[:], g.newest[:]) > 0 || tx.isFromTheFuture(g.newest) && !tx.isFromTheFuture(j.ID) {
 		g.n, g.per, g.newest = n, per, j.ID
 	}
@@ -137,21 +140,21 @@ func (tx *txn) passGate(j *Job, g *gate, n int, per time.Duration) bool {
 }
 
 // leaveGates takes j out of any line and gives back what it holds.
-func (tx *txn) leaveGates(j *Job, keepSlot bool) {
+func (tx *Tx) leaveGates(j *job.Job, keepSlot bool) {
 	if j.Ticket != 0 {
-		key := ratePrefix + j.RateKey
+		key := keyspace.Rate + j.RateKey
 		if j.LimitKey != "" && !j.HoldsSlot {
-			key = limitPrefix + j.LimitKey
+			key = keyspace.Limit + j.LimitKey
 		}
 		tx.gate(key).line.leave(tx, j.Ticket, j.ID)
 		j.Ticket = 0
 	}
 	if j.HoldsToken {
-		tx.gate(ratePrefix + j.RateKey).release(j.ID)
+		tx.gate(keyspace.Rate + j.RateKey).release(j.ID)
 		j.HoldsToken = false
 	}
 	if j.HoldsSlot && !keepSlot {
-		tx.gate(limitPrefix + j.LimitKey).release(j.ID)
+		tx.gate(keyspace.Limit + j.LimitKey).release(j.ID)
 		j.HoldsSlot = false
 	}
 }
@@ -169,23 +172,30 @@ func (g *gate) release(id store.ID) {
 }
 
 // spendToken records that j's handler has begun.
-func (tx *txn) spendToken(j *Job) {
+func (tx *Tx) spendToken(j *job.Job) {
 	if !j.HoldsToken {
 		return
 	}
-	j.HoldsToken, j.changed = false, true
-	g := tx.gate(ratePrefix + j.RateKey)
+	j.HoldsToken, j.Dirty = false, true
+	g := tx.gate(keyspace.Rate + j.RateKey)
 	g.release(j.ID)
 	part := max(1, store.Time(g.per.Microseconds())/windowParts)
-	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.now/part && !tx.isAhead(g.starts[last].at) {
-		g.starts[last] = starts{max(tx.now, g.starts[last].at), g.starts[last].n + 1}
+	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.Now/part && !tx.IsAhead(g.starts[last].at) {
+		g.starts[last] = starts{max(tx.Now, g.starts[last].at), g.starts[last].n + 1}
 	} else {
-		g.starts = append(g.starts, starts{tx.now, 1})
+		g.starts = append(g.starts, starts{tx.Now, 1})
+	}
+}
+
+// PumpGates lets jobs through gates whose records are due.
+func (tx *Tx) PumpGates(keys []string) {
+	for _, key := range keys {
+		tx.gate(key)
 	}
 }
 
 // pump lets waiting jobs through the gates that have changed.
-func (tx *txn) pump() {
+func (tx *Tx) pump() {
 	gates := tx.toPump
 	tx.toPump = nil
 	var pages []string
@@ -195,35 +205,35 @@ func (tx *txn) pump() {
 			pages = g.line.appendNextPage(pages)
 		}
 	}
-	tx.loadRecords(pages...)
+	tx.LoadRecords(pages...)
 
 	var next []store.ID
 	from := map[store.ID]*gate{}
 	for _, g := range gates {
-		for room := tx.room(g); room > 0 && g.line.length > 0 && tx.spent < maxWrite && tx.err == nil; room-- {
-			if id := g.line.pop(tx); id != none {
+		for room := tx.room(g); room > 0 && g.line.length > 0 && tx.spent < txn.MaxWrite && tx.Err == nil; room-- {
+			if id := g.line.pop(tx); id != job.None {
 				next, from[id] = append(next, id), g
 				g.hold(id)
 				tx.spent++
 			}
 		}
 	}
-	tx.loadJobs(next...)
+	tx.LoadJobs(next...)
 	var rates []string
 	for _, id := range next {
-		if j := tx.peek(id); j != nil {
-			rates = j.appendGates(rates)
+		if j := tx.Peek(id); j != nil {
+			rates = appendGates(rates, j)
 		}
 	}
-	tx.loadRecords(rates...)
+	tx.LoadRecords(rates...)
 	for _, id := range next {
-		j, g := tx.job(id), from[id]
+		j, g := tx.Job(id), from[id]
 		if j == nil || j.Ticket == 0 {
-			tx.gate(g.key).release(id) // it was damaged or removed by hand
+			tx.gate(g.key).release(id) // The job was damaged or removed by hand.
 			tx.failIfDamaged(j)
 			continue
 		}
-		j.Ticket, j.changed = 0, true
+		j.Ticket, j.Dirty = 0, true
 		if g.per == 0 {
 			j.HoldsSlot = true
 		} else {
@@ -233,23 +243,23 @@ func (tx *txn) pump() {
 	}
 }
 
-func (tx *txn) saveGates() {
+func (tx *Tx) saveGates() {
 	for _, g := range tx.gates {
-		r, room := tx.record(g.key), tx.room(g)
+		r, room := tx.Record(g.key), tx.room(g)
 		var due store.Time
 		switch waiting := g.line.length > 0; {
 		case waiting && room > 0:
-			due = tx.now
+			due = tx.Now
 		case waiting && len(g.starts) > 0:
 			due = tx.leavesWindow(g, g.starts[0])
 		case len(g.starts) > 0:
 			due = tx.leavesWindow(g, g.starts[len(g.starts)-1])
 		case !waiting && g.held == 0:
-			r.delete()
+			r.Delete()
 			continue
 		}
-		c := codec{buf: make([]byte, 0, len(r.Value)+48)}
+		c := codec.Codec{Buf: make([]byte, 0, len(r.Value)+48)}
 		g.fields(&c)
-		r.put(c.buf, due)
+		r.Put(c.Buf, due)
 	}
 }

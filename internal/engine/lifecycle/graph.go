@@ -3,17 +3,19 @@ package lifecycle
 import (
 	"slices"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
 // inOrder returns the indexes of drafts so that each comes after its parents
 // and its batch, and otherwise as given, and counts each batch's members. It
 // refuses drafts that would wait for each other for ever.
-func inOrder(drafts []*Job) ([]int, error) {
+func inOrder(drafts []*job.Job) ([]int, error) {
 	index := make(map[store.ID]int, len(drafts))
 	for i, j := range drafts {
 		if _, twice := index[j.ID]; twice {
-			return nil, Refuse(ErrInvalid, "job %s is in the call twice", Show(j.ID))
+			return nil, refusal.Invalid("job %s is in the call twice", job.Show(j.ID))
 		}
 		index[j.ID] = i
 	}
@@ -46,7 +48,7 @@ func inOrder(drafts []*Job) ([]int, error) {
 		case visited:
 			return nil
 		case visiting:
-			return Refuse(ErrInvalid, "%s %s would wait for itself, through its parents or its batch: it is a cycle", j.Kind, Show(j.ID))
+			return refusal.Invalid("%s %s would wait for itself, through its parents or its batch: it is a cycle", j.Kind, job.Show(j.ID))
 		}
 		marks[moment] = visiting
 		for _, before := range needs[moment] {
@@ -69,6 +71,6 @@ func inOrder(drafts []*Job) ([]int, error) {
 }
 
 // isGraph reports whether drafts can refer to each other, which takes a batch.
-func isGraph(drafts []*Job) bool {
-	return slices.ContainsFunc(drafts, func(j *Job) bool { return j.IsBatch })
+func isGraph(drafts []*job.Job) bool {
+	return slices.ContainsFunc(drafts, func(j *job.Job) bool { return j.IsBatch })
 }

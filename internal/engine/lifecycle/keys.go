@@ -6,23 +6,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
 // idempotencyLife is the least time for which an idempotency key is remembered.
 const idempotencyLife = 24 * time.Hour
 
-// Each key is a record that holds the IDs of its jobs: one, or for a debounce
-// key the job that has started and the one that follows it.
-const (
-	idempotencyPrefix = "idempotency/"
-	uniquePrefix      = "unique/"
-	debouncePrefix    = "debounce/"
-)
+// Each key is a record that holds the IDs of its jobs: one, or for a debounce key the
+// job that has started and the one that follows it.
 
 // keyRecords returns a key's record under each name of j's kind. A job takes them
 // all, since a producer that predates a rename looks only under the old name.
-func (j *Job) keyRecords(prefix, key string) []string {
+func keyRecords(j *job.Job, prefix, key string) []string {
 	if key == "" {
 		return nil
 	}
@@ -33,198 +31,195 @@ func (j *Job) keyRecords(prefix, key string) []string {
 	return keys
 }
 
-func (j *Job) idempotencyRecords() []string { return j.keyRecords(idempotencyPrefix, j.IdempotencyKey) }
+func idempotencyRecords(j *job.Job) []string {
+	return keyRecords(j, keyspace.Idempotency, j.IdempotencyKey)
+}
 
 // exclusiveRecords returns the records of j's unique or debounce key, if it has one.
-func (j *Job) exclusiveRecords() []string {
+func exclusiveRecords(j *job.Job) []string {
 	if j.UniqueKey != "" {
-		return j.keyRecords(uniquePrefix, j.UniqueKey)
+		return keyRecords(j, keyspace.Unique, j.UniqueKey)
 	}
-	return j.keyRecords(debouncePrefix, j.DebounceKey)
+	return keyRecords(j, keyspace.Debounce, j.DebounceKey)
 }
 
-// HasKeys reports whether j has an idempotency, unique or debounce key.
-func (j *Job) HasKeys() bool {
-	return j.IdempotencyKey != "" || j.UniqueKey != "" || j.DebounceKey != ""
-}
-
-func (j *Job) appendKeys(keys []string) []string {
+func appendKeys(keys []string, j *job.Job) []string {
 	if j.Version == 0 || j.Unresolved || j.Erasing {
-		keys = append(keys, j.idempotencyRecords()...)
+		keys = append(keys, idempotencyRecords(j)...)
 	}
-	return append(keys, j.exclusiveRecords()...)
+	return append(keys, exclusiveRecords(j)...)
 }
 
-func (r *record) holders() (ids []store.ID) {
-	for id := range slices.Chunk(r.Value, len(none)) {
-		if len(id) == len(none) {
+func holdersOf(r *txn.Record) (ids []store.ID) {
+	for id := range slices.Chunk(r.Value, len(job.None)) {
+		if len(id) == len(job.None) {
 			ids = append(ids, store.ID(id))
 		}
 	}
 	return ids
 }
 
-func (r *record) setHolders(due store.Time, ids ...store.ID) {
+func setHolders(r *txn.Record, due store.Time, ids ...store.ID) {
 	if len(ids) == 0 {
-		r.delete()
+		r.Delete()
 		return
 	}
 	var value []byte
 	for _, id := range ids {
 		value = append(value, id[:]...)
 	}
-	r.put(value, due)
+	r.Put(value, due)
 }
 
-func (tx *txn) setHolders(keys []string, due store.Time, ids ...store.ID) {
+func (tx *Tx) setHolders(keys []string, due store.Time, ids ...store.ID) {
 	for _, key := range keys {
-		tx.record(key).setHolders(due, ids...)
+		setHolders(tx.Record(key), due, ids...)
 	}
 }
 
 // keyHolder returns the newest job that holds j's unique or debounce key.
-func (tx *txn) keyHolder(j *Job) store.ID {
+func (tx *Tx) keyHolder(j *job.Job) store.ID {
 	var longest []store.ID
-	for _, key := range j.exclusiveRecords() {
-		r := tx.record(key)
-		holders := r.holders()
+	for _, key := range exclusiveRecords(j) {
+		r := tx.Record(key)
+		holders := holdersOf(r)
 		// A follow-up that was enqueued under an old name is only in that name's record.
-		if len(holders) <= len(longest) || r.Due != 0 && r.Due <= tx.now {
+		if len(holders) <= len(longest) || r.Due != 0 && r.Due <= tx.Now {
 			continue
 		}
 		// A holder that was damaged or removed by hand never gave its key back, and
 		// one that ended by a fast clock set too late a time.
-		switch holder := tx.peek(holders[len(holders)-1]); {
+		switch holder := tx.Peek(holders[len(holders)-1]); {
 		case r.Due == 0 && (holder == nil || holder.State.Ended()):
-		case r.Due != 0 && holder != nil && tx.isAhead(holder.Changed) && tx.asOfStep(holder.Changed).Add(holder.UniqueFor) <= tx.now:
+		case r.Due != 0 && holder != nil && tx.IsAhead(holder.Changed) && tx.AsOfStep(holder.Changed).Add(holder.UniqueFor) <= tx.Now:
 		default:
 			longest = holders
 		}
 	}
 	if len(longest) == 0 {
-		return none
+		return job.None
 	}
 	return longest[len(longest)-1]
 }
 
 // idempotencyHolder returns the job that holds j's idempotency key.
-func (tx *txn) idempotencyHolder(j *Job) store.ID {
-	for _, key := range j.idempotencyRecords() {
-		if holders := tx.record(key).holders(); len(holders) > 0 {
+func (tx *Tx) idempotencyHolder(j *job.Job) store.ID {
+	for _, key := range idempotencyRecords(j) {
+		if holders := holdersOf(tx.Record(key)); len(holders) > 0 {
 			return holders[0]
 		}
 	}
-	return none
+	return job.None
 }
 
 // takeKeys gives a new job its keys, or returns the job that stands in for it.
-func (tx *txn) takeKeys(j *Job) (original store.ID) {
-	if holder := tx.idempotencyHolder(j); holder != none {
+func (tx *Tx) takeKeys(j *job.Job) (original store.ID) {
+	if holder := tx.idempotencyHolder(j); holder != job.None {
 		return holder
 	}
 	original = tx.takeExclusiveKey(j)
-	tx.setHolders(j.idempotencyRecords(), tx.now.Add(idempotencyLife), cmp.Or(original, j.ID))
+	tx.setHolders(idempotencyRecords(j), tx.Now.Add(idempotencyLife), cmp.Or(original, j.ID))
 	return original
 }
 
-func (tx *txn) takeExclusiveKey(j *Job) (original store.ID) {
+func (tx *Tx) takeExclusiveKey(j *job.Job) (original store.ID) {
 	holder := tx.keyHolder(j)
-	if holder == none {
+	if holder == job.None {
 		tx.retakeKeys(j)
-		return none
+		return job.None
 	}
 	if j.UniqueKey != "" {
 		return holder
 	}
-	current := tx.job(holder)
+	current := tx.Job(holder)
 	if current == nil {
-		return none
+		return job.None
 	}
 	if current.Claims == 0 {
 		tx.debounce(current, j)
 		return holder
 	}
-	j.Parents = append(j.Parents, Parent{ID: holder, When: OnTurn})
-	for _, key := range j.exclusiveRecords() {
+	j.Parents = append(j.Parents, job.Parent{ID: holder, When: job.NoOverlap})
+	for _, key := range exclusiveRecords(j) {
 		// A holder from before a rename gives back only its own record.
-		r := tx.record(key)
-		running := slices.DeleteFunc(r.holders(), func(id store.ID) bool { return id != holder })
-		r.setHolders(0, append(running, j.ID)...)
+		r := tx.Record(key)
+		running := slices.DeleteFunc(holdersOf(r), func(id store.ID) bool { return id != holder })
+		setHolders(r, 0, append(running, j.ID)...)
 	}
-	return none
+	return job.None
 }
 
 // startDebounce has a debounced job's delay count from its call, even if it must wait for an earlier run.
-func (tx *txn) startDebounce(j *Job) {
+func (tx *Tx) startDebounce(j *job.Job) {
 	if j.DebounceKey != "" {
 		tx.startDelay(j)
 	}
 }
 
 // debounce folds a call into the job that has not started yet.
-func (tx *txn) debounce(pending, call *Job) {
+func (tx *Tx) debounce(pending, call *job.Job) {
 	// A call in a transaction is looked at late, perhaps after a newer one.
-	called, last := cmp.Or(call.Created, tx.now), cmp.Or(pending.LastCall, pending.Created)
+	called, last := cmp.Or(call.Created, tx.Now), cmp.Or(pending.LastCall, pending.Created)
 	// The clock of Windows is coarse, so two calls may have one time. IDs then tell their order.
 	older := called < last || called == last && bytes.Compare(call.ID[:], pending.ID[:]) < 0
-	if older && !tx.isAhead(last) {
+	if older && !tx.IsAhead(last) {
 		return
 	}
-	pending.Args, pending.LastCall, pending.newArgs, pending.changed = call.Args, called, true, true
+	pending.Args, pending.LastCall, pending.NewArgs, pending.Dirty = call.Args, called, true, true
 	if call.Version > 0 {
 		pending.Args = tx.args(call)
 	}
 	pending.Headers, pending.Secrets, pending.LenientArgs = call.Headers, call.Secrets, call.LenientArgs
 	// By a fast clock the call may lie ahead, or the burst's start.
-	pending.NotBefore = call.NotBefore - called + tx.asOfStep(called)
+	pending.NotBefore = call.NotBefore - called + tx.AsOfStep(called)
 	if pending.DebounceLongest > 0 {
-		pending.NotBefore = min(pending.NotBefore, tx.asOfStep(pending.Created).Add(pending.DebounceLongest))
+		pending.NotBefore = min(pending.NotBefore, tx.AsOfStep(pending.Created).Add(pending.DebounceLongest))
 	}
 	switch {
-	case pending.State == Awaiting:
-	case pending.State == Scheduled:
-		pending.Due, pending.DisplacedDue, pending.Changed = pending.NotBefore, 0, min(pending.Changed, tx.now)
-	case pending.NotBefore > tx.now:
+	case pending.State == job.Awaiting:
+	case pending.State == job.Scheduled:
+		pending.Due, pending.DisplacedDue, pending.Changed = pending.NotBefore, 0, min(pending.Changed, tx.Now)
+	case pending.NotBefore > tx.Now:
 		tx.leaveGates(pending, false)
-		tx.enter(pending, Scheduled, pending.NotBefore, "it was called again")
+		tx.enter(pending, job.Scheduled, pending.NotBefore, "it was called again")
 	}
 }
 
 // args returns the arguments of a stored job.
-func (tx *txn) args(j *Job) []byte {
-	found, _ := tx.query(Query{IDs: []store.ID{j.ID}, WithArgs: true})
+func (tx *Tx) args(j *job.Job) []byte {
+	found := tx.Fetch(true, j.ID)
 	if len(found) == 0 {
-		tx.fail(store.ErrConflict)
+		tx.Fail(store.ErrConflict)
 		return nil
 	}
 	return found[0].Args
 }
 
 // retakeKeys makes j the one holder of its unique or debounce key.
-func (tx *txn) retakeKeys(j *Job) { tx.setHolders(j.exclusiveRecords(), 0, j.ID) }
+func (tx *Tx) retakeKeys(j *job.Job) { tx.setHolders(exclusiveRecords(j), 0, j.ID) }
 
 // freeKeys gives back the unique or debounce key of a job that has ended.
-func (tx *txn) freeKeys(j *Job) {
-	for _, key := range j.exclusiveRecords() {
+func (tx *Tx) freeKeys(j *job.Job) {
+	for _, key := range exclusiveRecords(j) {
 		if j.UniqueFor == 0 || j.Erasing {
 			tx.dropHolder(key, j.ID)
-		} else if r := tx.record(key); slices.Contains(r.holders(), j.ID) {
-			r.put(r.Value, tx.now.Add(j.UniqueFor))
+		} else if r := tx.Record(key); slices.Contains(holdersOf(r), j.ID) {
+			r.Put(r.Value, tx.Now.Add(j.UniqueFor))
 		}
 	}
 }
 
-func (tx *txn) dropHolder(key string, id store.ID) {
-	r := tx.record(key)
-	holders := r.holders()
+func (tx *Tx) dropHolder(key string, id store.ID) {
+	r := tx.Record(key)
+	holders := holdersOf(r)
 	if i := slices.Index(holders, id); i >= 0 {
-		r.setHolders(0, slices.Delete(holders, i, i+1)...)
+		setHolders(r, 0, slices.Delete(holders, i, i+1)...)
 	}
 }
 
 // forgetKeys removes the keys that would outlast a job that is being deleted.
-func (tx *txn) forgetKeys(j *Job) {
-	for _, key := range j.idempotencyRecords() {
+func (tx *Tx) forgetKeys(j *job.Job) {
+	for _, key := range idempotencyRecords(j) {
 		tx.dropHolder(key, j.ID)
 	}
 	if j.State.Ended() {
@@ -232,21 +227,22 @@ func (tx *txn) forgetKeys(j *Job) {
 	}
 }
 
-// expireIdempotency forgets due keys, apart from those whose job is unfinished.
-func (tx *txn) expireIdempotency(due []*record) {
+// ExpireIdempotency forgets keys that are due, apart from those whose job is unfinished.
+func (tx *Tx) ExpireIdempotency(keys []string) {
 	var holders []store.ID
-	for _, r := range due {
-		holders = append(holders, r.holders()...)
+	for _, key := range keys {
+		holders = append(holders, holdersOf(tx.Record(key))...)
 	}
-	tx.loadJobs(holders...)
-	for _, r := range due {
-		if slices.ContainsFunc(r.holders(), func(id store.ID) bool {
-			j := tx.peek(id)
-			return j != nil && !j.State.Ended()
-		}) {
-			r.put(r.Value, tx.now.Add(idempotencyLife))
+	tx.LoadJobs(holders...)
+	unfinished := func(id store.ID) bool {
+		j := tx.Peek(id)
+		return j != nil && !j.State.Ended()
+	}
+	for _, key := range keys {
+		if r := tx.Record(key); slices.ContainsFunc(holdersOf(r), unfinished) {
+			r.Put(r.Value, tx.Now.Add(idempotencyLife))
 		} else {
-			r.delete()
+			r.Delete()
 		}
 	}
 }

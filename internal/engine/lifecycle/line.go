@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
 )
 
@@ -24,13 +25,15 @@ type line struct {
 
 const linePage = 16
 
-func linePrefix(gateKey string) string { return "line/" + hex.EncodeToString([]byte(gateKey)) + "/" }
+func linePrefix(gateKey string) string {
+	return keyspace.Line + hex.EncodeToString([]byte(gateKey)) + "/"
+}
 
 func (l *line) pageKey(number int64) string {
 	return fmt.Sprintf("%s%012x", linePrefix(l.gate), number)
 }
 
-func (l *line) join(tx *txn, id store.ID) (ticket int64) {
+func (l *line) join(tx *Tx, id store.ID) (ticket int64) {
 	l.lastTicket++
 	number := l.lastTicket / linePage
 	l.length++
@@ -42,14 +45,14 @@ func (l *line) join(tx *txn, id store.ID) (ticket int64) {
 		return l.lastTicket
 	}
 	if l.lastTicket%linePage == 0 {
-		tx.newRecord(l.pageKey(number))
+		tx.NewRecord(l.pageKey(number))
 	}
-	r := tx.record(l.pageKey(number))
-	r.put(slices.Concat(r.Value, id[:]), 0)
+	r := tx.Record(l.pageKey(number))
+	r.Put(slices.Concat(r.Value, id[:]), 0)
 	return l.lastTicket
 }
 
-func (l *line) leave(tx *txn, ticket int64, id store.ID) {
+func (l *line) leave(tx *Tx, ticket int64, id store.ID) {
 	without := func(ids []byte) []byte {
 		rest, found := withoutID(ids, id)
 		if found {
@@ -61,11 +64,11 @@ func (l *line) leave(tx *txn, ticket int64, id store.ID) {
 		l.front = without(l.front)
 		return
 	}
-	r := tx.record(l.pageKey(ticket / linePage))
+	r := tx.Record(l.pageKey(ticket / linePage))
 	if rest := without(r.Value); len(rest) > 0 {
-		r.put(rest, 0)
+		r.Put(rest, 0)
 	} else {
-		r.delete()
+		r.Delete()
 	}
 }
 
@@ -96,19 +99,19 @@ func (l *line) appendLastPage(keys []string) []string {
 }
 
 // pop takes the first job out of a line that is not empty.
-func (l *line) pop(tx *txn) store.ID {
-	for len(l.front) < len(none) {
+func (l *line) pop(tx *Tx) store.ID {
+	for len(l.front) < len(job.None) {
 		l.frontPage++
-		if l.frontPage > l.lastTicket/linePage || tx.err != nil {
-			l.length, l.front = 0, nil // its pages were removed by hand
-			return none
+		if l.frontPage > l.lastTicket/linePage || tx.Err != nil {
+			l.length, l.front = 0, nil // Its pages were removed by hand.
+			return job.None
 		}
-		r := tx.record(l.pageKey(l.frontPage))
-		if !r.exists && !r.changed {
+		r := tx.Record(l.pageKey(l.frontPage))
+		if !r.Exists && !r.Dirty() {
 			l.skipEmptyPages(tx)
 		}
 		l.front = r.Value
-		r.delete()
+		r.Delete()
 	}
 	id := store.ID(l.front)
 	l.front = l.front[len(id):]
@@ -117,15 +120,13 @@ func (l *line) pop(tx *txn) store.ID {
 }
 
 // skipEmptyPages jumps over pages whose jobs were all cancelled.
-func (l *line) skipEmptyPages(tx *txn) {
+func (l *line) skipEmptyPages(tx *Tx) {
 	prefix, next := linePrefix(l.gate), l.pageKey(l.lastTicket/linePage+1)
-	if found := tx.scan(prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
+	if found := tx.Scan(prefix, l.pageKey(l.frontPage), 1); len(found) > 0 {
 		next = found[0].Key
 	}
-	for key, r := range tx.records { // the scan is blind to pages that this txn began
-		if r.changed && r.exists && strings.HasPrefix(key, prefix) {
-			next = min(next, key)
-		}
+	if written := tx.Written(prefix); len(written) > 0 { // The scan does not see these.
+		next = min(next, written[0])
 	}
 	if number, err := strconv.ParseInt(next[len(prefix):], 16, 64); err == nil {
 		l.frontPage = max(l.frontPage, number-1)

@@ -1,4 +1,4 @@
-package lifecycle
+package lifecycle_test
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/errand/errand/internal/dev/intercept"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -103,7 +104,7 @@ func (u *unreliable) Insert(_ context.Context, jobs []store.Job) error {
 
 func (u *unreliable) Commit(_ context.Context, c store.Change) error {
 	if u.losing == 0 && u.strikes("conflict", 8) {
-		u.losing = rapid.SampledFrom([]int{1, 1, 1, 2, 2 * patientTries}).Draw(u.m.t, "conflicts")
+		u.losing = rapid.SampledFrom([]int{1, 1, 1, 2, 2 * txn.PatientTries}).Draw(u.m.t, "conflicts")
 	}
 	if u.losing > 0 {
 		u.losing--
@@ -120,7 +121,7 @@ func (u *unreliable) write(c store.Change, guarded bool, send func() error) erro
 		err := send()
 		if err == nil {
 			u.m.observe(c)
-		} else if !isConflict(err) {
+		} else if !txn.IsConflict(err) {
 			u.m.must(err)
 		}
 		return err

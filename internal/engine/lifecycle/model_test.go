@@ -1,4 +1,4 @@
-package lifecycle
+package lifecycle_test
 
 import (
 	"context"
@@ -13,6 +13,14 @@ import (
 	"github.com/errand/errand/internal/dev/intercept"
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/internal/dev/teststore"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/search"
+	"github.com/errand/errand/internal/engine/timers"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -24,7 +32,7 @@ import (
 // It changes the budgets of a txn, so it must not be parallel.
 func TestModel(t *testing.T) {
 	t.Cleanup(testserver.StopShared)
-	defer func(p, w int) { page, maxWrite = p, w }(page, maxWrite)
+	defer func(p, w int) { txn.Page, txn.MaxWrite = p, w }(txn.Page, txn.MaxWrite)
 	given := map[string]bool{}
 	flags.Visit(func(f *flags.Flag) { given[f.Name] = true })
 	for _, backend := range teststore.All {
@@ -42,11 +50,11 @@ func TestModel(t *testing.T) {
 			}
 			s := teststore.Open(t, backend.NewURL(t))
 			rapid.Check(t, func(rt *rapid.T) {
-				page = rapid.SampledFrom([]int{3, 25, 1000}).Draw(rt, "page")
-				maxWrite = max(2*page, scanCost+2)
+				txn.Page = rapid.SampledFrom([]int{3, 25, 1000}).Draw(rt, "page")
+				txn.MaxWrite = max(2*txn.Page, 12)
 				m := &model{
 					t: rt, ctx: t.Context(), store: s, now: store.TimeOf(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
-					jobs: map[store.ID]*Job{}, drafts: map[store.ID]*Job{}, starts: map[string][]store.Time{},
+					jobs: map[store.ID]*job.Job{}, drafts: map[store.ID]*job.Job{}, starts: map[string][]store.Time{},
 				}
 				defer m.wipe()
 				for range rapid.IntRange(10, 60).Draw(rt, "events") {
@@ -67,9 +75,9 @@ type model struct {
 	store store.Store
 	now   store.Time
 
-	jobs     map[store.ID]*Job // as last written; an erased one is marked deleted
+	jobs     map[store.ID]*job.Job // as last written; an erased one is marked deleted
 	order    []store.ID
-	drafts   map[store.ID]*Job
+	drafts   map[store.ID]*job.Job
 	promised []store.ID   // by enqueues that succeeded
 	refused  []store.ID   // by those that were refused
 	calls    [][]store.ID // the jobs of each, apart from those that a key may keep out
@@ -98,7 +106,7 @@ func (m *model) pick(what string, n int) int {
 func (m *model) chance(what string, oneIn int) bool { return m.pick(what, oneIn) == oneIn-1 }
 
 // process runs a call in a process of its own, and returns its error.
-func (m *model) process(call func(context.Context, *Engine) error) error {
+func (m *model) process(call func(context.Context, *lifecycle.Engine) error) error {
 	m.now = m.now.Add(modelTick)
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
@@ -107,9 +115,9 @@ func (m *model) process(call func(context.Context, *Engine) error) error {
 	if !m.calm && !m.interfering && m.chance("faulty", 2) {
 		u.faults = 1 + m.pick("faults", 8)
 	}
-	err := call(ctx, New(u))
+	err := call(ctx, lifecycle.New(u))
 	u.land()
-	if err != nil && !IsRefusal(err) && !u.crashed && !isConflict(err) && !gaveUp(err) {
+	if err != nil && !refusal.Is(err) && !u.crashed && !txn.IsConflict(err) && !gaveUp(err) {
 		m.t.Fatalf("unexpected error: %v", err)
 	}
 	return err
@@ -137,19 +145,19 @@ func (m *model) interfere() {
 }
 
 // live returns the stored jobs that match, oldest first.
-func (m *model) live(match func(*Job) bool) (jobs []*Job) {
+func (m *model) live(match func(*job.Job) bool) (jobs []*job.Job) {
 	for _, id := range m.order {
-		if j := m.jobs[id]; !j.deleted && match(j) {
+		if j := m.jobs[id]; !j.Deleted && match(j) {
 			jobs = append(jobs, j)
 		}
 	}
 	return jobs
 }
 
-func anyJob(*Job) bool       { return true }
-func unfinished(j *Job) bool { return !j.State.Ended() }
+func anyJob(*job.Job) bool       { return true }
+func unfinished(j *job.Job) bool { return !j.State.Ended() }
 
-func (m *model) some(what string, match func(*Job) bool) *Job {
+func (m *model) some(what string, match func(*job.Job) bool) *job.Job {
 	if jobs := m.live(match); len(jobs) > 0 {
 		return jobs[m.pick(what, len(jobs))]
 	}
@@ -157,9 +165,9 @@ func (m *model) some(what string, match func(*Job) bool) *Job {
 }
 
 func (m *model) claim() {
-	_ = m.process(func(ctx context.Context, e *Engine) error {
-		want := []store.Want{{Queue: DefaultQueue, Kinds: []string{"job"}, N: 8}}
-		_, claimed, err := e.Store.Exchange(ctx, store.Exchange{Want: want, Owner: NewID()})
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
+		want := []store.Want{{Queue: job.DefaultQueue, Kinds: []string{"job"}, N: 8}}
+		_, claimed, err := e.Store.Exchange(ctx, store.Exchange{Want: want, Owner: job.NewID()})
 		m.running = append(m.running, claimed...)
 		return err
 	})
@@ -167,41 +175,34 @@ func (m *model) claim() {
 
 // finish ends some attempts the way that a server does: plainly where it can.
 func (m *model) finish() {
-	var outcomes []*Outcome
+	var outcomes []*lifecycle.Outcome
 	m.running = slices.DeleteFunc(m.running, func(claimed store.Job) bool {
-		o := &Outcome{Report: Report{Claimed: claimed}, Wait: 5 * modelTick}
+		o := &lifecycle.Outcome{Report: lifecycle.Report{Claimed: claimed}, Wait: 5 * modelTick}
 		if !m.calm {
 			if m.chance("goes on", 4) {
 				return false
 			}
-			verdicts := []Verdict{Success, Success, Success, Failure, Fatal, Fatal, Snoozed, Interrupted}
+			verdicts := []lifecycle.Verdict{lifecycle.Success, lifecycle.Success, lifecycle.Success, lifecycle.Failure, lifecycle.Fatal, lifecycle.Fatal, lifecycle.Snoozed, lifecycle.Interrupted}
 			o.Verdict = verdicts[m.pick("verdict", len(verdicts))]
 		}
 		outcomes = append(outcomes, o)
 		return true
 	})
 	for len(outcomes) > 0 {
-		_ = m.process(func(ctx context.Context, e *Engine) (err error) {
-			outcomes = slices.DeleteFunc(outcomes, func(o *Outcome) bool {
-				put, plain := PlainOutcome(o, m.now, new(Job))
-				if !plain {
-					return false
-				}
-				refused, _, err := e.Store.Exchange(ctx, store.Exchange{Put: []store.Job{put}})
-				return err == nil && len(refused) == 0
-			})
-			outcomes, err = e.Conclude(ctx, outcomes)
+		_ = m.process(func(ctx context.Context, e *lifecycle.Engine) (err error) {
+			x, _ := e.Exchange(ctx, outcomes, func(int) lifecycle.Claim { return lifecycle.Claim{} })
+			outcomes, err = e.Conclude(ctx, append(x.Again, x.Left...))
 			return err
 		})
 	}
 }
 
 func (m *model) checkpoint() {
-	var reports []*Report
+	var reports []*lifecycle.Report
 	for _, claimed := range m.running {
-		reports = append(reports, &Report{Claimed: claimed})
+		reports = append(reports, &lifecycle.Report{Claimed: claimed})
 	}
-	_ = m.process(func(ctx context.Context, e *Engine) error {
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
 		if _, err := e.Checkpoint(ctx, reports); err != nil || len(reports) == 0 {
 			return err
 		}
@@ -216,14 +217,16 @@ func (m *model) loseServer() {
 	}
 	owner := m.running[m.pick("server", len(m.running))].Owner
 	orphans := slices.DeleteFunc(slices.Clone(m.running), func(j store.Job) bool { return j.Owner != owner })
-	_ = m.process(func(ctx context.Context, e *Engine) error { return e.Rescue(ctx, orphans, Lost, "lost", 0) })
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
+		return e.Rescue(ctx, orphans, lifecycle.Lost, "lost", 0)
+	})
 }
 
 // fireOnce reports whether nothing more is due.
 func (m *model) fireOnce() (quiet bool) {
-	_ = m.process(func(ctx context.Context, e *Engine) error {
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
 		later := func(next store.Time) bool { return next == 0 || next > m.now.Add(modelTick) }
-		records, err := e.FireRecords(ctx)
+		records, err := timers.FireRecords(ctx, e)
 		if err != nil {
 			return err
 		}
@@ -243,63 +246,69 @@ func (m *model) fire() {
 }
 
 func (m *model) sweep() {
-	_ = m.process(func(ctx context.Context, e *Engine) error {
-		return e.Sweep(ctx, Retention{Age: 10 * modelTick, Count: 1000, LogBytes: 1 << 20})
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
+		return e.Sweep(ctx, cluster.Retention{Age: 10 * modelTick, Count: 1000, LogBytes: 1 << 20}, 0)
 	})
 }
 
+// reschedule stands for the action that has a call of its own.
+const reschedule lifecycle.Action = 99
+
 func (m *model) act() {
-	m.actOn(m.some("job", anyJob), []Action{Cancel, Cancel, Requeue, RunNow, Delete, GiveUp, reschedule}[m.pick("action", 7)])
+	m.actOn(m.some("job", anyJob), []lifecycle.Action{lifecycle.Cancel, lifecycle.Cancel, lifecycle.Requeue, lifecycle.RunNow, lifecycle.Delete, lifecycle.GiveUp, reschedule}[m.pick("action", 7)])
 }
 
 func (m *model) requeue() {
-	m.actOn(m.some("job", func(j *Job) bool { return j.State == Failed || j.State == Cancelled }), []Action{Requeue, Requeue, GiveUp}[m.pick("mend", 3)])
+	m.actOn(m.some("job", func(j *job.Job) bool { return j.State == job.Failed || j.State == job.Cancelled }), []lifecycle.Action{lifecycle.Requeue, lifecycle.Requeue, lifecycle.GiveUp}[m.pick("mend", 3)])
 }
 
-func (m *model) actOn(j *Job, action Action) {
+func (m *model) actOn(j *job.Job, action lifecycle.Action) {
 	if j == nil {
 		return
 	}
 	m.t.Logf("action %d on %s", action, m.name(j.ID))
-	if action == Requeue {
+	if action == lifecycle.Requeue {
 		m.requeues++
 	}
-	if action == GiveUp {
+	if action == lifecycle.GiveUp {
 		m.requeues += len(m.order) // it reopens each batch around each member
 	}
 	before, requeues := len(m.live(copyOf(j))), m.requeues
 	var result store.ID
-	err := m.process(func(ctx context.Context, e *Engine) (err error) {
-		result, err = e.Act(ctx, action, j.ID, Actor{})
+	err := m.process(func(ctx context.Context, e *lifecycle.Engine) (err error) {
+		if action == reschedule {
+			return e.Reschedule(ctx, j.ID, 0, txn.Actor{})
+		}
+		result, err = e.Act(ctx, action, j.ID, txn.Actor{})
 		return err
 	})
-	if action != Requeue || requeues != m.requeues {
+	if action != lifecycle.Requeue || requeues != m.requeues {
 		return
 	}
 	after := m.jobs[j.ID]
 	if copies := len(m.live(copyOf(j))) - before; copies > 1 || err == nil && m.jobs[result] == nil {
 		m.t.Fatalf("a requeue made %d copies and returned %s", copies, m.name(result))
 	}
-	if IsRefusal(err) && j.State == Failed && !j.IsBatch && !after.State.Ended() {
+	if refusal.Is(err) && j.State == job.Failed && !j.IsBatch && !after.State.Ended() {
 		m.t.Fatalf("a requeue that happened was refused: %v", err)
 	}
 }
 
-func copyOf(original *Job) func(*Job) bool {
-	return func(j *Job) bool { return j.CopyOf == original.ID }
+func copyOf(original *job.Job) func(*job.Job) bool {
+	return func(j *job.Job) bool { return j.CopyOf == original.ID }
 }
 
 func (m *model) actWhere() {
-	action, states := Cancel, []store.State{Throttled, Scheduled}
+	action, states := lifecycle.Cancel, []store.State{job.Throttled, job.Scheduled}
 	switch m.pick("action", 3) {
 	case 1:
-		action, states = Requeue, []store.State{Failed, Cancelled}
+		action, states = lifecycle.Requeue, []store.State{job.Failed, job.Cancelled}
 		m.requeues += 1 + len(m.order)
 	case 2:
-		action, states = Delete, []store.State{Failed, Retrying}
+		action, states = lifecycle.Delete, []store.State{job.Failed, job.Retrying}
 	}
-	_ = m.process(func(ctx context.Context, e *Engine) error {
-		_, err := e.ActWhere(ctx, action, Search{Query: Query{States: states, Limit: 5}}, Actor{})
+	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
+		_, err := search.ActWhere(ctx, e, action, search.Query{Filter: store.Filter{States: states}, Page: store.Page{Limit: 5}}, txn.Actor{})
 		return err
 	})
 }
@@ -311,7 +320,7 @@ func (m *model) drain() {
 		quiet := m.fireOnce()
 		m.claim()
 		m.finish()
-		left := m.live(func(j *Job) bool { return unfinished(j) || j.Spreading || j.Erasing })
+		left := m.live(func(j *job.Job) bool { return unfinished(j) || j.Propagating || j.Erasing })
 		if quiet && len(left) == 0 && !m.staging() {
 			return
 		}
@@ -331,11 +340,11 @@ func (m *model) records(prefix string) []store.Record {
 	return found
 }
 
-func (m *model) staging() bool { return len(m.records(stagePrefix)) > 0 }
+func (m *model) staging() bool { return len(m.records(keyspace.Stage)) > 0 }
 
 // wipe empties the store for the next case, also after a failure.
 func (m *model) wipe() {
-	jobs, err := m.store.JobsByID(m.ctx, append(m.order, NewID()), false, 0)
+	jobs, err := m.store.JobsByID(m.ctx, append(m.order, job.NewID()), false, 0)
 	m.must(err)
 	m.must(m.store.Commit(m.ctx, store.Change{DeleteJobs: jobs, DeleteRecords: m.records("")}))
 }

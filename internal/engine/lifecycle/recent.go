@@ -20,23 +20,21 @@ type recentBatches struct {
 	distrust time.Time
 }
 
-func (r *recentBatches) offer(tx *txn) {
+func (r *recentBatches) offer(tx *Tx) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if tx.repeat {
+	if tx.Repeat {
 		r.jobs, r.distrust = nil, time.Now().Add(distrustFor)
 	}
-	for _, batch := range r.jobs {
-		tx.adopt(batch)
-	}
+	tx.Adopt(r.jobs...)
 }
 
 // remember takes the batches of a committed txn.
-func (r *recentBatches) remember(tx *txn) {
+func (r *recentBatches) remember(tx *Tx) {
 	var jobs []store.Job
-	for _, j := range tx.jobs {
-		if j.IsBatch && j.changed && !j.deleted && !j.State.Ended() {
-			written := j.stored()
+	for _, j := range tx.Jobs {
+		if j.IsBatch && j.Dirty && !j.Deleted && !j.State.Ended() {
+			written := j.Stored()
 			written.Version, written.Was, written.Args = j.Version+1, j.State, nil
 			jobs = append(jobs, written)
 		}

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -16,7 +19,6 @@ import (
 // finishes a committed stage and clears any other.
 
 const (
-	stagePrefix = "stage/"
 	// The times for which a stage is left to its caller, before and after its commit.
 	stagingPatience   = 5 * time.Minute
 	unpackingPatience = 10 * time.Second
@@ -29,33 +31,33 @@ type stage struct {
 	Graph     bool
 }
 
-func stagePartPrefix(key string) string     { return "staged/" + key[len(stagePrefix):] + "/" }
+func stagePartPrefix(key string) string     { return keyspace.StagePart + key[len(keyspace.Stage):] + "/" }
 func stagePartKey(key string, n int) string { return fmt.Sprintf("%s%08x", stagePartPrefix(key), n) }
 
 func (e *Engine) stage(ctx context.Context, c *call) error {
-	key, parts := stagePrefix+hexID(NewID()), runs(c.drafts, (*Job).size)
+	key, parts := keyspace.Stage+keyspace.Hex(job.NewID()), txn.Split(c.drafts, (*job.Job).Weight)
 	repeated := false
-	check := func(tx *txn) error {
+	check := func(tx *Tx) error {
 		repeated = tx.repeats(c)
 		if repeated {
 			return tx.checkRepeat(c)
 		}
 		return tx.checkCall(c)
 	}
-	if err := e.update(ctx, check); err != nil || repeated {
+	if err := e.Update(ctx, check); err != nil || repeated {
 		return err
 	}
 	errCleared := errors.New("errand: storing the jobs took so long that they were given up")
 	for n := 1; n < len(parts); n++ {
-		value := encodeDrafts(parts[n])
-		err := e.update(ctx, func(tx *txn) error {
-			if _, exists := readJSON[stage](tx, key); !exists && n > 1 {
+		value := job.EncodeDrafts(parts[n])
+		err := e.Update(ctx, func(tx *Tx) error {
+			if _, exists := txn.ReadJSON[stage](tx.Tx, key); !exists && n > 1 {
 				return errCleared
 			}
-			writeJSON(tx, key, stage{Parts: n + 1}, tx.now.Add(stagingPatience))
-			tx.record(stagePartKey(key, n)).put(value, 0)
-			tx.markClock()
-			tx.staging = true
+			txn.WriteJSON(tx.Tx, key, stage{Parts: n + 1}, tx.Now.Add(stagingPatience))
+			tx.Record(stagePartKey(key, n)).Put(value, 0)
+			tx.MarkClock()
+			tx.Bulky = true
 			return nil
 		})
 		if errors.Is(err, store.ErrFull) {
@@ -67,9 +69,9 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 		}
 	}
 
-	err := e.update(ctx, func(tx *txn) error {
-		s, exists := readJSON[stage](tx, key)
-		if s.Committed || tx.unsure && !exists && (repeated || tx.unpacked(parts)) {
+	err := e.Update(ctx, func(tx *Tx) error {
+		s, exists := txn.ReadJSON[stage](tx.Tx, key)
+		if s.Committed || tx.Unsure && !exists && (repeated || tx.unpacked(parts)) {
 			return nil
 		}
 		if !exists && len(parts) > 1 {
@@ -96,22 +98,22 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 	ids := c.ids
 	for n := 1; n < len(parts); n++ {
 		ids = ids[len(parts[n-1]):]
-		err := e.update(ctx, func(tx *txn) error {
-			if s, _ := readJSON[stage](tx, key); s.Next == n {
+		err := e.Update(ctx, func(tx *Tx) error {
+			if s, _ := txn.ReadJSON[stage](tx.Tx, key); s.Next == n {
 				tx.unpack(key, s, parts[n], ids)
 			} else if hasKeys(parts[n]) {
-				tx.landed(parts[n], ids) // a server was quicker, and has stored the duplicates too
+				tx.landed(parts[n], ids) // A server was quicker, and has stored the duplicates too.
 			}
 			return nil
 		})
-		if err != nil && e.inTx {
+		if err != nil && e.InTx() {
 			return err
 		}
-		if err != nil && slices.ContainsFunc(slices.Concat(parts[n:]...), func(j *Job) bool { return j.AsksIfDuplicate && j.HasKeys() }) {
-			return errors.Join(err, store.ErrUnknown) // nobody knows yet which of them are duplicates
+		if err != nil && slices.ContainsFunc(slices.Concat(parts[n:]...), func(j *job.Job) bool { return j.AsksIfDuplicate && j.HasKeys() }) {
+			return errors.Join(err, store.ErrUnknown) // Nobody knows yet which of them are duplicates.
 		}
 		if err != nil {
-			break // the jobs are safe, and servers do the rest
+			break // The jobs are safe, and servers do the rest.
 		}
 	}
 	return nil
@@ -119,59 +121,65 @@ func (e *Engine) stage(ctx context.Context, c *call) error {
 
 // giveUpStage frees at once the room that a refused call took, and returns full.
 func (e *Engine) giveUpStage(ctx context.Context, key string, full error) error {
-	_ = e.tryAll(ctx, func(tx *txn) { tx.clearStage(key) }) // failing that, a server does it later
+	_, _ = Each(ctx, e, func(tx *Tx, _ []string) { tx.clearStage(key) }, []string{key}) // Failing that, a server does it later.
 	return full
 }
 
 // unpacked tells a stage that servers have finished from one that they cleared.
 // They store duplicates too, so the first job of some part is there.
-func (tx *txn) unpacked(parts [][]*Job) bool {
-	return slices.ContainsFunc(parts, func(part []*Job) bool { return tx.job(part[0].ID) != nil })
+func (tx *Tx) unpacked(parts [][]*job.Job) bool {
+	return slices.ContainsFunc(parts, func(part []*job.Job) bool { return tx.Job(part[0].ID) != nil })
 }
 
 // unpack turns the next part of a stage into jobs. With nil ids, nobody is there
 // to be told of duplicates.
-func (tx *txn) unpack(key string, s stage, drafts []*Job, ids []store.ID) {
+func (tx *Tx) unpack(key string, s stage, drafts []*job.Job, ids []store.ID) {
 	keepDuplicates := s.Graph || ids == nil
 	if ids == nil {
 		ids = make([]store.ID, len(drafts))
 	}
-	if tx.repeat && !tx.e.inTx && !hasKeys(drafts) {
+	if tx.Repeat && !tx.DB.InTx() && !hasKeys(drafts) {
 		for _, draft := range drafts {
-			tx.addUnresolved(draft.clone()) // see writeRelated
+			tx.addUnresolved(draft.Clone()) // see writeRelated
 		}
 	} else {
 		tx.prefetchDrafts(drafts)
 		tx.admitDrafts(drafts, ids, keepDuplicates)
 	}
-	tx.deletePrefix(stagePartKey(key, s.Next), false)
+	tx.DeletePrefix(stagePartKey(key, s.Next))
 	s.Next++
 	if s.Next < s.Parts {
-		writeJSON(tx, key, s, tx.now.Add(unpackingPatience))
+		txn.WriteJSON(tx.Tx, key, s, tx.Now.Add(unpackingPatience))
 	} else {
-		tx.record(key).delete()
+		tx.Record(key).Delete()
 	}
 }
 
-func (tx *txn) clearStage(key string) {
-	tx.record(key).delete()
-	tx.deletePrefix(stagePartPrefix(key), false)
+func (tx *Tx) clearStage(key string) {
+	tx.Record(key).Delete()
+	tx.DeletePrefix(stagePartPrefix(key))
 }
 
-// resumeStage takes over a stage whose caller has gone quiet.
-func (tx *txn) resumeStage(key string) {
-	s, exists := readJSON[stage](tx, key)
+// ResumeStages takes over stages whose callers have gone quiet.
+func (tx *Tx) ResumeStages(keys []string) {
+	for _, key := range keys {
+		tx.resumeStage(key)
+	}
+}
+
+func (tx *Tx) resumeStage(key string) {
+	s, exists := txn.ReadJSON[stage](tx.Tx, key)
 	if !exists || !s.Committed {
 		tx.clearStage(key)
 		return
 	}
-	drafts, err := decodeDrafts(tx.record(stagePartKey(key, s.Next)).Value)
-	tx.fail(err)
-	if tx.err != nil {
+	drafts, err := job.DecodeDrafts(tx.Record(stagePartKey(key, s.Next)).Value)
+	tx.Fail(err)
+	if tx.Err != nil {
 		return
 	}
 	tx.unpack(key, s, drafts, nil)
-	if r := tx.record(key); r.exists {
-		r.Due = tx.now
+	if r := tx.Record(key); r.Exists {
+		r.Due = tx.Now
 	}
 }

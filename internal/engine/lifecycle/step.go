@@ -3,14 +3,17 @@ package lifecycle
 import (
 	"context"
 
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
-func stepKey(job store.ID, name string) string { return jobPrefix(job) + "step/" + name }
+func stepKey(id store.ID, name string) string { return keyspace.OfJob(id, keyspace.Step) + name }
 
 // LoadStep returns the stored result of a job's step, or nil.
-func (e *Engine) LoadStep(ctx context.Context, job store.ID, name string) ([]byte, error) {
-	found, err := e.Store.Records(ctx, []string{stepKey(job, name)})
+func (e *Engine) LoadStep(ctx context.Context, id store.ID, name string) ([]byte, error) {
+	found, err := e.Store.Records(ctx, []string{stepKey(id, name)})
 	if err != nil || found[0].Version == 0 {
 		return nil, err
 	}
@@ -21,50 +24,50 @@ type stepSave struct {
 	claimed store.Job
 	name    string
 	result  []byte
-	ticket
+	txn.Share
 }
 
 // SaveStep stores the result of a step, if the attempt is still current.
 func (e *Engine) SaveStep(ctx context.Context, claimed store.Job, name string, result []byte) error {
-	s := &stepSave{claimed, name, result, ticket{items: 2, bytes: len(result) + len(claimed.Meta)}}
-	err := e.steps.submit(ctx, e, s, (*Engine).saveSteps)
-	if isConflict(err) {
+	s := &stepSave{claimed, name, result, txn.Share{Items: 2, Bytes: len(result) + len(claimed.Meta)}}
+	err := e.steps.Submit(ctx, s)
+	if txn.IsConflict(err) {
 		// Its job may stay locked for long, so it waits without holding a writer.
-		err = e.update(ctx, func(tx *txn) error {
+		err = e.Update(ctx, func(tx *Tx) error {
 			tx.saveSteps([]*stepSave{s})
-			return s.err
+			return s.Err
 		})
 	}
 	return err
 }
 
 func (e *Engine) saveSteps(ctx context.Context, saves []*stepSave) {
-	if err := e.tryAll(ctx, func(tx *txn) { tx.saveSteps(saves) }); err != nil {
+	if err := txn.TryAll(ctx, e.DB, saves, settledAll((*Tx).saveSteps)); err != nil {
 		for _, s := range saves {
-			s.err = err
+			s.Err = err
 		}
 	}
 }
 
-func (tx *txn) saveSteps(saves []*stepSave) {
+func (tx *Tx) saveSteps(saves []*stepSave) {
 	jobs, keys := make([]store.ID, len(saves)), make([]string, len(saves))
 	for i, s := range saves {
 		jobs[i], keys[i] = s.claimed.ID, stepKey(s.claimed.ID, s.name)
 	}
-	tx.loadJobs(jobs...)
-	if tx.repeat {
-		tx.loadRecords(keys...)
+	tx.LoadJobs(jobs...)
+	if tx.Repeat {
+		tx.LoadRecords(keys...)
 	}
 	for i, s := range saves {
-		j := tx.job(jobs[i])
-		s.err = nil
-		if !j.isAttempt(&s.claimed) {
-			s.err = Refuse(ErrLeaseLost, "step %q was not saved: this attempt is no longer the job's current one", s.name)
+		j := tx.Job(jobs[i])
+		s.Err = nil
+		if !isAttempt(j, &s.claimed) {
+			s.Err = refusal.LeaseLost("step %q was not saved: this attempt is no longer the job's current one", s.name)
 			continue
 		}
 		if !j.HasSteps || j.Restarts > 0 {
-			j.HasSteps, j.Restarts, j.changed = true, 0, true
+			j.HasSteps, j.Restarts, j.Dirty = true, 0, true
 		}
-		tx.newRecord(keys[i]).put(s.result, 0)
+		tx.NewRecord(keys[i]).Put(s.result, 0)
 	}
 }

@@ -5,8 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"io"
+	"strings"
 
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -19,21 +24,22 @@ type Progress func(stage string, items int)
 // A store has no snapshots, so Export refuses one that is in use, and compares it
 // before and after. If it fails, what it wrote has no end, and Open refuses it.
 func Export(ctx context.Context, s store.Store, out io.Writer, all bool, progress Progress) (Summary, error) {
-	e := lifecycle.New(s)
+	db := txn.New(s)
 	// The first look fails fast, and the second covers what came during the survey.
-	if err := e.CheckStill(ctx); err != nil {
+	if err := db.Update(ctx, checkStill); err != nil {
 		return Summary{}, err
 	}
 	before, err := survey(ctx, s, "Reading", progress)
 	if err == nil {
-		err = e.CheckStill(ctx)
+		err = db.Update(ctx, checkStill)
 	}
 	if err != nil {
 		return Summary{}, err
 	}
 
 	w := newWriter(out)
-	if err := copyOut(ctx, s, e.Select(ctx, all || before.hidesParents), w, progress); err != nil {
+	tx := db.Read(ctx)
+	if err := copyOut(ctx, s, &selection{all: all || before.hidesParents, tx: tx, needs: lifecycle.NewNeeds(tx)}, w, progress); err != nil {
 		return Summary{}, err
 	}
 	after, err := survey(ctx, s, "Checking", progress)
@@ -41,13 +47,18 @@ func Export(ctx context.Context, s store.Store, out io.Writer, all bool, progres
 		return Summary{}, err
 	}
 	if after != before {
-		return Summary{}, lifecycle.Refuse(lifecycle.ErrState,
-			"the store changed during the export; stop every program that enqueues or works on it, and export again")
+		return Summary{}, refusal.State("the store changed during the export; stop every program that enqueues or works on it, and export again")
 	}
 	return w.end()
 }
 
-func copyOut(ctx context.Context, s store.Store, selection *lifecycle.Selection, w *writer, progress Progress) error {
+// checkStill refuses a store that a server or an import is changing.
+func checkStill(tx *txn.Tx) error {
+	tx.FailIfImporting()
+	return cluster.CheckNone(tx)
+}
+
+func copyOut(ctx context.Context, s store.Store, selection *selection, w *writer, progress Progress) error {
 	err := walkJobs(ctx, s, true, func(page []store.Job) error {
 		page, err := selection.Jobs(page)
 		for i := 0; i < len(page) && err == nil; i++ {
@@ -85,7 +96,7 @@ func survey(ctx context.Context, s store.Store, stage string, progress Progress)
 	err = walkJobs(ctx, s, false, func(page []store.Job) error {
 		for _, j := range page {
 			note(j.ID[:], j.Version)
-			found.hidesParents = found.hidesParents || lifecycle.HidesParents(j)
+			found.hidesParents = found.hidesParents || hidesParents(j)
 		}
 		progress(stage, items)
 		return nil
@@ -96,7 +107,7 @@ func survey(ctx context.Context, s store.Store, stage string, progress Progress)
 	err = walkRecords(ctx, s, func(page []store.Record) error {
 		for _, r := range page {
 			note([]byte(r.Key), r.Version)
-			found.hidesParents = found.hidesParents || lifecycle.HidesJobs(r)
+			found.hidesParents = found.hidesParents || strings.HasPrefix(r.Key, keyspace.Stage) // Its drafts may have parents.
 		}
 		progress(stage, items)
 		return nil

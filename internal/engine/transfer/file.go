@@ -1,5 +1,3 @@
-// Package transfer moves jobs and records between stores, by way of a file.
-// Package lifecycle says what goes.
 package transfer
 
 import (
@@ -15,7 +13,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
@@ -35,12 +34,12 @@ type header struct {
 
 // A line has one of its fields.
 type line struct {
-	Job    *job     `json:"job,omitzero"`
-	Record *record  `json:"record,omitzero"`
-	End    *Summary `json:"end,omitzero"`
+	Job    *storedJob `json:"job,omitzero"`
+	Record *record    `json:"record,omitzero"`
+	End    *Summary   `json:"end,omitzero"`
 }
 
-type job struct {
+type storedJob struct {
 	ID       uuid.UUID   `json:"id"`
 	Queue    string      `json:"queue"`
 	Kind     string      `json:"kind"`
@@ -56,10 +55,10 @@ type job struct {
 }
 
 func jobLine(j *store.Job) line {
-	return line{Job: &job{uuid.UUID(j.ID), j.Queue, j.Kind, j.Priority, j.Labels, j.State, uuid.UUID(j.Owner), j.Claims, j.Changed, j.Due, j.Args, j.Meta}}
+	return line{Job: &storedJob{uuid.UUID(j.ID), j.Queue, j.Kind, j.Priority, j.Labels, j.State, uuid.UUID(j.Owner), j.Claims, j.Changed, j.Due, j.Args, j.Meta}}
 }
 
-func (j *job) stored() store.Job {
+func (j *storedJob) stored() store.Job {
 	return store.Job{
 		ID: store.ID(j.ID), Lane: store.Lane{Queue: j.Queue, Kind: j.Kind}, Priority: j.Priority, Labels: j.Labels,
 		State: j.State, Owner: store.ID(j.Owner), Claims: j.Claims, Changed: j.Changed, Due: j.Due, Args: j.Args, Meta: j.Meta,
@@ -99,7 +98,7 @@ func (t *tally) add(l line, text []byte) {
 	case l.Job == nil:
 	case !l.Job.State.Ended():
 		t.Unfinished++
-	case lifecycle.StateName(l.Job.State) == lifecycle.StateName(lifecycle.Failed):
+	case job.StateName(l.Job.State) == job.StateName(job.Failed):
 		t.Failed++
 	default:
 		t.Ended++
@@ -141,10 +140,6 @@ func (w *writer) end() (Summary, error) {
 	return summary, w.out.Flush()
 }
 
-func invalid(format string, args ...any) error {
-	return lifecycle.Refuse(lifecycle.ErrInvalid, format, args...)
-}
-
 // read calls each for the jobs and records of an export. Only at its end does it
 // know that they were sound. Its errors quote nothing, since any line may hold a secret.
 func read(in io.Reader, each func(line) error) (Summary, error) {
@@ -162,9 +157,9 @@ func read(in io.Reader, each func(line) error) (Summary, error) {
 		case end != nil && len(lines.Bytes()) == 0:
 			continue
 		case end != nil:
-			err = invalid("the export goes on after its end, at line %d", n)
+			err = refusal.Invalid("the export goes on after its end, at line %d", n)
 		case json.Unmarshal(lines.Bytes(), &l) != nil || !l.sound():
-			err = invalid("the export is damaged or cut short at line %d", n)
+			err = refusal.Invalid("the export is damaged or cut short at line %d", n)
 		case l.End != nil:
 			end = l.End
 			continue
@@ -178,15 +173,15 @@ func read(in io.Reader, each func(line) error) (Summary, error) {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return Summary{}, invalid("line %d is longer than any in an export", n+1)
+		return Summary{}, refusal.Invalid("line %d is longer than any in an export", n+1)
 	case err != nil:
 		return Summary{}, fmt.Errorf("reading the export: %w", err)
 	case n == 0:
-		return Summary{}, invalid("the export is empty; errand export may have failed")
+		return Summary{}, refusal.Invalid("the export is empty; errand export may have failed")
 	case end == nil:
-		return Summary{}, invalid("the export is cut short after line %d; errand export or a copy did not finish", n)
+		return Summary{}, refusal.Invalid("the export is cut short after line %d; errand export or a copy did not finish", n)
 	case *end != t.sum():
-		return Summary{}, invalid("the export is damaged: its lines do not match the checksum at its end")
+		return Summary{}, refusal.Invalid("the export is damaged: its lines do not match the checksum at its end")
 	}
 	return *end, nil
 }
@@ -195,15 +190,15 @@ func checkHeader(text []byte) error {
 	var h header
 	switch {
 	case bytes.HasPrefix(text, []byte("SQLite format 3")):
-		return invalid("this is a SQLite file, not an export; make one of it with errand export --store")
+		return refusal.Invalid("this is a SQLite file, not an export; make one of it with errand export --store")
 	case bytes.HasPrefix(text, []byte{0x1f, 0x8b}):
-		return invalid("this is a gzip file, not an export; unpack it first")
+		return refusal.Invalid("this is a gzip file, not an export; unpack it first")
 	case bytes.HasPrefix(text, []byte{0xff, 0xfe}):
-		return invalid("this file is UTF-16, as PowerShell's > writes it; give errand export the file's name instead")
+		return refusal.Invalid("this file is UTF-16, as PowerShell's > writes it; give errand export the file's name instead")
 	case json.Unmarshal(text, &h) != nil || h.Format < 1:
-		return invalid("this is not a file that errand export wrote")
+		return refusal.Invalid("this is not a file that errand export wrote")
 	case h.Format > format:
-		return invalid("the export has format %d, and this errand knows formats up to %d: upgrade errand", h.Format, format)
+		return refusal.Invalid("the export has format %d, and this errand knows formats up to %d: upgrade errand", h.Format, format)
 	}
 	return nil
 }

@@ -8,7 +8,10 @@ import (
 	"io"
 	"strings"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -28,7 +31,7 @@ type File struct {
 	content io.ReadSeeker
 }
 
-// Open checks an export. What is wrong with it matches lifecycle.ErrInvalid.
+// Open checks an export. What is wrong with it matches refusal.ErrInvalid.
 func Open(content io.ReadSeeker, progress Progress) (*File, error) {
 	items := 0
 	summary, err := read(content, func(line) error {
@@ -64,10 +67,6 @@ func bookmarkIn(r store.Record) (b bookmark) {
 // ErrImported means that the store has had this export already, and nothing was done.
 var ErrImported = errors.New("the store has had this export already")
 
-func refuse(format string, args ...any) error {
-	return lifecycle.Refuse(lifecycle.ErrState, format, args...)
-}
-
 // Import puts the export into an empty store, or goes on where an earlier call
 // stopped. No server can start on the store until it has returned nil.
 func (f *File) Import(ctx context.Context, s store.Store, progress Progress) error {
@@ -87,8 +86,8 @@ func (f *File) Import(ctx context.Context, s store.Store, progress Progress) err
 		progress("Importing", lines)
 		return im.flush(ctx, lines)
 	})
-	if errors.Is(err, lifecycle.ErrInvalid) || err == nil && again != f.Summary {
-		err = refuse("the export changed while it was read; import it again, into a new store")
+	if errors.Is(err, refusal.ErrInvalid) || err == nil && again != f.Summary {
+		err = refusal.State("the export changed while it was read; import it again, into a new store")
 	}
 	if err == nil {
 		err = im.flush(ctx, lines)
@@ -96,7 +95,7 @@ func (f *File) Import(ctx context.Context, s store.Store, progress Progress) err
 	if err == nil {
 		err = im.finish(ctx)
 	}
-	if err != nil && !lifecycle.IsRefusal(err) {
+	if err != nil && !refusal.Is(err) {
 		return fmt.Errorf("%w: %w", ErrUnfinished, err)
 	}
 	return err
@@ -116,7 +115,7 @@ type importer struct {
 }
 
 func (im *importer) readMarks(ctx context.Context) error {
-	found, err := im.store.Records(ctx, []string{lifecycle.ImportingKey, lifecycle.ImportedKey})
+	found, err := im.store.Records(ctx, []string{keyspace.Importing, keyspace.LastImported})
 	if err == nil {
 		im.mark, im.done = found[0], found[1]
 	}
@@ -130,7 +129,7 @@ func (im *importer) begin(ctx context.Context) error {
 			return ErrImported
 		}
 		if err = im.checkEmpty(ctx); err == nil {
-			err = lifecycle.New(im.store).BeginImport(ctx, bookmark{Digest: im.digest}.encode(), im.done.Version)
+			err = txn.New(im.store).Update(ctx, im.keepServersOut)
 		}
 		if err == nil {
 			err = im.readMarks(ctx)
@@ -142,14 +141,25 @@ func (im *importer) begin(ctx context.Context) error {
 	case im.mark.Version == 0:
 		return errRival
 	case bookmarkIn(im.mark).Digest != im.digest:
-		return refuse("this store holds part of another export; finish with that one, or import into a new store")
+		return refusal.State("this store holds part of another export; finish with that one, or import into a new store")
 	}
 	return nil
 }
 
+// keepServersOut stores the first bookmark, unless another import has begun or ended meanwhile.
+func (im *importer) keepServersOut(tx *txn.Tx) error {
+	if tx.Record(keyspace.LastImported).Version != im.done.Version {
+		return nil
+	}
+	if r := tx.Record(keyspace.Importing); !r.Exists {
+		r.Put(bookmark{Digest: im.digest}.encode(), 0)
+	}
+	return cluster.UnregisterAll(tx)
+}
+
 func (im *importer) checkEmpty(ctx context.Context) error {
 	has := func(what string) error {
-		return refuse("%s already has %s, and stores cannot be merged; name a new one with --store: another file, "+
+		return refusal.State("%s already has %s, and stores cannot be merged; name a new one with --store: another file, "+
 			"?schema= on PostgreSQL or ?prefix= on Redis", im.store.Traits().Name, what)
 	}
 	counts, err := im.store.Counts(ctx)
@@ -174,8 +184,8 @@ func (im *importer) checkEmpty(ctx context.Context) error {
 }
 
 func mayReplace(key string) bool {
-	_, fate := lifecycle.ClassOf(key)
-	return fate == lifecycle.Replaces || fate == lifecycle.Stays
+	export := keyspace.ClassOf(key).Export
+	return export == keyspace.Replaces || export == keyspace.Stays
 }
 
 // add puts a line in the next write, and reports whether that is full.
@@ -215,19 +225,19 @@ func (im *importer) flush(ctx context.Context, lines int) error {
 			return errRival
 		}
 	}
-	return refuse("another program wrote to this store during the import, and took a key or a limit that the export has too; " +
+	return refusal.State("another program wrote to this store during the import, and took a key or a limit that the export has too; " +
 		"stop it, and import into a new store")
 }
 
-var errRival = refuse("another import got to the store first; let it finish")
+var errRival = refusal.State("another import got to the store first; let it finish")
 
 // takeVersions lets records go over those that they may replace.
 func (im *importer) takeVersions(ctx context.Context, records []store.Record) error {
 	var keys []string
-	var places []int
+	var indexes []int
 	for i, r := range records {
 		if mayReplace(r.Key) {
-			keys, places = append(keys, r.Key), append(places, i)
+			keys, indexes = append(keys, r.Key), append(indexes, i)
 		}
 	}
 	if len(keys) == 0 {
@@ -235,7 +245,7 @@ func (im *importer) takeVersions(ctx context.Context, records []store.Record) er
 	}
 	found, err := im.store.Records(ctx, keys)
 	for i, r := range found {
-		records[places[i]].Version = r.Version
+		records[indexes[i]].Version = r.Version
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 )
@@ -97,7 +97,7 @@ func TestExportRefusesALiveServerButNotADeadOne(t *testing.T) {
 	check(t, newServer(s, time.Hour).Start(t.Context()))
 	var out bytes.Buffer
 	_, err := Export(t.Context(), s, &out, false, unheard)
-	wantRefusal(t, err, lifecycle.ErrState, "a server is running")
+	wantRefusal(t, err, refusal.ErrState, "a server is running")
 	if out.Len() > 0 {
 		t.Errorf("it wrote %q", &out)
 	}
@@ -126,9 +126,9 @@ func TestExportNoticesEveryChange(t *testing.T) {
 					check(t, change(errand.NewClient(s)))
 				}
 			})
-			wantRefusal(t, err, lifecycle.ErrState, "changed during the export")
+			wantRefusal(t, err, refusal.ErrState, "changed during the export")
 			_, err = Open(bytes.NewReader(out.Bytes()), unheard)
-			wantRefusal(t, err, lifecycle.ErrInvalid, "cut short")
+			wantRefusal(t, err, refusal.ErrInvalid, "cut short")
 		})
 	}
 }
@@ -136,7 +136,7 @@ func TestExportNoticesEveryChange(t *testing.T) {
 func TestEveryCutAndEveryChangedByteIsRefused(t *testing.T) {
 	sound := exported(t, filled(t, 2))
 	for i := range len(sound) - 1 { // the last newline carries nothing
-		if _, err := Open(bytes.NewReader(sound[:i]), unheard); !errors.Is(err, lifecycle.ErrInvalid) {
+		if _, err := Open(bytes.NewReader(sound[:i]), unheard); !errors.Is(err, refusal.ErrInvalid) {
 			t.Fatalf("cut at %d of %d bytes: %v", i, len(sound), err)
 		}
 		// A name in the last line matters only if its value is not zero.
@@ -145,7 +145,7 @@ func TestEveryCutAndEveryChangedByteIsRefused(t *testing.T) {
 		}
 		damaged := bytes.Clone(sound)
 		damaged[i] ^= 1
-		if _, err := Open(bytes.NewReader(damaged), unheard); !errors.Is(err, lifecycle.ErrInvalid) {
+		if _, err := Open(bytes.NewReader(damaged), unheard); !errors.Is(err, refusal.ErrInvalid) {
 			t.Fatalf("byte %d changed: %v", i, err)
 		}
 	}
@@ -165,7 +165,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 		`{"errandExport":1}`:           "cut short after line 1",
 	} {
 		_, err := Open(strings.NewReader(content), unheard)
-		wantRefusal(t, err, lifecycle.ErrInvalid, want)
+		wantRefusal(t, err, refusal.ErrInvalid, want)
 	}
 	_, err := Open(strings.NewReader(strings.ReplaceAll(sound+"\n", "\n", "\r\n")), unheard)
 	check(t, err)
@@ -174,7 +174,7 @@ func TestOpenSaysWhatIsWrong(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	f.Add([]byte("{\"errandExport\":1}\n{\"record\":{\"key\":\"YQ==\"}}\n{\"job\":{}}\n{\"end\":{}}\n"))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if _, err := Open(bytes.NewReader(content), unheard); err != nil && !errors.Is(err, lifecycle.ErrInvalid) {
+		if _, err := Open(bytes.NewReader(content), unheard); err != nil && !errors.Is(err, refusal.ErrInvalid) {
 			t.Fatal(err)
 		}
 	})
@@ -220,15 +220,15 @@ func TestAnImportResumesAfterAnyWrite(t *testing.T) {
 func wantHalfImported(t *testing.T, s store.Store) {
 	t.Helper()
 	const unfinished = "has not finished"
-	wantRefusal(t, newServer(s, 0).Start(t.Context()), lifecycle.ErrState, unfinished)
+	wantRefusal(t, newServer(s, 0).Start(t.Context()), refusal.ErrState, unfinished)
 	_, err := Export(t.Context(), s, new(bytes.Buffer), false, unheard)
-	wantRefusal(t, err, lifecycle.ErrState, unfinished)
+	wantRefusal(t, err, refusal.ErrState, unfinished)
 	err = errand.NewClient(s).SetSchedule(t.Context(), errand.Schedule{Name: "yearly", Spec: "@every 1h", Request: work.With(0)})
-	wantRefusal(t, err, lifecycle.ErrState, unfinished)
-	wantRefusal(t, errand.NewClient(s).Cancel(t.Context(), errand.ID{1}), lifecycle.ErrState, unfinished)
+	wantRefusal(t, err, refusal.ErrState, unfinished)
+	wantRefusal(t, errand.NewClient(s).Cancel(t.Context(), errand.ID{1}), refusal.ErrState, unfinished)
 	_, err = errand.NewClient(s).DeleteWhere(t.Context(), errand.Filter{Kinds: []string{"work"}})
-	wantRefusal(t, err, lifecycle.ErrState, unfinished)
-	wantRefusal(t, importInto(t, s, exported(t, filled(t, 1))), lifecycle.ErrState, "part of another export")
+	wantRefusal(t, err, refusal.ErrState, unfinished)
+	wantRefusal(t, importInto(t, s, exported(t, filled(t, 1))), refusal.ErrState, "part of another export")
 }
 
 func TestARepeatedImportRunsNothingAgain(t *testing.T) {
@@ -245,22 +245,22 @@ func TestARepeatedImportRunsNothingAgain(t *testing.T) {
 
 func TestTheTargetMustBeUnused(t *testing.T) {
 	export := exported(t, filled(t, 3))
-	wantRefusal(t, importInto(t, filled(t, 1), export), lifecycle.ErrState, "already has jobs")
+	wantRefusal(t, importInto(t, filled(t, 1), export), refusal.ErrState, "already has jobs")
 
 	target := memstore.New()
 	check(t, errand.NewClient(target).SetSchedule(t.Context(), errand.Schedule{Name: "own", Spec: "@every 1h", Request: work.With(0)}))
-	wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, "already has schedules")
+	wantRefusal(t, importInto(t, target, export), refusal.ErrState, "already has schedules")
 
 	for key, want := range map[string]string{"script/bundle/a/0": "already has scripts", "later/a": `the record "later/a"`} {
 		target = memstore.New()
 		check(t, target.Commit(t.Context(), store.Change{PutRecords: []store.Record{{Key: key}}}))
-		wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, want)
+		wantRefusal(t, importInto(t, target, export), refusal.ErrState, want)
 	}
 
 	// What a server leaves just by starting is in no import's way, once it is dead.
 	target = memstore.New()
 	check(t, newServer(target, time.Hour).Start(t.Context()))
-	wantRefusal(t, importInto(t, target, export), lifecycle.ErrState, "a server is running")
+	wantRefusal(t, importInto(t, target, export), refusal.ErrState, "a server is running")
 	check(t, importInto(t, hooked{Store: target, ahead: 2 * time.Hour}, export))
 	if !bytes.Equal(exported(t, target), export) {
 		t.Error("the target differs from the source")
@@ -282,7 +282,7 @@ func TestOthersWriteDuringAnImport(t *testing.T) {
 
 	for write := 1; write <= 3; write++ {
 		target, err := meanwhile(write, func(s store.Store) { check(t, importInto(t, s, export)) })
-		wantRefusal(t, err, lifecycle.ErrState, "another import")
+		wantRefusal(t, err, refusal.ErrState, "another import")
 		if !bytes.Equal(exported(t, target), export) {
 			t.Error("two imports at once left something else than one")
 		}
@@ -291,7 +291,7 @@ func TestOthersWriteDuringAnImport(t *testing.T) {
 	_, err := meanwhile(2, func(s store.Store) {
 		check(t, s.Commit(t.Context(), store.Change{PutRecords: []store.Record{{Key: "limit/one"}}}))
 	})
-	wantRefusal(t, err, lifecycle.ErrState, "another program wrote")
+	wantRefusal(t, err, refusal.ErrState, "another program wrote")
 }
 
 func TestAProducerThatStartsDoesNotSpoilAnImport(t *testing.T) {

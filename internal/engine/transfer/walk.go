@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -27,9 +27,9 @@ func nextPage(size, bytes int) int {
 
 // walkJobs passes every job to each, in the order in which ties are claimed.
 func walkJobs(ctx context.Context, s store.Store, withArgs bool, each func([]store.Job) error) error {
-	var pager lifecycle.Pager
-	for q := (lifecycle.Query{Order: store.Oldest, WithArgs: withArgs, Limit: largestPage}); ; {
-		page, cursor, err := pager.Read(ctx, s, q)
+	var pager txn.Pager
+	for q := (store.Page{WithArgs: withArgs, Limit: largestPage}); ; {
+		page, cursor, err := pager.Read(ctx, s, txn.Matching("", store.Filter{Order: store.Oldest}), q)
 		if err != nil {
 			return err
 		}

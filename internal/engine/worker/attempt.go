@@ -7,7 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/joblog"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
@@ -18,25 +21,24 @@ type Attempt struct {
 	// LenientSteps is set before the handler runs, if its kind is lenient.
 	LenientSteps bool
 
-	server      *Server
-	handler     Handler
-	queue       *queue
-	ctx         context.Context
-	cancel      context.CancelCauseFunc
-	outcome     lifecycle.Outcome
-	waited, ran time.Duration // for a worker, and in its handler
+	runner  *runner
+	handler Handler
+	queue   *queue
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	outcome lifecycle.Outcome
 
 	mu         sync.Mutex
 	running    handlerState
 	closed     bool
-	queued     bool // a reporter will look at it
-	stale      bool // the stored job has been rewritten
-	completing bool // a transaction of the handler's may end the job
-	completed  bool // and has been told to
-	log        []lifecycle.LogPart
-	logBytes   int // of the log; the server's budget counts them until the store has them
+	queued     bool // A reporter will look at it.
+	stale      bool // The stored job has been rewritten.
+	completing bool // A transaction of the handler's may end the job.
+	completed  bool // That transaction has recorded the success.
+	log        []joblog.Part
+	logBytes   int // The server's budget counts these until the store has them.
 	logEnd     int64
-	progress   *lifecycle.Progress
+	progress   *job.Progress
 	result     lifecycle.Result
 	fatal      error // why no later attempt may run
 	steps      map[string]bool
@@ -73,26 +75,16 @@ func From(ctx context.Context) *Attempt {
 	return a
 }
 
-func (s *Server) newAttempt(claimed store.Job) *Attempt {
-	a := &Attempt{server: s, handler: s.catalog.Load().Handlers[claimed.Kind]}
-	a.outcome.Claimed, a.outcome.Server = claimed, s.Name
-	a.Job = &a.outcome.Claimed
-	a.ctx, a.cancel = context.WithCancelCause(context.WithValue(s.base, contextKey{}, a))
-	return a
-}
-
 // Decode returns the job with its details. An attempt does not keep them, since
 // they would be most of what a short job allocates.
-func (a *Attempt) Decode() *lifecycle.Job { return lifecycle.Load(*a.Job) }
-
-func (a *Attempt) key() attemptKey { return attemptKey{a.Job.ID, a.Job.Claims} }
+func (a *Attempt) Decode() *job.Job { return job.Load(*a.Job) }
 
 // Engine returns the engine of the attempt's server.
-func (a *Attempt) Engine() *lifecycle.Engine { return a.server.engine }
+func (a *Attempt) Engine() *lifecycle.Engine { return a.runner.engine }
 
 // Log adds a line to the job's log. It may wait for the store to take earlier lines.
 func (a *Attempt) Log(level slog.Level, text string) {
-	line := lifecycle.LogLine{Time: a.server.engine.Estimate(), Level: level, Text: lifecycle.Clip(text, lifecycle.MaxLogLine)}
+	line := joblog.Line{Time: a.runner.engine.Estimate(), Level: level, Text: job.Clip(text, joblog.MaxLine)}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	mayGrow := a.awaitLogRoom()
@@ -101,34 +93,34 @@ func (a *Attempt) Log(level slog.Level, text string) {
 	}
 	before := a.logBytes
 	if len(a.log) == 0 || a.lastPartIsFull() {
-		a.log = append(a.log, lifecycle.LogPart{Offset: a.logEnd})
+		a.log = append(a.log, joblog.Part{Offset: a.logEnd})
 	}
 	last := &a.log[len(a.log)-1]
 	last.Data = line.Append(last.Data)
 	a.logBytes += int(last.End() - a.logEnd)
 	a.logEnd = last.End()
 	// Lines go from the middle, as they would in the store.
-	for len(a.log) > 1 && (a.logBytes > lifecycle.MaxLog || !mayGrow && a.logBytes > before) {
-		i := slices.IndexFunc(a.log, func(p lifecycle.LogPart) bool { return p.Offset >= lifecycle.LogHead })
+	for len(a.log) > 1 && (a.logBytes > joblog.Max || !mayGrow && a.logBytes > before) {
+		i := slices.IndexFunc(a.log, func(p joblog.Part) bool { return p.Offset >= joblog.Head })
 		if i < 0 || i == len(a.log)-1 {
 			i = len(a.log) - 2
 		}
 		a.logBytes -= len(a.log[i].Data)
 		a.log = slices.Delete(a.log, i, i+1)
 	}
-	a.server.logs.add(a.logBytes - before)
+	a.runner.roster.logs.add(a.logBytes - before)
 	a.queueReport()
 }
 
 // awaitLogRoom reports whether the log may grow. It lets go of a.mu while it waits.
 func (a *Attempt) awaitLogRoom() bool {
 	for len(a.log) > 1 && a.lastPartIsFull() {
-		freed := a.server.logs.overdrawn()
+		freed := a.runner.roster.logs.overdrawn()
 		if freed == nil {
 			break
 		}
 		a.mu.Unlock()
-		taken := a.server.logs.await(a.ctx, freed)
+		taken := a.runner.roster.logs.await(a.ctx, freed)
 		a.mu.Lock()
 		if !taken {
 			return false
@@ -138,11 +130,11 @@ func (a *Attempt) awaitLogRoom() bool {
 }
 
 func (a *Attempt) lastPartIsFull() bool {
-	return len(a.log) > 0 && len(a.log[len(a.log)-1].Data) >= lifecycle.LogPartSize
+	return len(a.log) > 0 && len(a.log[len(a.log)-1].Data) >= joblog.PartSize
 }
 
 // SetProgress replaces the job's progress.
-func (a *Attempt) SetProgress(p lifecycle.Progress) {
+func (a *Attempt) SetProgress(p job.Progress) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if !a.closed {
@@ -163,7 +155,7 @@ func (a *Attempt) SetResult(result lifecycle.Result) {
 func (a *Attempt) Complete(ctx context.Context, in *lifecycle.Engine) error {
 	a.mu.Lock()
 	a.completing, a.stale = true, true
-	o := lifecycle.Outcome{Report: a.report(), Result: a.result, Server: a.server.Name}
+	o := lifecycle.Outcome{Report: a.report(), Result: a.result, Server: a.runner.Name}
 	a.mu.Unlock()
 	err := in.Complete(ctx, &o)
 	a.mu.Lock()
@@ -172,10 +164,19 @@ func (a *Attempt) Complete(ctx context.Context, in *lifecycle.Engine) error {
 	return err
 }
 
+// cancelAsReplaced is for an attempt whose job the server no longer owns.
+func (a *Attempt) cancelAsReplaced() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.completing {
+		a.cancel(refusal.ErrLeaseLost)
+	}
+}
+
 func (a *Attempt) queueReport() {
 	if !a.queued {
 		a.queued = true
-		a.server.reports.add(a)
+		a.runner.reports.add(a)
 	}
 }
 
@@ -201,7 +202,7 @@ func (a *Attempt) confirm(r *lifecycle.Report) {
 			a.log = slices.Delete(a.log, 0, 1)
 		}
 	}
-	a.server.logs.written(before - a.logBytes)
+	a.runner.roster.logs.written(before - a.logBytes)
 }
 
 // close moves the attempt's last news into its outcome.
@@ -210,7 +211,7 @@ func (a *Attempt) close() {
 	defer a.mu.Unlock()
 	a.closed, a.running = true, handlerState{}
 	if a.queued {
-		a.server.reports.drop(a)
+		a.runner.reports.drop(a)
 	}
 	a.outcome.Stale, a.outcome.Log, a.outcome.Progress, a.outcome.Result = a.stale, a.log, a.progress, a.result
 	a.outcome.Completed, a.log = a.completed, nil

@@ -9,22 +9,23 @@ import "sync"
 // behind first calls up a goroutine for those. Quick handlers are thus run one
 // after another by a few goroutines, and slow ones each get their own.
 type crew struct {
+	handle func(a *Attempt, goroutine string)
+
 	mu      sync.Mutex
 	waiting []task
-	idle    []chan bool // last in, first out; false dismisses
-	called  bool        // a goroutine is on its way to waiting
+	idle    []chan bool // The last to come is the first to be woken, and false dismisses it.
+	called  bool        // A goroutine is on its way to the waiting tasks.
 	members sync.WaitGroup
 	done    bool
 }
 
 type task struct {
 	attempt *Attempt
-	run     func(a *Attempt, goroutine string)
 	begun   chan struct{} // closed when it is taken, if set
 }
 
 // start has attempts run. The channel is closed when the last has begun.
-func (c *crew) start(attempts []*Attempt, run func(*Attempt, string)) <-chan struct{} {
+func (c *crew) start(attempts []*Attempt) <-chan struct{} {
 	begun := make(chan struct{})
 	if len(attempts) == 0 {
 		close(begun)
@@ -32,7 +33,7 @@ func (c *crew) start(attempts []*Attempt, run func(*Attempt, string)) <-chan str
 	}
 	c.mu.Lock()
 	for _, a := range attempts {
-		c.waiting = append(c.waiting, task{attempt: a, run: run})
+		c.waiting = append(c.waiting, task{attempt: a})
 	}
 	c.waiting[len(c.waiting)-1].begun = begun
 	c.callUp()
@@ -68,7 +69,7 @@ func (c *crew) work() {
 			if t.begun != nil {
 				close(t.begun)
 			}
-			t.run(t.attempt, goroutine)
+			c.handle(t.attempt, goroutine)
 			c.mu.Lock()
 		}
 		if c.done {

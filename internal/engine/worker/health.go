@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -9,7 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/store"
 )
 
@@ -42,8 +45,8 @@ func (h *Health) Report(task string, err error) {
 	if err == nil && !h.troubled.Load() {
 		return
 	}
-	if lifecycle.IsDamage(err) {
-		task += ", which met damaged data" // its next run goes past the damage, and proves nothing
+	if errors.Is(err, codec.ErrDamaged) {
+		task += ", which met damaged data" // Its next run goes past the damage, and proves nothing.
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -70,15 +73,15 @@ func (h *Health) Report(task string, err error) {
 }
 
 // lasting returns the tasks that keep failing, by name. now is the store's time.
-func (h *Health) lasting(now store.Time) (tasks []lifecycle.FailingTask) {
+func (h *Health) lasting(now store.Time) (tasks []cluster.FailingTask) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, task := range slices.Sorted(maps.Keys(h.failing)) {
 		t := h.failing[task]
 		if time.Since(t.last) > forgetAfter {
 			delete(h.failing, task)
-		} else if t.last.Sub(t.first) >= lastingAfter || lifecycle.IsDamage(t.err) {
-			tasks = append(tasks, lifecycle.FailingTask{Task: task, Error: lifecycle.Clip(t.err.Error(), 500), Since: now.Add(-time.Since(t.first))})
+		} else if t.last.Sub(t.first) >= lastingAfter || errors.Is(t.err, codec.ErrDamaged) {
+			tasks = append(tasks, cluster.FailingTask{Task: task, Error: job.Clip(t.err.Error(), 500), Since: now.Add(-time.Since(t.first))})
 		}
 	}
 	return tasks

@@ -6,14 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/google/uuid"
+
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/store"
 )
 
 // AwaitIdle returns once the running server has nothing to do for the moment.
 // It sweeps too, as a server that only ever drains may not live to its first sweep.
 func (s *Server) AwaitIdle(ctx context.Context) error {
-	if err := s.sweep(ctx); err != nil {
+	if err := s.sweeper.sweep(ctx); err != nil {
 		return err
 	}
 	for {
@@ -24,7 +26,7 @@ func (s *Server) AwaitIdle(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-s.quiet:
+		case <-s.roster.quiet:
 		case <-time.After(pollEvery):
 		}
 	}
@@ -32,56 +34,53 @@ func (s *Server) AwaitIdle(ctx context.Context) error {
 
 // idle looks at the store while the server's own loops stand still.
 func (s *Server) idle(ctx context.Context) (bool, error) {
-	busy := func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return len(s.attempts) > 0
-	}
+	busy := func() bool { return s.roster.load().attempts > 0 }
 	if busy() {
 		return false, nil
 	}
 	if overdue, err := s.peerIsOverdue(ctx); overdue || err != nil {
 		return false, err
 	}
-	someLeft, err := s.rescue(ctx)
+	someLeft, err := s.rescuer.rescue(ctx)
 	if err != nil && !errors.Is(err, store.ErrConflict) {
 		return false, err
 	}
 	if someLeft {
-		return false, nil // a program that only ever drains must stay to take them back
+		return false, nil // A program that only ever drains must stay to take them back.
 	}
 	// A timer may sleep with its lock held, and under testing/synctest a wait for
 	// a lock would stop the clock.
-	if !s.firing.TryLock() {
-		return false, nil
+	for _, t := range s.poller.timers {
+		if !t.firing.TryLock() {
+			return false, nil
+		}
+		defer t.firing.Unlock()
 	}
-	defer s.firing.Unlock()
-	s.exchanging.Lock()
-	defer s.exchanging.Unlock()
+	s.roster.claiming.Lock()
+	defer s.roster.claiming.Unlock()
 	if busy() {
 		return false, nil
 	}
 
 	now := s.engine.Estimate()
-	if due, err := s.store.DueRecords(ctx, now, 1); err != nil || len(due) > 0 {
+	if due, err := s.engine.Store.DueRecords(ctx, now, 1); err != nil || len(due) > 0 {
 		s.recordTimer.wake.Send()
 		return false, err
 	}
-	if due, _, err := s.store.DueJobs(ctx, now, store.Page{Limit: 1}); err != nil || len(due) > 0 {
+	if due, _, err := s.engine.Store.DueJobs(ctx, now, store.Page{Limit: 1}); err != nil || len(due) > 0 {
 		s.jobTimer.wake.Send()
 		return false, err
 	}
-	found, err := s.store.Lanes(ctx)
+	found, err := s.engine.Store.Lanes(ctx)
 	if err != nil {
 		return false, err
 	}
-	paused, err := s.engine.PausedQueues(ctx)
-	handlers := s.catalog.Load().Handlers
+	paused, err := cluster.PausedQueues(ctx, s.engine.DB)
 	if slices.ContainsFunc(found, func(lane store.Lane) bool {
 		_, isPaused := paused[lane.Queue]
-		return !isPaused && handlers[lane.Kind] != nil && s.lanes.rank(lane.Queue) >= 0
+		return !isPaused && s.handles(lane.Kind) && s.roster.queues.rank(lane.Queue) >= 0
 	}) {
-		s.wakeLanes.Send()
+		s.poller.wake.Send()
 		return false, err
 	}
 	return err == nil, err
@@ -90,9 +89,9 @@ func (s *Server) idle(ctx context.Context) (bool, error) {
 // peerIsOverdue reports whether another server has missed some heartbeats. A
 // program that only ever drains must stay to judge it, or nobody would.
 func (s *Server) peerIsOverdue(ctx context.Context) (bool, error) {
-	_, pulses, err := s.engine.Servers(ctx)
-	delete(pulses, lifecycle.RunID(s.member.Load().id))
-	for _, p := range pulses {
+	_, beats, err := cluster.Servers(ctx, s.engine.DB)
+	delete(beats, uuid.UUID(s.self.Load().id))
+	for _, p := range beats {
 		if p.Age(s.engine.Estimate()) > p.Lease/3 {
 			return true, err
 		}

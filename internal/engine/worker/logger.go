@@ -7,16 +7,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/job"
 )
 
 // Logger returns a logger that writes to the job's log.
 func (a *Attempt) Logger() *slog.Logger {
 	out := &lineWriter{attempt: a}
 	var h slog.Handler = &logHandler{out, slog.NewTextHandler(&out.attrs, attrsOnly)}
-	if echo := a.server.Echo; echo != nil {
+	if echo := a.runner.Echo; echo != nil {
 		h = slog.NewMultiHandler(h, echo.WithAttrs([]slog.Attr{
-			slog.String("job", lifecycle.Show(a.Job.ID)), slog.String("kind", a.Job.Kind),
+			slog.String("job", job.Show(a.Job.ID)), slog.String("kind", a.Job.Kind),
 		}))
 	}
 	return slog.New(h)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 // BeginStep returns what an earlier attempt stored for a step, or nil. It refuses
@@ -18,7 +19,7 @@ func (a *Attempt) BeginStep(ctx context.Context, name string) ([]byte, error) {
 	a.steps[name] = true
 	a.mu.Unlock()
 	if used {
-		err := lifecycle.Refuse(lifecycle.ErrInvalid, "the step %q is used twice in one attempt; give each step a name of its own", name)
+		err := refusal.Invalid("the step %q is used twice in one attempt; give each step a name of its own", name)
 		return nil, &VerdictError{Err: err, Verdict: lifecycle.Fatal}
 	}
 	if !a.Decode().HasSteps {
@@ -67,10 +68,10 @@ func (a *Attempt) forgetStep(name string, err error) error {
 // tries once even after that, so that a step finished at shutdown is not redone.
 func (a *Attempt) persist(ctx context.Context, call func(context.Context) error) error {
 	for {
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.server.storePatience())
+		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), a.runner.patience())
 		err := call(limited)
 		cancel()
-		if err == nil || lifecycle.IsRefusal(err) || !wake.Sleep(ctx, pollEvery) {
+		if err == nil || refusal.Is(err) || !wake.Sleep(ctx, pollEvery) {
 			return err
 		}
 	}

@@ -8,28 +8,29 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/lease"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 // A trust is how long a server may rely on its heartbeats. When it runs out, work
 // that must be alone is cancelled, before another server may start any.
 type trust struct {
-	server       *Server
+	*env
 	slots, grace *time.Timer
 	mu           sync.Mutex
 }
 
-func (s *Server) newTrust() *trust {
-	t := &trust{server: s}
+func newTrust(e *env, r *roster) *trust {
+	t := &trust{env: e}
 	t.slots = time.AfterFunc(math.MaxInt64, func() {
-		s.cancelAll(lifecycle.ErrLeaseLost, func(a *Attempt) bool {
+		r.cancelWhere(refusal.ErrLeaseLost, func(a *Attempt) bool {
 			j := a.Decode()
 			return j.HoldsSlot && !j.IsSoleRun()
 		})
 	})
-	t.grace = time.AfterFunc(math.MaxInt64, func() { s.cancelAll(lifecycle.ErrLeaseLost, (*Attempt).isSoleRun) })
-	t.renew(s.member.Load(), time.Time{})
+	t.grace = time.AfterFunc(math.MaxInt64, func() { r.cancelWhere(refusal.ErrLeaseLost, (*Attempt).isSoleRun) })
 	return t
 }
 
@@ -38,48 +39,51 @@ func (t *trust) stop() {
 	t.grace.Stop()
 }
 
-// renew takes a moment from which no other server can judge m dead for a whole lease.
-func (t *trust) renew(m *membership, from time.Time) {
+// renew takes a moment from which no other server can judge self dead for a whole lease.
+func (t *trust) renew(self *identity, from time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if last := *m.renewed.Load(); last.After(from) {
+	if last := *self.renewed.Load(); last.After(from) {
 		from = last
 	}
-	m.renewed.Store(&from)
-	t.slots.Reset(time.Until(from.Add(lease.Trust(m.term))))
-	t.grace.Reset(time.Until(from.Add(lifecycle.SoleRunGrace(m.term))))
+	self.renewed.Store(&from)
+	t.slots.Reset(time.Until(from.Add(lease.Trust(self.term))))
+	t.grace.Reset(time.Until(from.Add(cluster.SoleRunGrace(self.term))))
 }
 
-// standstillLoop keeps the trust alive while a transaction holds a local store's write lock.
+// run keeps the trust alive while a transaction holds a local store's write lock.
 //
 // To judge this server dead, another must watch it for a whole lease with no long gap
 // between its own heartbeats. So once all heartbeats have stood still for such a gap,
 // every watch must start again, and that is as good as a renewal. Only a local store
 // can show this: one across a network may be a replica that has stopped following.
-func (t *trust) standstillLoop(ctx context.Context) {
-	s, renewal := t.server, lease.Renewal(t.server.Lease)
-	var versions map[string]int64 // of all pulses
-	var still time.Time           // since when they are known to have been so
+func (t *trust) run(ctx context.Context) {
+	if t.engine.Traits.Remote {
+		return
+	}
+	renewal := lease.Renewal(t.Lease)
+	var versions map[string]int64 // has those of all heartbeats
+	var still time.Time           // is since when they are known to have been so
 	for tick := time.Tick(renewal / 2); wake.Signal(nil).WaitUntil(ctx, tick); {
-		m, sent := s.member.Load(), time.Now()
-		if sent.Sub(*m.renewed.Load()) < renewal*3/2 {
+		self, sent := t.self.Load(), time.Now()
+		if sent.Sub(*self.renewed.Load()) < renewal*3/2 {
 			continue
 		}
-		limited, cancel := context.WithTimeout(ctx, lease.Patience(s.Lease))
-		pulses, err := s.engine.ScanAll(limited, lifecycle.PulsePrefix)
+		limited, cancel := context.WithTimeout(ctx, lease.Patience(t.Lease))
+		beats, err := t.engine.ScanAll(limited, keyspace.Heartbeat)
 		cancel()
 		if err != nil {
-			continue // the heartbeat reports it
+			continue // The heartbeat reports it.
 		}
-		now := make(map[string]int64, len(pulses))
-		for _, r := range pulses {
+		now := make(map[string]int64, len(beats))
+		for _, r := range beats {
 			now[r.Key] = r.Version
 		}
 		if !maps.Equal(now, versions) {
 			versions, still = now, time.Now()
 		}
-		if sent.Sub(still) > lease.LongestGap(s.Lease) && m.trustedAt(still) && versions[lifecycle.PulseKey(m.id)] != 0 {
-			t.renew(m, sent)
+		if sent.Sub(still) > lease.LongestGap(t.Lease) && self.trustedAt(still) && versions[cluster.HeartbeatKey(self.id)] != 0 {
+			t.renew(self, sent)
 		}
 	}
 }

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 // ID refuses the zero ID, which in a filter would mean any job.
 func ID(text string) (errand.ID, error) {
 	id, err := errand.ParseID(text)
 	if err == nil && id.IsZero() {
-		err = lifecycle.Refuse(errand.ErrInvalid, "no job has an ID of all zeros")
+		err = refusal.Invalid("no job has an ID of all zeros")
 	}
 	return id, err
 }

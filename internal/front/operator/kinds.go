@@ -9,7 +9,9 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/payload"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // Periods are those over which kinds' attempts are shown. Counting starts at the
@@ -29,17 +31,17 @@ func KindStats(ctx context.Context, client *errand.Client, since time.Time) ([]e
 
 // Shape returns the shape of a published kind's arguments, which is empty if it takes any.
 func Shape(ctx context.Context, client *errand.Client, kind string) (payload.Shape, error) {
-	if err := lifecycle.CheckName("the kind's name", kind); err != nil {
+	if err := refusal.CheckName("the kind's name", kind); err != nil {
 		return nil, err
 	}
-	published, err := lifecycle.New(client.Store()).Kind(ctx, kind)
+	published, err := cluster.Kind(ctx, txn.New(client.Store()), kind)
 	return published.Shape, err
 }
 
 // SampleKind returns the first published kind whose arguments may be {}, if there is one.
 // It passes over those that the WebJobs API keeps for itself.
 func SampleKind(ctx context.Context, client *errand.Client) (string, error) {
-	kinds, err := lifecycle.New(client.Store()).Kinds(ctx)
+	kinds, err := cluster.Kinds(ctx, txn.New(client.Store()))
 	for _, kind := range kinds {
 		if kind.Shape.Check([]byte("{}")) == nil && !strings.HasPrefix(kind.Name, "kudu-") {
 			return kind.Name, nil

@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // Unhandled returns the counts, in the given states, of jobs that none of the servers runs.
@@ -19,7 +20,7 @@ func Unhandled(counts errand.Counts, servers []errand.ServerInfo, states ...erra
 
 // Stranded counts the Running jobs whose server has stopped answering.
 func Stranded(ctx context.Context, client *errand.Client) (int, error) {
-	return lifecycle.New(client.Store()).CountStranded(ctx)
+	return cluster.CountStranded(ctx, txn.New(client.Store()))
 }
 
 // EnqueuedBy records with a job who asked for it.
@@ -36,13 +37,13 @@ func ForcedRequest(kind string, args json.RawMessage, options ...errand.Option) 
 
 // RetentionWithout returns what would be in force if a program's statement were withdrawn.
 func RetentionWithout(client *errand.Client, stated []errand.StatedRetention, program string) errand.Retention {
-	var others []lifecycle.StatedRetention
+	var others []cluster.StatedRetention
 	for _, s := range stated {
 		if s.Program != program {
-			others = append(others, lifecycle.StatedRetention{Retention: lifecycle.Retention(s.Retention)})
+			others = append(others, cluster.StatedRetention{Retention: cluster.Retention(s.Retention)})
 		}
 	}
-	return errand.Retention(lifecycle.InForce(others, client.Store().Traits()))
+	return errand.Retention(cluster.InForce(others, client.Store().Traits()))
 }
 
 // LastRuns returns, by ID, the last run of each schedule for which the store still has one.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/joblog"
 )
 
 // A Line is a line of a script's log, with the fields of script.LogLine.
@@ -135,7 +135,7 @@ func (l *JobLog) Add(level slog.Level, text string) {
 	)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.bytes < lifecycle.MaxLog {
+	if l.bytes < joblog.Max {
 		before := l.bytes
 		l.bytes += len(text) + storedOverhead
 		l.write(level, text)

@@ -12,7 +12,7 @@ import (
 	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/crontab"
 	"github.com/errand/errand/cmd/errand/internal/exit"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
@@ -29,7 +29,7 @@ func cronCommand() *cobra.Command {
 	from := cmd.Flags().String("from", "", "begin after this `TIME` (default now)")
 	n := cmd.Flags().Uint16P("count", "n", 5, "print `N` times")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ticks, err := lifecycle.ParseTiming(lifecycle.Timing{Spec: args[0], Zone: script.IANAName(*zone)})
+		ticks, err := schedule.ParseTiming(schedule.Timing{Spec: args[0], Zone: script.IANAName(*zone)})
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,9 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/exit"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/internal/front/operator"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/store"
@@ -119,8 +121,8 @@ func checkStore(ctx context.Context, c *call) ([]finding, error) {
 		return nil, err
 	}
 	took := time.Since(began).Round(10 * time.Microsecond)
-	if err := lifecycle.New(c.client.Store()).CheckImported(ctx); errors.Is(err, errand.ErrState) {
-		return []finding{found(problem, "%s", lifecycle.Message(err))}, nil
+	if err := txn.New(c.client.Store()).CheckImported(ctx); errors.Is(err, errand.ErrState) {
+		return []finding{found(problem, "%s", refusal.Message(err))}, nil
 	}
 	if isLocked(ctx, c.client.Store()) {
 		return []finding{found(problem, "a transaction has held the write lock for over %s; until it ends nothing is stored, and live servers look dead", lockTimeout)}, nil
@@ -263,7 +265,7 @@ func checkSchedules(ctx context.Context, c *call) (findings []finding, err error
 		switch kind := s.Request.Kind(); {
 		case s.Paused:
 			findings = append(findings, found(note, "%q is paused; see errand schedules resume", s.Name))
-		case len(s.Next) == 0, s.SkippedInARow >= lifecycle.AlarmingSkips:
+		case len(s.Next) == 0, s.SkippedInARow >= schedule.AlarmingSkips:
 		case !slices.ContainsFunc(servers, func(server errand.ServerInfo) bool { return slices.Contains(server.Kinds, kind) }):
 			unhandled[kind] = append(unhandled[kind], strconv.Quote(s.Name))
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/exit"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
 )
@@ -148,13 +148,13 @@ func (c *call) readArguments(ctx context.Context, words []string) (json.RawMessa
 		// Windows shells put a byte-order mark on what they pipe.
 		text := transform.NewReader(c.cmd.InOrStdin(), unicode.BOMOverride(transform.Nop))
 		var err error
-		args, err = interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(text, 2*lifecycle.MaxPayload)) })
+		args, err = interruptibly(ctx, func() ([]byte, error) { return io.ReadAll(io.LimitReader(text, 2*refusal.MaxPayload)) })
 		if err != nil {
 			return nil, fmt.Errorf("reading the arguments: %w", err)
 		}
 	}
 	args = bytes.TrimSpace(args)
-	if len(args) > lifecycle.MaxPayload {
+	if len(args) > refusal.MaxPayload {
 		return nil, exit.Usagef("the arguments are over the limit of 1 MiB")
 	}
 	if err := json.Unmarshal(args, new(json.RawMessage)); err != nil {

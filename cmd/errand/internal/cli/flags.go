@@ -11,7 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cmd/errand/internal/console"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/front/jsonview"
 	"github.com/errand/errand/internal/front/notation"
 )
@@ -20,7 +20,7 @@ import (
 func into[T any](value *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
 		if *value, err = parse(text); err != nil {
-			return errors.New(lifecycle.Message(err))
+			return errors.New(refusal.Message(err))
 		}
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cmd/errand/internal/console"
 	"github.com/errand/errand/cmd/errand/internal/exit"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/front/notation"
 	"github.com/errand/errand/internal/front/operator"
 )
@@ -110,7 +110,7 @@ func (a jobAction) onNamed(ctx context.Context, c *call) error {
 		successor, err := a.one(c.client, ctx, id)
 		if err != nil {
 			errs = append(errs, err)
-			if !lifecycle.IsRefusal(err) {
+			if !refusal.Is(err) {
 				break
 			}
 			continue

@@ -9,7 +9,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cmd/errand/internal/console"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 // The exit codes, which CodesHelp explains.
@@ -79,7 +79,7 @@ var passwordParameter = regexp.MustCompile(`([?&]password=)[^\s"&]+`)
 
 // Report prints an error, with the passwords of any URLs in it hidden.
 func Report(w io.Writer, err error) {
-	text := strings.ReplaceAll(lifecycle.Message(err), "\nerrand: ", "\n") // Each of several joined errors has the prefix.
+	text := strings.ReplaceAll(refusal.Message(err), "\nerrand: ", "\n") // Each of several joined errors has the prefix.
 	text = urlPassword.ReplaceAllString(text, "${1}xxxxx$2$3")
 	text = passwordParameter.ReplaceAllString(text, "${1}xxxxx")
 	fmt.Fprintln(w, "errand:", console.Paragraph(text, "  "))

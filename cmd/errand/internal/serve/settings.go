@@ -17,7 +17,8 @@ import (
 	"github.com/errand/errand/cmd/errand/internal/exit"
 	"github.com/errand/errand/cmd/errand/internal/httpjob"
 	"github.com/errand/errand/host/config"
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/script"
 )
 
@@ -128,7 +129,7 @@ func (s *Settings) declarations() (*declarations, error) {
 	var errs []error
 	check := func(key string, err error) {
 		if err != nil {
-			errs = append(errs, exit.Usagef("%s: %s", key, lifecycle.Message(err)))
+			errs = append(errs, exit.Usagef("%s: %s", key, refusal.Message(err)))
 		}
 	}
 
@@ -209,7 +210,7 @@ func (d *declarations) addHTTPJob(name string, s httpJobSettings) error {
 		Name: name, Spec: s.Schedule, Zone: s.Zone, Request: kind.With(s.Args),
 		Missed: s.Missed, Overlap: s.Overlap,
 	})
-	_, err = lifecycle.ParseTiming(lifecycle.Timing{Spec: s.Schedule, Zone: s.Zone})
+	_, err = schedule.ParseTiming(schedule.Timing{Spec: s.Schedule, Zone: s.Zone})
 	return err
 }
 
@@ -229,7 +230,7 @@ func (d *declarations) setAlert(ctx context.Context, client *errand.Client) erro
 func (s *Settings) Problems(ctx context.Context, client *errand.Client) (problems []string) {
 	declared, err := s.declarations()
 	if err != nil {
-		return []string{lifecycle.Message(err)}
+		return []string{refusal.Message(err)}
 	}
 	for _, t := range declared.triggers {
 		if !t.toScript {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script"
 	"github.com/errand/errand/trigger/azurequeue"
 )
@@ -56,7 +56,7 @@ func (s *triggerSettings) kind(all *Settings) (string, error) {
 		return "", errors.New("it needs exactly one of script, command and http-job")
 	case s.Script != "":
 		kind := script.Ref{Name: s.Script, Type: script.Triggered}.Kind()
-		return kind, lifecycle.CheckName("the script's name", kind)
+		return kind, refusal.CheckName("the script's name", kind)
 	case command != nil && command.Stdin != nil:
 		return "", fmt.Errorf("the command %s has a stdin of its own, so it would never see a message", s.Command)
 	case command != nil:

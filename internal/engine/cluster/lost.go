@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/errand/errand/internal/base/machine"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
+	"github.com/errand/errand/store"
+)
+
+// A job that holds a Limit's slot and runs at most once is a sole run. To cancel it
+// would fail it for good, so its server lets it go on for a long grace while it is
+// cut off. Others therefore leave it, and its slot, with a lost server for longer
+// than that grace, unless they know that the server's process is gone.
+
+const (
+	// lostMemory only clears the record away. How long it holds is never read off the
+	// store's clock, which may step.
+	lostMemory = 30 * 24 * time.Hour
+)
+
+// lostServer is the record of a server that was judged dead.
+type lostServer struct {
+	machine.Process
+	Keeps time.Duration // is how long it keeps its sole runs, from when another server first sees this
+	Until store.Time    // is about when that ends, for people
+}
+
+// A LostWatch remembers when this process first saw each version of such a record.
+type LostWatch struct{ firstSeen sync.Map }
+
+func (w *LostWatch) watchedFor(r store.Record) time.Duration {
+	first, _ := w.firstSeen.LoadOrStore(fmt.Sprint(r.Key, " ", r.Version), time.Now())
+	return time.Since(first.(time.Time))
+}
+
+// SoleRunGrace returns how long a server with the given lease lets a sole run go on
+// after its last heartbeat.
+func SoleRunGrace(lease time.Duration) time.Duration { return 30 * lease }
+
+// markLost leaves a server its sole runs for their grace, and a fifth more in which to stop.
+func markLost(tx *txn.Tx, id store.ID) {
+	server, _ := codec.Sound[Server](tx.Record(keyspace.Server + keyspace.Hex(id)).Value)
+	heartbeat, _ := codec.Sound[Heartbeat](tx.Record(HeartbeatKey(id)).Value)
+	keeps := SoleRunGrace(heartbeat.Lease) * 6 / 5
+	for _, owner := range append(heartbeat.FormerIDs, uuid.UUID(id)) {
+		if hasSoleRun(tx, store.ID(owner)) {
+			txn.WriteJSON(tx, keyspace.LostServer+keyspace.Hex(store.ID(owner)), lostServer{server.Process, keeps, tx.Now.Add(keeps)}, tx.Now.Add(lostMemory))
+		}
+	}
+}
+
+// hasSoleRun needs no guard, since a server that has been silent for its lease starts no job.
+func hasSoleRun(tx *txn.Tx, owner store.ID) bool {
+	for j := range tx.ListAll(txn.RunningOn(owner)) {
+		if job.Load(j).IsSoleRun() {
+			return true
+		}
+	}
+	return false
+}
+
+// Orphans returns those of the Running jobs that no server can still be relied on to
+// run, and whether it has left any sole run with a lost server. The jobs must have
+// been read before the call, since a server registers before it claims.
+func (w *LostWatch) Orphans(ctx context.Context, db *txn.DB, running []store.Job) (orphans []store.Job, someLeft bool, err error) {
+	tx := db.Read(ctx)
+	alive, rejoined := map[store.ID]bool{}, map[store.ID]bool{}
+	for _, r := range tx.ScanAll(keyspace.Heartbeat) {
+		alive[keyspace.IDAtEnd(r.Key)] = true
+		heartbeat, _ := codec.Sound[Heartbeat](r.Value)
+		for _, id := range heartbeat.FormerIDs {
+			rejoined[store.ID(id)] = true
+		}
+	}
+	mayStillRun := func(owner store.ID) bool {
+		r := tx.Record(keyspace.LostServer + keyspace.Hex(owner))
+		lost, _ := codec.Sound[lostServer](r.Value)
+		return r.Exists && w.watchedFor(r.Record) < lost.Keeps && !lost.Gone()
+	}
+	for _, j := range running {
+		switch {
+		case alive[j.Owner], rejoined[j.Owner] && job.Load(j).IsSoleRun():
+		case job.Load(j).IsSoleRun() && mayStillRun(j.Owner):
+			someLeft = true
+		default:
+			orphans = append(orphans, j)
+		}
+	}
+	if tx.Err != nil {
+		return nil, false, tx.Err
+	}
+	return orphans, someLeft, nil
+}

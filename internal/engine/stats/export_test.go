@@ -1,0 +1,3 @@
+package stats
+
+const CrowdedPeriod = crowdedPeriod

@@ -1,0 +1,11 @@
+// Package txn commits changes to a store, guarded by what they read, and keeps the
+// store's clock.
+//
+// A rule is a function on a [Tx]. [DB.Update] runs it, commits, and runs it again
+// after a conflict or a lost reply. So a rule must have no effect outside its Tx that
+// a repeat would double, and when [Tx.Unsure] is set, it must look whether its
+// change is already there.
+//
+// The package knows jobs and records, and no rule about either. It owns the record
+// of the clock.
+package txn

@@ -1,0 +1,91 @@
+package worker
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/errand/errand/internal/base/machine"
+	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/lease"
+	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/txn"
+	"github.com/errand/errand/store"
+)
+
+// pollEvery bounds how late a server notices what it got no hint of.
+const pollEvery = 200 * time.Millisecond
+
+// env is what all the loops of a server need.
+type env struct {
+	Config
+	engine  *lifecycle.Engine
+	catalog atomic.Pointer[Catalog]
+	self    atomic.Pointer[identity]
+	health  Health
+}
+
+func (e *env) handles(kind string) bool { return e.catalog.Load().Handlers[kind] != nil }
+
+// patience is the limit on ordinary calls to the store. A connection that has gone
+// silent holds a loop up for this long.
+func (e *env) patience() time.Duration { return max(e.Lease, 5*time.Second) }
+
+// call runs one piece of a loop's work, and reports whether it succeeded.
+func (e *env) call(ctx context.Context, task string, work func(context.Context) error) bool {
+	return e.callWithin(ctx, task, e.patience(), work)
+}
+
+func (e *env) callWithin(ctx context.Context, task string, limit time.Duration, work func(context.Context) error) bool {
+	limited, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := work(limited)
+	if ctx.Err() == nil {
+		e.health.Report(task, err)
+	}
+	return err == nil
+}
+
+// runningJobs returns the Running jobs of one server, or with the zero ID of all.
+func (e *env) runningJobs(ctx context.Context, owner store.ID) ([]store.Job, error) {
+	tx := e.engine.Read(ctx)
+	jobs := slices.Collect(tx.ListAll(txn.RunningOn(owner)))
+	return jobs, tx.Err
+}
+
+// An identity is what a server is registered as. A server that was judged dead takes
+// a new one, so that nothing it once claimed is its own again, apart from the sole
+// runs that its heartbeat vouches for.
+type identity struct {
+	id      store.ID
+	started store.Time
+	term    time.Duration
+	renewed atomic.Pointer[time.Time]
+}
+
+func (i *identity) trusted() bool { return i.trustedAt(time.Now()) }
+
+func (i *identity) trustedAt(t time.Time) bool {
+	return t.Sub(*i.renewed.Load()) < lease.Trust(i.term)
+}
+
+func (e *env) describe(self *identity, c *Catalog) *cluster.Server {
+	d := &cluster.Server{
+		ID: uuid.UUID(self.id), Name: e.Name, Program: e.Program, Retention: e.Retention,
+		Process: machine.Process{Space: machine.Space(), PID: os.Getpid()},
+		Started: self.started, Workers: e.Workers, Kinds: slices.Sorted(maps.Keys(c.Handlers)),
+	}
+	for _, q := range e.Queues {
+		d.Queues = append(d.Queues, q.Name)
+	}
+	for _, s := range c.Schedules {
+		d.Schedules = append(d.Schedules, s.Name)
+	}
+	slices.Sort(d.Schedules)
+	return d
+}
