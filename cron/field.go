@@ -12,8 +12,8 @@ import (
 type field struct {
 	name     string
 	min, max int
-	cycle    int      // how many values differ; weekdays 0..7 have seven
-	names    []string // of min, min+1, and so on
+	cycle    int      // It counts the values that differ. Weekdays 0 to 7 are seven.
+	names    []string // The first one is the name of min.
 }
 
 var (

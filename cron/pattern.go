@@ -18,9 +18,9 @@ type pattern struct {
 	seconds, minutes, hours, months set
 	monthDays, weekdays             dayRule
 
-	eitherDay  bool // one day field is enough
-	bothPasses bool // a wall time that occurs twice fires twice
-	possible   bool // some date matches
+	eitherDay  bool // A date need match only one of the day fields.
+	bothPasses bool // A wall time that occurs twice fires twice.
+	possible   bool // Some date matches.
 }
 
 // days returns the days that match in one month.

@@ -58,9 +58,9 @@ type Handler struct {
 	cache     *lookup.Cache
 	api       *api.API
 
-	open    *http.ServeMux // for anyone
-	private *http.ServeMux // GET for viewers, the rest for admins
-	routes  http.Handler   // both, without the prefix
+	open    *http.ServeMux // Anyone may use these routes.
+	private *http.ServeMux // Viewers may read these, and admins may also write.
+	routes  http.Handler   // It strips the prefix, and admits requests to both.
 }
 
 // New returns a handler for the client's store. It refuses a config that lets

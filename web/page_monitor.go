@@ -51,7 +51,7 @@ func (h *Handler) overviewPage(r *http.Request, _ *frame) (p overviewPage, err e
 // A listing is a page of the named things that match a search.
 type listing[T any] struct {
 	Items      []T
-	Total      int // before the search
+	Total      int // It counts the items before the search.
 	Text, More string
 }
 
@@ -81,7 +81,7 @@ type schedulesPage struct {
 	Skipping bool
 	Narrowed bool   // There may be schedules that the page leaves out.
 	More     string // the address of the next part
-	Reached  string // the name at which a search stopped short of a page
+	Reached  string // It is the name at which a search ran out of time.
 }
 
 func (h *Handler) schedulesPage(r *http.Request, fr *frame) (p schedulesPage, err error) {

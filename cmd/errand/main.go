@@ -2,7 +2,7 @@ package main
 
 import (
 	"os"
-	_ "time/tzdata" // schedules name zones, and a container may have none
+	_ "time/tzdata" // Schedules name zones, and a container may have none.
 
 	"github.com/errand/errand/cmd/errand/internal/cli"
 )

@@ -108,12 +108,7 @@ func (c *checker) mapping(n *node, t reflect.Type, path string, earlier tree) tr
 // sameKey finds the one earlier key that key is another spelling of. A variable
 // cannot spell X-Api-Key, and should not have to.
 func sameKey(key string, earlier tree) string {
-	var matches []string
-	for other := range earlier {
-		if fold(other) == fold(key) {
-			matches = append(matches, other)
-		}
-	}
+	matches := slices.DeleteFunc(slices.Collect(maps.Keys(earlier)), func(other string) bool { return fold(other) != fold(key) })
 	if len(matches) == 1 {
 		return matches[0]
 	}

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 const nameTag = "config"
@@ -83,21 +82,15 @@ var withoutSeparators = strings.NewReplacer("_", "", "-", "")
 // fold gives all the spellings of a key one form.
 func fold(key string) string { return strings.ToLower(withoutSeparators.Replace(key)) }
 
+// A capital begins a word if two small letters follow it, or if one comes before it.
+var (
+	beforeWord = regexp.MustCompile(`(\P{Ll})(\p{Lu}\p{Ll}{2})`)
+	afterWord  = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
+)
+
 // label spells the key for people: MaxSizeMB as max-size-mb, URLs as urls.
 func (f field) label() string {
-	name := []rune(f.key)
-	var label []rune
-	for i, r := range name {
-		if i > 0 && unicode.IsUpper(r) {
-			afterWord := unicode.IsLower(name[i-1])
-			beforeWord := i+2 < len(name) && unicode.IsLower(name[i+1]) && unicode.IsLower(name[i+2])
-			if afterWord || beforeWord {
-				label = append(label, '-')
-			}
-		}
-		label = append(label, unicode.ToLower(r))
-	}
-	return string(label)
+	return strings.ToLower(afterWord.ReplaceAllString(beforeWord.ReplaceAllString(f.key, "$1-$2"), "$1-$2"))
 }
 
 var (

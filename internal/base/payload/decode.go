@@ -128,7 +128,7 @@ func withoutValues(err error, data []byte) error {
 		return &decodeError{fmt.Sprintf("%s is a JSON %s that does not fit %s", subject(mismatch.Field), sort, mismatch.Type), err}
 	}
 	// A type that decodes itself, such as time.Time, may quote its input in any way.
-	const shortestValue = 4 // shorter ones would match ordinary words
+	const shortestValue = 4 // Shorter values would match ordinary words.
 	text := quoted.ReplaceAllString(err.Error(), "…")
 	for decoder := newScanner(data); ; {
 		token, end := decoder.Token()

@@ -166,11 +166,11 @@ func (a *API) stepBulk(ctx context.Context, name string, f lookup.Filter, named 
 	}
 	var step bulkStep
 	for start, more := time.Now(), true; more; more = !s.Ended && step.Done < stepSize && time.Since(start) < lookup.ReadBudget {
-		var n int
 		found := errand.Filter{States: s.States, Until: s.Until, AsOf: s.AsOf}
 		if err := s.Walk(ctx, a.client, stepSize-step.Done, func(j *errand.Job) { found.IDs = append(found.IDs, j.ID) }); err != nil {
 			return nil, err
 		}
+		var n int
 		if len(found.IDs) > 0 {
 			n, err = action.Where(a.acting(ctx), ctx, found)
 		}

@@ -148,14 +148,11 @@ func (a *API) setSchedule(ctx context.Context, name string, change scheduleChang
 	s := old.Schedule
 	s.Name, s.Spec, s.Zone = name, cmp.Or(change.Spec, s.Spec), cmp.Or(change.Zone, s.Zone)
 	s.Start, s.End = *cmp.Or(change.Start, &s.Start), *cmp.Or(change.End, &s.End)
-	if change.Missed != nil {
-		s.Missed = errand.Missed(*change.Missed)
+	policies, err := settingsChange{Overlap: change.Overlap, Missed: change.Missed}.parse()
+	if err != nil {
+		return nil, err
 	}
-	if change.Overlap != "" {
-		if err := s.Overlap.UnmarshalText([]byte(change.Overlap)); err != nil {
-			return nil, problem.BadValue("overlap", change.Overlap, err)
-		}
-	}
+	s.Missed, s.Overlap = *cmp.Or(policies.Missed, &s.Missed), *cmp.Or(policies.Overlap, &s.Overlap)
 	if s.Request, err = a.changedRequest(ctx, &old, change); err != nil {
 		return nil, err
 	}

@@ -67,13 +67,11 @@ type settingsChange struct {
 
 func (s settingsChange) parse() (script.SettingsChange, error) {
 	change := script.SettingsChange{Schedule: s.Schedule, Zone: s.Zone, Missed: (*errand.Missed)(s.Missed), Singleton: s.Single}
-	if s.Overlap != "" {
-		change.Overlap = new(errand.Overlap)
-		if err := change.Overlap.UnmarshalText([]byte(s.Overlap)); err != nil {
-			return change, problem.BadValue("overlap", s.Overlap, err)
-		}
-	}
-	return change, nil
+	err := problem.Parse(&change.Overlap, "overlap", s.Overlap, func(text string) (*errand.Overlap, error) {
+		overlap := new(errand.Overlap)
+		return overlap, overlap.UnmarshalText([]byte(text))
+	})
+	return change, err
 }
 
 func (a *API) addScriptAPI() {

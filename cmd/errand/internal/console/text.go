@@ -16,7 +16,7 @@ func UnsafeRune(r rune) bool {
 
 func escape(text string, spell func(rune) string) string {
 	var out strings.Builder
-	for _, r := range text { // a byte that is not UTF-8 becomes U+FFFD
+	for _, r := range text { // A byte that is not UTF-8 becomes U+FFFD.
 		if UnsafeRune(r) {
 			out.WriteString(spell(r))
 		} else {

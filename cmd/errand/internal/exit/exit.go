@@ -20,8 +20,8 @@ const (
 	State       = 4
 	Job         = 5
 	Problems    = 6
-	Timeout     = 124 // as timeout(1)
-	Interrupted = 130 // as a shell
+	Timeout     = 124 // The program timeout uses this code too.
+	Interrupted = 130 // Shells use this code too.
 )
 
 // CodesHelp is the list of exit codes in --help.

@@ -48,7 +48,7 @@ type Result struct {
 	Milliseconds int64 `json:"milliseconds"`
 }
 
-// Endpoint is checked [Settings]. It is safe for concurrent use.
+// An Endpoint is [Settings] that have been checked. It is safe for concurrent use.
 type Endpoint struct {
 	url       *url.URL
 	method    string
@@ -108,7 +108,7 @@ func parseURL(text string) (*url.URL, error) {
 func parseHeaders(headers map[string]string) (http.Header, error) {
 	parsed := http.Header{}
 	for name, value := range headers {
-		value = strings.TrimSpace(value) // a secret read from a file ends in a line break
+		value = strings.TrimSpace(value) // A secret that was read from a file ends in a line break.
 		switch {
 		case !httpguts.ValidHeaderFieldName(name):
 			return nil, errors.New("a header's name is empty, or has a space or another character that HTTP forbids")
@@ -147,7 +147,7 @@ func (e *Endpoint) Call(ctx context.Context, args json.RawMessage) error {
 	defer hangUp()
 	result := Result{response.StatusCode, time.Since(began).Milliseconds()}
 	defer time.AfterFunc(maxDrainTime, hangUp).Stop()
-	_, _ = io.CopyN(io.Discard, response.Body, maxDrain) // the status alone decides
+	_, _ = io.CopyN(io.Discard, response.Body, maxDrain) // The status alone decides the outcome.
 
 	errand.Logger(ctx).Info(what, "status", result.Status, "milliseconds", result.Milliseconds)
 	if err := errand.SetResult(ctx, result); err != nil {
