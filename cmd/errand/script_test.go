@@ -17,7 +17,6 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/dev/testserver"
 	"github.com/errand/errand/internal/dev/teststore"
-	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/anystore"
 )
 
