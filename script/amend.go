@@ -11,6 +11,7 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/webjobs"
 )
@@ -29,7 +30,7 @@ type SettingsChange struct {
 // whose other keys and comments stay. It is how a script's schedule is edited. Like
 // [Client.SetSettings], it refuses a version that came from a watched folder.
 func (c *Client) ChangeSettings(ctx context.Context, ref Ref, change SettingsChange) (Deployment, error) {
-	ref, err := c.resolve(ctx, ref)
+	ref, err := resolve(c.db.Read(ctx), ref)
 	if err != nil {
 		return Deployment{}, err
 	}
@@ -62,16 +63,18 @@ func (c *Client) Overlay(ctx context.Context, ref Ref, source Source) (d Deploym
 	return d, err
 }
 
+// current returns a script's resolved name and its current version.
 func (c *Client) current(ctx context.Context, ref Ref) (Ref, *release, error) {
-	ref, err := c.resolve(ctx, ref)
+	tx := c.db.Read(ctx)
+	ref, err := resolve(tx, ref)
 	if err != nil {
 		return ref, nil, err
 	}
-	def, err := c.definition(ctx, ref)
+	def, err := deployed(tx, ref)
 	if err != nil {
 		return ref, nil, err
 	}
-	return ref, def.Value.Current, c.checkCurrent(ref, &def.Value)
+	return ref, def.Current, c.checkCurrent(ref, def)
 }
 
 func (c *Client) amendSettings(ctx context.Context, ref Ref, edit func(file []byte) ([]byte, error)) (Deployment, error) {
@@ -80,7 +83,7 @@ func (c *Client) amendSettings(ctx context.Context, ref Ref, edit func(file []by
 		return Deployment{}, err
 	}
 	if current.Folder != "" {
-		return Deployment{}, badState("the settings of %q belong to the watched folder %s; change its %s there, or upload the script if no server watches that any more", ref, current.Folder, settingsFile)
+		return Deployment{}, refusal.State("the settings of %q belong to the watched folder %s; change its %s there, or upload the script if no server watches that any more", ref, current.Folder, settingsFile)
 	}
 	amended := c.stored(ctx, current).edited(func(b *bundle.Bundle) (err error) {
 		var before []byte
@@ -101,9 +104,9 @@ func (c *Client) amendSettings(ctx context.Context, ref Ref, edit func(file []by
 func (s SettingsChange) check(t Type) error {
 	switch {
 	case s.Singleton != nil && t == Triggered:
-		return invalid("only a continuous script has a scale")
+		return refusal.Invalid("only a continuous script has a scale")
 	case (s.Schedule != nil || s.Overlap != nil || s.Missed != nil) && t == Continuous:
-		return invalid("only a triggered script has a schedule")
+		return refusal.Invalid("only a triggered script has a schedule")
 	}
 	return nil
 }
@@ -178,9 +181,9 @@ func (c *Client) ScheduleOwner(ctx context.Context, name string) (*Info, error) 
 func (i *Info) CheckSchedule(version string) error {
 	switch s := i.Schedule; {
 	case s == nil:
-		return badState("%q no longer has a schedule", i.Ref)
+		return refusal.State("%q no longer has a schedule", i.Ref)
 	case s.Version != version:
-		return badState("the schedule of %q has been set, paused, resumed or triggered meanwhile; it is now %q", i.Ref, i.Current.Settings.Schedule)
+		return refusal.State("the schedule of %q has been set, paused, resumed or triggered meanwhile; it is now %q", i.Ref, i.Current.Settings.Schedule)
 	}
 	return nil
 }
@@ -188,7 +191,7 @@ func (i *Info) CheckSchedule(version string) error {
 // ScheduleSetting returns the text that means in a settings.job what spec means in an [errand.Schedule].
 func ScheduleSetting(spec string) (string, error) {
 	if _, err := cron.Parse(spec); err != nil {
-		return "", invalid("%w", err)
+		return "", refusal.Invalid("%w", err)
 	}
 	return webjobs.ScheduleOf(spec), nil
 }

@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/bundle"
-	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
 
@@ -21,44 +23,56 @@ const (
 	abandonedAfter = 24 * time.Hour
 )
 
-func chunkPrefix(id string) string     { return bundlePrefix + id + "/" }
+func chunkPrefix(id string) string     { return keyspace.ScriptBundle + id + "/" }
 func chunkKey(id string, n int) string { return fmt.Sprintf("%s%06d", chunkPrefix(id), n) }
 
-// upload stores a packed bundle under a mark, which the commit that puts it to
-// use removes. It returns the ID even with an error.
-func (c *Client) upload(ctx context.Context, packed io.Reader, now time.Time) (id string, err error) {
-	id = rand.Text()
-	mark := records.Typed[time.Time]{Record: store.Record{Key: uploadPrefix + id}, Value: now}
-	writes := []store.Record{mark.Encoded()}
+// upload stores a packed bundle as r.Bundle, with a mark that says that no script has it yet.
+// The commit that puts the bundle to use removes the mark.
+func (c *Client) upload(ctx context.Context, r *release, packed io.Reader) error {
+	r.Bundle = rand.Text()
 	for n := 0; ; n++ {
 		chunk, err := io.ReadAll(io.LimitReader(packed, chunkSize))
 		if err != nil || len(chunk) == 0 {
-			return id, err
+			return err
 		}
-		writes = append(writes, store.Record{Key: chunkKey(id, n), Value: chunk})
-		if err := c.store.Commit(ctx, store.Change{PutRecords: writes, Bulky: true}); err != nil {
-			return id, err
+		err = c.db.Update(ctx, func(tx *txn.Tx) error {
+			if tx.Record(chunkKey(r.Bundle, n)).Exists { // An earlier try has stored it.
+				return nil
+			}
+			if n == 0 {
+				txn.WriteJSON(tx, keyspace.ScriptUpload+r.Bundle, r.Deployed, 0)
+			}
+			tx.Record(chunkKey(r.Bundle, n)).Put(chunk, 0)
+			tx.Bulky = true
+			return nil
+		})
+		if err != nil {
+			return err
 		}
-		writes = nil
 	}
 }
 
-// dropUploads removes the given upload unless it is in use, and abandoned ones.
-// What it fails to remove, a later deploy will.
-func (c *Client) dropUploads(ctx context.Context, mine string, now time.Time) {
+// dropUploads removes the upload of r unless it is in use, and any that have been abandoned.
+// A later deploy removes what this one fails to.
+func (c *Client) dropUploads(ctx context.Context, r *release) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storePatience)
 	defer cancel()
-	marks, _ := records.LoadAll[time.Time](ctx, c.store, uploadPrefix)
-	for _, mark := range marks {
-		if id := strings.TrimPrefix(mark.Record.Key, uploadPrefix); id == mine || now.Sub(mark.Value) > abandonedAfter {
-			_ = c.store.Commit(ctx, store.Change{DeleteRecords: []store.Record{mark.Record}, DeletePrefixes: []string{chunkPrefix(id)}})
+	_ = c.db.Update(ctx, func(tx *txn.Tx) error {
+		for _, mark := range tx.ScanAll(keyspace.ScriptUpload) {
+			began, _ := codec.Sound[time.Time](mark.Value)
+			if id := strings.TrimPrefix(mark.Key, keyspace.ScriptUpload); id == r.Bundle || r.Deployed.Sub(began) > abandonedAfter {
+				tx.AdoptRecords(mark) // The guard keeps the chunks if a deploy takes the mark meanwhile.
+				tx.Record(mark.Key).Delete()
+				tx.DeletePrefix(chunkPrefix(id))
+			}
 		}
-	}
+		return nil
+	})
 }
 
 // download unpacks a release into a folder, as [bundle.Unpack] does.
 func (c *Client) download(ctx context.Context, r *release, dir string, intact func(string) bool) ([]string, error) {
-	names, err := bundle.Unpack(&chunkReader{ctx: ctx, store: c.store, id: r.Bundle}, dir, intact)
+	names, err := bundle.Unpack(&chunkReader{ctx: ctx, store: c.db.Store, id: r.Bundle}, dir, intact)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("a part of it is no longer in the store")
 	}

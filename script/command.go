@@ -74,7 +74,7 @@ func (c *Command) declaration(site *Site) (kind *errand.Kind[json.RawMessage], s
 		_, badSchedule = cron.Parse(c.Schedule)
 	}
 	if err := cmp.Or(checkName(c.Name), badLine, badSchedule, badZone, badKind, environ.Check(c.Env)); err != nil {
-		return nil, nil, invalid("command %.120q: %s", c.Name, refusal.Message(err))
+		return nil, nil, refusal.Invalid("command %.120q: %s", c.Name, refusal.Message(err))
 	}
 	if c.Schedule == "" {
 		return kind, nil, nil

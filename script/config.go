@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
@@ -48,7 +49,7 @@ func (c Config) Schedules() (schedules []errand.Schedule, err error) {
 			return nil, err
 		}
 		if seen[kind.Name()] {
-			return nil, invalid("two commands are named %q", command.Name)
+			return nil, refusal.Invalid("two commands are named %q", command.Name)
 		}
 		seen[kind.Name()] = true
 		if schedule != nil {
@@ -63,10 +64,10 @@ func (c Config) resolved() (_ Config, err error) {
 	const shortestLease = 5 * time.Second
 	c.Lease = cmp.Or(c.Lease, 10*time.Second)
 	if c.Lease < shortestLease {
-		return c, invalid("the lease of scripts is %s; the least is %s", c.Lease, shortestLease)
+		return c, refusal.Invalid("the lease of scripts is %s; the least is %s", c.Lease, shortestLease)
 	}
 	if c.Site.Zone, err = webjobs.Zone(c.Site.Zone); err != nil {
-		return c, invalid("the zone of scripts (WEBSITE_TIME_ZONE): %w", err)
+		return c, refusal.Invalid("the zone of scripts (WEBSITE_TIME_ZONE): %w", err)
 	}
 	if c.Name == "" {
 		if c.Name, err = os.Hostname(); err != nil {
@@ -78,7 +79,7 @@ func (c Config) resolved() (_ Config, err error) {
 			return c, err
 		}
 		if _, err := os.ReadDir(c.WatchDir); err != nil {
-			return c, invalid("the folder of scripts: %w", err)
+			return c, refusal.Invalid("the folder of scripts: %w", err)
 		}
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())

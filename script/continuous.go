@@ -73,7 +73,7 @@ func (s *supervisor) runAlone(ctx context.Context) {
 	const task = "holding the lease of a single-instance script"
 	r := s.runner
 	l := lease.Lease{
-		Store: r.client.store, Name: "script/" + s.ref.key(), Holder: fmt.Sprintf("%s (process %d)", r.config.Name, os.Getpid()),
+		Store: r.client.db.Store, Name: "script/" + s.ref.key(), Holder: fmt.Sprintf("%s (process %d)", r.config.Name, os.Getpid()),
 		Term: r.config.Lease, Lost: errand.ErrLeaseLost, Report: func(err error) { r.health.Report(task, err) },
 	}
 	// The end of ctx gives the lease up only while this server stands by. A script that
@@ -112,9 +112,10 @@ func (s *supervisor) awaitOtherVersions(ctx context.Context) {
 	}
 	for told := false; ; told = true {
 		var servers []presence
-		s.runner.call(ctx, "reading the status of scripts", func(ctx context.Context) (err error) {
-			servers, err = s.runner.client.presences(ctx)
-			return err
+		s.runner.call(ctx, "reading the status of scripts", func(ctx context.Context) error {
+			tx := s.runner.client.db.Read(ctx)
+			servers = presences(tx)
+			return tx.Err
 		})
 		i := slices.IndexFunc(servers, other)
 		if i >= 0 && !told {
@@ -164,16 +165,16 @@ func (s *supervisor) keepRunning(ctx context.Context, abort <-chan struct{}) {
 func (s *supervisor) stillWanted(ctx context.Context) bool {
 	limited, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
-	def, err := s.runner.client.definition(limited, s.ref)
+	def, err := deployed(s.runner.client.db.Read(limited), s.ref)
 	switch {
 	case errors.Is(err, errand.ErrNotFound) || ctx.Err() != nil:
 		return false
 	case err != nil:
 		return true // An outage of the store stops no script.
-	case def.Value.Stopped || def.Value.Current.Digest != s.release.Digest:
+	case def.Stopped || def.Current.Digest != s.release.Digest:
 		return false
 	}
-	s.release = def.Value.Current // The same content may have been stored again, as another bundle.
+	s.release = def.Current // The same content may have been stored again, as another bundle.
 	return true
 }
 

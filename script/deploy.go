@@ -2,13 +2,15 @@ package script
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/bundle"
-	"github.com/errand/errand/script/internal/records"
-	"github.com/errand/errand/store"
 )
 
 // maxOffers bounds how many watched folders a script remembers.
@@ -28,7 +30,7 @@ func (c *Client) Deploy(ctx context.Context, ref Ref, source Source) (Deployment
 	return c.deploy(ctx, ref, source, origin{})
 }
 
-var errNoSource = invalid("the deploy has no source")
+var errNoSource = refusal.Invalid("the deploy has no source")
 
 // An origin has the Folder and Amends of a new [Version]. It is zero for an upload.
 type origin struct{ folder, amends string }
@@ -38,7 +40,7 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin
 		return d, err
 	}
 	if ref.Type != Triggered && ref.Type != Continuous {
-		return d, invalid("a script's type is %q or %q, not %.80q", Triggered, Continuous, ref.Type)
+		return d, refusal.Invalid("a script's type is %q or %q, not %.80q", Triggered, Continuous, ref.Type)
 	}
 	if source.with == nil {
 		return d, errNoSource
@@ -46,12 +48,12 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin
 	err = source.with(func(b *bundle.Bundle) error {
 		r, err := inspect(b, ref.Type)
 		if err != nil {
-			return invalid("%w", err)
+			return refusal.Invalid("%w", err)
 		}
 		r.Folder, r.Amends = from.folder, from.amends
 		return withTempFile(func(packed *os.File) error {
 			if r.Digest, err = b.Pack(packed); err != nil {
-				return invalid("%w", err)
+				return refusal.Invalid("%w", err)
 			}
 			if r.Size, err = packed.Seek(0, io.SeekCurrent); err != nil {
 				return err
@@ -66,36 +68,39 @@ func (c *Client) deploy(ctx context.Context, ref Ref, source Source, from origin
 	return d, c.publish(ctx, ref)
 }
 
+// errNotUploaded ends a first try at a deploy that has found that it needs the files.
+var errNotUploaded = errors.New("the files are not in the store yet")
+
+// install makes r the current version. It uploads the files only if they are new.
 func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Reader) (d Deployment, err error) {
-	now, err := c.store.Now(ctx)
+	now, err := c.db.Store.Now(ctx)
 	if err != nil {
 		return d, err
 	}
 	r.Deployed = now.Std().UTC()
-	defer func() { c.dropUploads(ctx, r.Bundle, r.Deployed) }()
-	err = records.UntilSettled(ctx, func() error {
-		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
-		if err != nil {
-			return err
-		}
-		script, change := &def.Value, store.Change{}
+	defer c.dropUploads(ctx, r)
+	rule := func(tx *txn.Tx, script *definition) (bool, error) {
 		if err := c.checkCurrent(ref, script); err != nil {
-			return err
+			return false, err
 		}
-		// A folder has its say once for each content, so two that differ do not take turns.
-		news := r.Folder == "" || script.noteOffer(offer{r.Folder, r.Digest})
-		d.Changed = news && (script.Current == nil || script.Current.Digest != r.Digest)
+		// A folder deploys each content only once, so that two folders that differ do not keep replacing each other.
+		newOffer := r.Folder != "" && script.noteOffer(offer{r.Folder, r.Digest})
+		d.Changed = (r.Folder == "" || newOffer) && (script.Current == nil || script.Current.Digest != r.Digest)
 		if d.Changed {
-			if change, err = c.claimUpload(ctx, r, packed); err != nil {
-				return err
+			if r.Bundle == "" {
+				return false, errNotUploaded
 			}
-			script.Ref = ref
-			next := *r // A retry starts from r as it was.
+			mark := tx.Record(keyspace.ScriptUpload + r.Bundle)
+			if !mark.Exists {
+				return false, refusal.State("the upload took so long that it was removed; try again")
+			}
+			mark.Delete()
+			next := *r // Another try must start from r as it was.
 			if r.Amends == "" {
 				next.warnOfLostSchedule(script.Current)
 			}
-			script.ChangedBy = c.actor
-			change.DeletePrefixes = chunksOf(script.switchTo(&next))
+			script.Ref, script.ChangedBy = ref, c.actor
+			script.switchTo(&next)
 		}
 		// The same files from elsewhere restart nothing, but their settings have a new owner.
 		newOwner := script.Current.Digest == r.Digest && script.Current.Folder != r.Folder
@@ -103,27 +108,16 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 			script.Current.Folder = r.Folder
 		}
 		d.Version = script.Current.Version
-		if !d.Changed && !newOwner && (r.Folder == "" || !news) {
-			return nil
-		}
-		change.PutRecords = []store.Record{def.Encoded()}
-		return c.announce(ctx, change)
-	})
+		return d.Changed || newOwner || newOffer, nil
+	}
+	if err = c.edit(ctx, ref, rule); !errors.Is(err, errNotUploaded) {
+		return d, err
+	}
+	if err := c.upload(ctx, r, packed); err != nil {
+		return d, err
+	}
+	err = c.edit(ctx, ref, rule)
 	return d, err
-}
-
-// claimUpload uploads r if need be, and returns the change that saves it from being swept.
-func (c *Client) claimUpload(ctx context.Context, r *release, packed io.Reader) (change store.Change, err error) {
-	if r.Bundle == "" {
-		if r.Bundle, err = c.upload(ctx, packed, r.Deployed); err != nil {
-			return change, err
-		}
-	}
-	change.DeleteRecords, err = c.store.Records(ctx, []string{uploadPrefix + r.Bundle})
-	if err == nil && change.DeleteRecords[0].Version == 0 {
-		err = badState("the upload took so long that it was removed; try again")
-	}
-	return change, err
 }
 
 // noteOffer reports whether the offer is new.

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/script/internal/journal"
-	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/memstore"
 )
@@ -68,9 +68,11 @@ func FuzzRecords(f *testing.F) {
 			deploy(ref)
 		}
 		check(c.appendStream(ctx, refs[1], []journal.Line{{Text: "line"}}))
+		site, _ := json.Marshal(siteState{})
+		server, _ := json.Marshal(presence{})
 		check(s.Commit(ctx, store.Change{PutRecords: []store.Record{
-			(&records.Typed[siteState]{Record: store.Record{Key: siteKey}}).Encoded(),
-			(&records.Typed[presence]{Record: store.Record{Key: presencePrefix + "server"}}).Encoded(),
+			{Key: keyspace.ScriptSite, Value: site},
+			{Key: keyspace.ScriptServer + "server", Value: server},
 		}}))
 
 		all, err := s.Scan(ctx, "", "\xff", 100)

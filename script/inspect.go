@@ -2,7 +2,9 @@ package script
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -10,10 +12,10 @@ import (
 	"time"
 
 	"github.com/errand/errand/cron"
+	"github.com/errand/errand/internal/engine/codec"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/environ"
-	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/script/internal/webjobs"
 )
 
@@ -38,6 +40,20 @@ type release struct {
 	WatchesFile bool `json:",omitzero"`
 	// Rules is the value that inspectionRules had when the release was inspected.
 	Rules int `json:",omitzero"`
+
+	// stored is the JSON that it was read from. A release moves from member to member of
+	// its script's record, so it has to carry its own unknown members with it.
+	stored []byte
+}
+
+// plainRelease is a release without its JSON methods.
+type plainRelease release
+
+func (r *release) MarshalJSON() ([]byte, error) { return codec.Over(r.stored, plainRelease(*r)) }
+
+func (r *release) UnmarshalJSON(data []byte) error {
+	r.stored = bytes.Clone(data)
+	return json.Unmarshal(data, (*plainRelease)(r))
 }
 
 // inspectionRules goes up when inspect would find something else in the same
@@ -157,19 +173,19 @@ func (r *release) repairScripts(b *bundle.Bundle) error {
 
 // reinspect applies the current rules to the releases that were stored under earlier
 // ones. Their files, digests and times stay. One that fails is left as it was.
-func (c *Client) reinspect(ctx context.Context) error {
-	defs, err := records.LoadAll[definition](ctx, c.store, scriptPrefix)
-	for _, def := range defs {
-		for _, old := range def.Value.releases() {
+func (c *Client) reinspect(ctx context.Context) (err error) {
+	tx := c.db.Read(ctx)
+	for _, def := range allDefinitions(tx) {
+		for _, old := range def.releases() {
 			if old.Rules >= inspectionRules {
 				continue
 			}
-			if failed := c.reinspectRelease(ctx, def.Value.Ref, old); failed != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", def.Value.Ref, failed))
+			if failed := c.reinspectRelease(ctx, def.Ref, old); failed != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", def.Ref, failed))
 			}
 		}
 	}
-	return err
+	return cmp.Or(tx.Err, err)
 }
 
 func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) error {
@@ -179,15 +195,15 @@ func (c *Client) reinspectRelease(ctx context.Context, ref Ref, old *release) er
 			return err
 		}
 		found.keepProgramOf(old)
-		found.Bundle, found.Size, found.Amends = old.Bundle, old.Size, old.Amends
+		found.Bundle, found.Size, found.Amends, found.stored = old.Bundle, old.Size, old.Amends, old.stored
 		found.Digest, found.Deployed, found.Folder = old.Digest, old.Deployed, old.Folder
-		return c.change(ctx, ref, func(d *definition) ([]*release, error) {
+		return c.change(ctx, ref, func(d *definition) error {
 			for _, r := range d.releases() {
 				if r.Bundle == found.Bundle {
 					*r = *found
 				}
 			}
-			return nil, nil
+			return nil
 		})
 	})
 }

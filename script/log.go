@@ -1,7 +1,9 @@
 package script
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -11,9 +13,11 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/journal"
-	"github.com/errand/errand/script/internal/records"
-	"github.com/errand/errand/store"
 )
 
 // The level of a log line says where it comes from.
@@ -53,7 +57,7 @@ type Log struct {
 // Log returns the log of a continuous script, or else of the latest run: the one
 // that is going, if there is one.
 func (c *Client) Log(ctx context.Context, ref Ref) (Log, error) {
-	ref, err := c.resolve(ctx, ref)
+	ref, err := resolve(c.db.Read(ctx), ref)
 	if err != nil {
 		return Log{}, err
 	}
@@ -65,7 +69,7 @@ func (c *Client) Log(ctx context.Context, ref Ref) (Log, error) {
 		return Log{}, err
 	}
 	if len(runs) == 0 {
-		return Log{}, badState("%q has not run yet", ref)
+		return Log{}, refusal.State("%q has not run yet", ref)
 	}
 	return c.RunLog(runs[max(0, slices.IndexFunc(runs, func(r Run) bool { return r.State == errand.Running }))]), nil
 }
@@ -122,7 +126,7 @@ func (l Log) walk(ctx context.Context, from int64, follow bool, each func(LogLin
 
 // A continuous script's log is a sequence of parts, each keyed by the byte offset of
 // its end, so that a scan from any offset finds the part that holds it.
-func logPrefixOf(ref Ref) string           { return logPrefix + ref.key() + "/" }
+func logPrefixOf(ref Ref) string           { return keyspace.ScriptLog + ref.key() + "/" }
 func logSizeKey(ref Ref) string            { return logPrefixOf(ref) + "size" }
 func logPartKey(ref Ref, end int64) string { return fmt.Sprintf("%spart/%012x", logPrefixOf(ref), end) }
 
@@ -131,26 +135,24 @@ func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (LogPage, 
 		parts  = 32
 		enough = 512 << 10
 	)
-	size, err := records.LoadOrReset[int64](ctx, c.store, logSizeKey(ref))
-	if err != nil {
-		return LogPage{}, err
-	}
-	page := LogPage{Next: min(from, size.Value), Size: size.Value}
+	tx := c.db.Read(ctx)
+	size, _ := codec.Sound[int64](tx.Record(logSizeKey(ref)).Value)
+	page := LogPage{Next: min(from, size), Size: size}
 	if page.Next == page.Size {
-		_, err := c.definition(ctx, ref)
+		_, err := deployed(tx, ref)
 		return page, err
 	}
-	found, err := c.store.Scan(ctx, logPartKey(ref, from+1), logPartKey(ref, page.Size+1), parts)
+	found, err := c.db.Store.Scan(ctx, logPartKey(ref, from+1), logPartKey(ref, page.Size+1), parts)
 	if len(found) == 0 {
 		page.Next = page.Size
 	}
 	for _, r := range found {
-		end, _ := strconv.ParseInt(r.Key[strings.LastIndexByte(r.Key, '/')+1:], 16, 64) // we wrote it
-		part, _ := records.Decode[[]LogLine](r)                                         // a damaged one has no lines
-		if gap := end - int64(len(r.Value)) - page.Next; gap > 0 && len(part.Value) > 0 {
-			page.Lines = append(page.Lines, LogLine{Time: part.Value[0].Time, Level: LevelSystem, Text: fmt.Sprintf("[%d bytes of log left out]", gap)})
+		end, _ := strconv.ParseInt(r.Key[strings.LastIndexByte(r.Key, '/')+1:], 16, 64) // logPartKey wrote it.
+		part, _ := codec.Sound[[]LogLine](r.Value)                                      // A damaged part has no lines.
+		if gap := end - int64(len(r.Value)) - page.Next; gap > 0 && len(part) > 0 {
+			page.Lines = append(page.Lines, LogLine{Time: part[0].Time, Level: LevelSystem, Text: fmt.Sprintf("[%d bytes of log left out]", gap)})
 		}
-		page.Lines, page.Next = append(page.Lines, part.Value...), end
+		page.Lines, page.Next = append(page.Lines, part...), end
 		if end-from > enough {
 			break
 		}
@@ -161,28 +163,31 @@ func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (LogPage, 
 // appendStream adds lines to a continuous script's log, and drops its oldest.
 func (c *Client) appendStream(ctx context.Context, ref Ref, lines []journal.Line) error {
 	const (
-		block      = 1 << 20 // five hex digits of a key
+		block      = 1 << 20 // The keys of a block differ only in their last five hex digits.
 		keptBlocks = 10
 	)
-	part := (&records.Typed[[]journal.Line]{Value: lines}).Encoded()
-	return records.UntilSettled(ctx, func() error {
-		found, err := c.store.Records(ctx, []string{scriptKey(ref), logSizeKey(ref)})
-		if err != nil || found[0].Version == 0 {
-			return err // a deleted script leaves no log
+	part, _ := json.Marshal(lines) // Lines always encode.
+	var key string
+	return c.db.Update(ctx, func(tx *txn.Tx) error {
+		tx.LoadRecords(scriptKey(ref), logSizeKey(ref))
+		written := tx.Unsure && key != "" && bytes.Equal(tx.PeekRecord(key).Value, part)
+		if written || !tx.Record(scriptKey(ref)).Exists { // A deleted script leaves no log.
+			return nil
 		}
-		size, damage := records.Decode[int64](found[1])
-		change := store.Change{CheckRecords: found[:1], Bulky: true}
-		if damage != nil || size.Exists() && size.Value <= 0 {
-			return c.store.Commit(ctx, store.Change{DeletePrefixes: []string{logPrefixOf(ref)}})
+		size := tx.Record(logSizeKey(ref))
+		before, _ := codec.Sound[int64](size.Value)
+		if size.Exists && before <= 0 { // The size is damaged, so the log starts again.
+			tx.DeletePrefix(logPrefixOf(ref))
+			return nil
 		}
-		before := size.Value
-		size.Value += int64(len(part.Value))
-		part.Key = logPartKey(ref, size.Value)
-		change.PutRecords = []store.Record{size.Encoded(), part}
-		for n := max(before/block+1, keptBlocks); n <= size.Value/block; n++ {
+		end := before + int64(len(part))
+		key, tx.Bulky = logPartKey(ref, end), true
+		tx.NewRecord(key).Put(part, 0)
+		txn.WriteJSON(tx, size.Key, end, 0)
+		for n := max(before/block+1, keptBlocks); n <= end/block; n++ {
 			first := logPartKey(ref, (n-keptBlocks)*block)
-			change.DeletePrefixes = append(change.DeletePrefixes, first[:len(first)-5])
+			tx.DeletePrefix(first[:len(first)-5])
 		}
-		return c.store.Commit(ctx, change)
+		return nil
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/script/internal/environ"
-	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/store"
 )
 
@@ -24,8 +24,7 @@ const recheckEvery = 5 * time.Second
 // A reconciler makes what a server runs follow the scripts in the store.
 type reconciler struct {
 	*Runner
-	revision    int64
-	loaded      bool
+	revision    int64 // This is the revision of the scripts as last loaded, and at first -1.
 	checked     time.Time
 	scripts     map[string]*tracked // These are kept by the key of the script.
 	supervisors sync.WaitGroup
@@ -54,7 +53,7 @@ type plan struct {
 }
 
 func (c *reconciler) run(ctx context.Context) {
-	defer c.client.store.Watch(func(h store.Hint) {
+	defer c.client.db.Store.Watch(func(h store.Hint) {
 		if h.Topic&store.Control != 0 {
 			c.wake.Send()
 		}
@@ -75,36 +74,33 @@ func (c *reconciler) run(ctx context.Context) {
 	}
 	for _, t := range c.scripts {
 		c.unhandle(t)
-		if t.stop != nil {
-			t.stop(errShuttingDown)
-		}
+		t.stop(errShuttingDown)
 	}
 	c.supervisors.Wait()
 }
 
 func (c *reconciler) load(ctx context.Context) (changed bool, err error) {
-	s := c.client.store
-	revision, err := s.Records(ctx, []string{revisionKey})
-	if err != nil || c.loaded && revision[0].Version == c.revision {
-		return false, err
+	tx := c.client.db.Read(ctx)
+	revision := tx.Record(keyspace.ScriptRevision).Version
+	if revision == c.revision {
+		return false, tx.Err
 	}
-	defs, badDefs := records.LoadAll[definition](ctx, s, scriptPrefix)
-	site, badSite := c.client.site(ctx)
-	if err := cmp.Or(badDefs, badSite); err != nil {
-		return false, err
+	defs, site := allDefinitions(tx), readSite(tx)
+	if tx.Err != nil {
+		return false, tx.Err
 	}
-	c.site.Store(&site.Value)
-	c.revision, c.loaded = revision[0].Version, true
+	c.site.Store(site)
+	c.revision = revision
 	for _, t := range c.scripts {
 		t.def, t.version = nil, [2]int64{}
 	}
 	for _, def := range defs {
-		if def.Value.Current == nil {
+		if def.Current == nil {
 			continue
 		}
-		key := def.Value.key()
-		t := cmp.Or(c.scripts[key], &tracked{})
-		t.ref, t.def, t.version = def.Value.Ref, &def.Value, [2]int64{def.Record.Version, site.Record.Version}
+		key := def.key()
+		t := cmp.Or(c.scripts[key], &tracked{stop: func(error) {}})
+		t.ref, t.def, t.version = def.Ref, def, [2]int64{def.version, tx.Record(keyspace.ScriptSite).Version}
 		c.scripts[key] = t
 	}
 	return true, nil
@@ -143,9 +139,7 @@ func (c *reconciler) apply(t *tracked) {
 	if t.def == nil {
 		c.unhandle(t)
 		t.plan = plan{}
-		if t.stop != nil {
-			t.stop(errDeleted)
-		}
+		t.stop(errDeleted)
 		return
 	}
 	r, site := t.def.Current, c.site.Load()
@@ -241,9 +235,7 @@ func (c *reconciler) supervise(t *tracked, state scriptState, stopped bool) {
 	if next == t.plan {
 		return
 	}
-	if t.stop != nil {
-		t.stop(cause)
-	}
+	t.stop(cause)
 	ctx, stop := context.WithCancelCause(context.Background())
 	previous, done, release := t.done, make(chan struct{}), t.def.Current
 	t.plan, t.stop, t.done = next, stop, done

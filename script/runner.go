@@ -17,12 +17,12 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/environ"
-	"github.com/errand/errand/script/internal/records"
 	"github.com/errand/errand/script/internal/workspace"
-	"github.com/errand/errand/store"
 )
 
 const (
@@ -65,10 +65,10 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 	}
 	r := &Runner{
 		client: NewClient(client), server: server, config: config, schedules: schedules, health: worker.Health{Logger: config.Logger},
-		presenceKey: presencePrefix + rand.Text(), presenceChanged: wake.New(), wake: wake.New(), warnings: map[string]string{},
+		presenceKey: keyspace.ScriptServer + rand.Text(), presenceChanged: wake.New(), wake: wake.New(), warnings: map[string]string{},
 		presence: presence{Name: config.Name, Windows: environ.OnWindows, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
-	r.patient = &Client{jobs: client, store: patientStore{client.Store()}}
+	r.patient = &Client{jobs: client, db: txn.New(patientStore{client.Store()})}
 	r.workspace.Root = filepath.Join(config.Dir, "work", rand.Text()[:10])
 	r.site.Store(&siteState{Site: config.Site})
 	if config.WatchDir != "" {
@@ -113,7 +113,7 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 	if err := r.server.Start(ctx); err != nil {
 		return err
 	}
-	servers, _, err := cluster.Servers(ctx, txn.New(r.client.store))
+	servers, _, err := cluster.Servers(ctx, r.client.db)
 	if err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
@@ -122,7 +122,7 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 			return s.PID == os.Getpid() && slices.Contains(s.Schedules, schedule.Name)
 		}
 		if !slices.ContainsFunc(servers, declares) {
-			return invalid("the server does not declare the schedule of %s; put script.Config.Schedules() in its ServerConfig.Schedules", schedule.Name)
+			return refusal.Invalid("the server does not declare the schedule of %s; put script.Config.Schedules() in its ServerConfig.Schedules", schedule.Name)
 		}
 	}
 	return nil
@@ -133,7 +133,7 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 // not end it.
 func (r *Runner) Run(ctx context.Context) error {
 	if r.used.Load() {
-		return badState("the runner has already run")
+		return refusal.State("the runner has already run")
 	}
 	if !r.started.Load() {
 		if err := r.Start(ctx); err != nil && ctx.Err() == nil {
@@ -150,7 +150,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	if r.watcher != nil {
 		loops.Go(func() { r.watcher.run(ctx) })
 	}
-	(&reconciler{Runner: r, scripts: map[string]*tracked{}}).run(ctx)
+	(&reconciler{Runner: r, revision: -1, scripts: map[string]*tracked{}}).run(ctx)
 	leave()
 	loops.Wait()
 	return nil
@@ -183,14 +183,11 @@ func (r *Runner) setWarning(ref Ref, warning string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	key := ref.key()
-	if r.warnings[key] == warning {
-		return
-	}
 	r.warnings[key] = warning
 	if warning == "" {
 		delete(r.warnings, key)
 	}
-	if state, known := r.presence.Scripts[key]; known {
+	if state, known := r.presence.Scripts[key]; known && state.Warning != warning {
 		state.Warning = warning
 		r.presence.Scripts[key] = state
 		r.presenceChanged.Send()
@@ -215,25 +212,19 @@ func (r *Runner) keepPresence(ctx context.Context) {
 		r.call(context.WithoutCancel(ctx), task, r.writePresence)
 	}
 	r.call(context.WithoutCancel(ctx), task, func(ctx context.Context) error {
-		return r.client.store.Commit(ctx, store.Change{DeletePrefixes: []string{r.presenceKey}})
+		return r.client.db.Update(ctx, func(tx *txn.Tx) error {
+			tx.DeletePrefix(r.presenceKey)
+			return nil
+		})
 	})
 }
 
 func (r *Runner) writePresence(ctx context.Context) error {
-	s := r.client.store
-	return records.UntilSettled(ctx, func() error {
-		now, err := s.Now(ctx)
-		if err != nil {
-			return err
-		}
-		found, err := s.Records(ctx, []string{r.presenceKey})
-		if err != nil {
-			return err
-		}
+	return r.client.db.Update(ctx, func(tx *txn.Tx) error {
+		tx.LoadRecords(r.presenceKey) // The lock is not held while the store is asked.
 		r.mu.Lock()
-		record := (&records.Typed[presence]{Record: found[0], Value: r.presence}).Encoded()
-		r.mu.Unlock()
-		record.Due = now.Add(presenceLife)
-		return s.Commit(ctx, store.Change{PutRecords: []store.Record{record}})
+		defer r.mu.Unlock()
+		txn.WriteJSON(tx, r.presenceKey, r.presence, tx.Now.Add(presenceLife))
+		return nil
 	})
 }

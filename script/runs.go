@@ -10,7 +10,9 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/rawbody"
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/schedule"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/process"
 	"github.com/errand/errand/script/internal/webjobs"
@@ -37,29 +39,27 @@ type RunOptions struct {
 
 // Run enqueues a run of a triggered script or a command, and returns its job's ID.
 func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id errand.ID, err error) {
-	if ref, err = c.resolve(ctx, ref); err != nil {
-		return id, err
-	}
-	site, err := c.site(ctx)
-	switch {
-	case err != nil:
-		return id, err
+	tx := c.db.Read(ctx)
+	ref, err = resolve(tx, ref)
+	switch site := readSite(tx); {
+	case err != nil || tx.Err != nil:
+		return id, cmp.Or(err, tx.Err)
 	case ref.Type == Continuous:
-		return id, badState("%q is continuous; it can be started and stopped", ref)
-	case site.Value.Stopped && ref.Type == Triggered:
-		return id, badState("%w", ErrAllStopped)
+		return id, refusal.State("%q is continuous; it can be started and stopped", ref)
+	case site.Stopped && ref.Type == Triggered:
+		return id, refusal.State("%w", ErrAllStopped)
 	case len(options.Arguments) > maxArguments || strings.Contains(options.Arguments, "\x00"):
-		return id, invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
+		return id, refusal.Invalid("the arguments are over %d KiB or contain NUL", maxArguments>>10)
 	}
 	if ref.Type == Triggered {
-		def, err := c.definition(ctx, ref)
+		def, err := deployed(tx, ref)
 		if err != nil {
 			return id, err
 		}
-		if err := c.checkBatchArguments(ctx, def.Value.Current, options.Arguments); err != nil {
+		if err := checkBatchArguments(tx, def.Current, options.Arguments); err != nil {
 			return id, err
 		}
-		options.RefuseIfBusy = options.RefuseIfBusy && def.Value.Current.Settings.Overlap != errand.OverlapAllow
+		options.RefuseIfBusy = options.RefuseIfBusy && def.Current.Settings.Overlap != errand.OverlapAllow
 	}
 	args, _ := json.Marshal(runArgs{options.Arguments}) // A string always encodes.
 	request, err := c.jobs.RequestByName(ctx, ref.Kind(), args)
@@ -80,27 +80,23 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 		id, err = c.jobs.Enqueue(ctx, request.With(errand.Unique(soleRun), errand.ReportDuplicate(&busy)))
 	}
 	if err == nil && busy {
-		return errand.ID{}, badState("%q: %w", ref, ErrBusy)
+		return errand.ID{}, refusal.State("%q: %w", ref, ErrBusy)
 	}
 	return id, err
 }
 
 // checkBatchArguments refuses now what a .cmd or .bat file could not be given later.
-func (c *Client) checkBatchArguments(ctx context.Context, current *release, arguments string) error {
+func checkBatchArguments(tx *txn.Tx, current *release, arguments string) error {
 	e := current.Windows
-	_, refusal := process.BatchLine(slices.Concat([]string{e.File}, e.Args, entry.SplitArguments(arguments)))
-	if !process.IsBatch(e.File) || refusal == nil {
+	_, unfit := process.BatchLine(slices.Concat([]string{e.File}, e.Args, entry.SplitArguments(arguments)))
+	if !process.IsBatch(e.File) || unfit == nil {
 		return nil
 	}
-	servers, err := c.presences(ctx)
-	if err != nil {
-		return err
-	}
-	mayRunOnWindows := slices.ContainsFunc(servers, func(p presence) bool { return p.Windows && current.Settings.isForHost(p.Name) })
+	mayRunOnWindows := slices.ContainsFunc(presences(tx), func(p presence) bool { return p.Windows && current.Settings.isForHost(p.Name) })
 	if mayRunOnWindows || !entry.RunsOnUnix(current.Unix.File) {
-		return invalid("%w", refusal)
+		return refusal.Invalid("%w", unfit)
 	}
-	return nil
+	return tx.Err
 }
 
 // Run is a run of a triggered script or a command.
@@ -172,18 +168,16 @@ func RunOf(job *errand.Job) Run {
 // History returns the latest runs of a triggered script or a command, newest
 // first. A limit of 0 is the site's HistorySize.
 func (c *Client) History(ctx context.Context, ref Ref, limit int) ([]Run, error) {
-	ref, err := c.resolve(ctx, ref)
-	if err != nil {
-		return nil, err
+	tx := c.db.Read(ctx)
+	ref, err := resolve(tx, ref)
+	switch site := readSite(tx); {
+	case err != nil || tx.Err != nil:
+		return nil, cmp.Or(err, tx.Err)
+	case ref.Type == Continuous:
+		return nil, refusal.State("%q is continuous; its log has its starts and exits", ref)
+	default:
+		return c.runs(ctx, ref, cmp.Or(limit, site.history()))
 	}
-	if ref.Type == Continuous {
-		return nil, badState("%q is continuous; its log has its starts and exits", ref)
-	}
-	site, err := c.site(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c.runs(ctx, ref, cmp.Or(limit, site.Value.history()))
 }
 
 func (c *Client) runs(ctx context.Context, ref Ref, limit int) ([]Run, error) {

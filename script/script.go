@@ -70,7 +70,7 @@ const maxName = 100
 
 func checkName(name string) error {
 	if len(name) > maxName || !validName.MatchString(name) {
-		return invalid("%.120q cannot name a script: use up to %d bytes of letters, digits, spaces and -_.,+@(), beginning with a letter or a digit and not ending in a dot or a space", name, maxName)
+		return refusal.Invalid("%.120q cannot name a script: use up to %d bytes of letters, digits, spaces and -_.,+@(), beginning with a letter or a digit and not ending in a dot or a space", name, maxName)
 	}
 	return nil
 }
@@ -92,16 +92,4 @@ type Version struct {
 	Warnings []string `json:",omitzero"`
 }
 
-func invalid(format string, args ...any) error {
-	return refusal.Invalid(format, args...)
-}
-
-func missing(format string, args ...any) error {
-	return refusal.NotFound(format, args...)
-}
-
-func notFound(ref Ref) error { return missing("there is no script %q", ref) }
-
-func badState(format string, args ...any) error {
-	return refusal.State(format, args...)
-}
+func notFound(ref Ref) error { return refusal.NotFound("there is no script %q", ref) }

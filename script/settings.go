@@ -76,8 +76,8 @@ func (s *Settings) stopTimes(t Type, watchesFile bool) (signal, kill time.Durati
 
 // zone returns the zone of a script's schedule and of its process, if it has one.
 func (s *Settings) zone(site *Site) string {
-	if schedule, err := cron.Parse(webjobs.CronSpec(s.Schedule)); err == nil && schedule.Location() != nil {
-		return schedule.Location().String()
+	if spec, err := cron.Parse(webjobs.CronSpec(s.Schedule)); err == nil && spec.Location() != nil {
+		return spec.Location().String()
 	}
 	return cmp.Or(s.Zone, site.Zone)
 }

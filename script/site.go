@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/webjobs"
-	"github.com/errand/errand/store"
 )
 
 const (
@@ -75,20 +76,24 @@ type siteState struct {
 	OnEnd string `json:",omitzero"` // This is the kind that [Client.SetOnEnd] has set.
 }
 
-func (c *Client) site(ctx context.Context) (records.Typed[siteState], error) {
-	return records.LoadOrReset[siteState](ctx, c.store, siteKey)
+// readSite takes a damaged record for the defaults, since the next runner to start replaces it.
+func readSite(tx *txn.Tx) *siteState {
+	site, _ := codec.Sound[siteState](tx.Record(keyspace.ScriptSite).Value)
+	return &site
 }
 
+// changeSite applies an edit, which must give the same result if it is repeated.
 func (c *Client) changeSite(ctx context.Context, edit func(*siteState)) (changed bool, err error) {
-	err = records.UntilSettled(ctx, func() error {
-		site, err := c.site(ctx)
-		before := site.Value
-		edit(&site.Value)
-		changed = site.Value != before
-		if err != nil || !changed {
-			return err
+	err = c.db.Update(ctx, func(tx *txn.Tx) error {
+		site := readSite(tx)
+		before := *site
+		edit(site)
+		if *site != before {
+			changed = true
+			txn.WriteJSON(tx, keyspace.ScriptSite, *site, 0)
+			announce(tx)
 		}
-		return c.announce(ctx, store.Change{PutRecords: []store.Record{site.Encoded()}})
+		return nil
 	})
 	return changed, err
 }
@@ -104,13 +109,14 @@ func (c *Client) SetOnEnd(ctx context.Context, kind *errand.Kind[errand.Alert]) 
 	if changed, err := c.changeSite(ctx, func(s *siteState) { s.OnEnd = name }); err != nil || !changed {
 		return err
 	}
-	all, err := records.LoadAll[definition](ctx, c.store, scriptPrefix+string(Triggered)+"/")
-	for _, def := range all {
-		if def.Value.Current != nil {
-			err = errors.Join(err, c.publish(ctx, def.Value.Ref))
+	tx := c.db.Read(ctx)
+	var failures []error
+	for _, def := range allDefinitions(tx) {
+		if def.Current != nil {
+			failures = append(failures, c.publish(ctx, def.Ref))
 		}
 	}
-	return err
+	return cmp.Or(tx.Err, errors.Join(failures...))
 }
 
 // A policy is all that decides a kind's defaults.
@@ -152,19 +158,18 @@ func (c *Client) publish(ctx context.Context, ref Ref) error {
 		return nil
 	}
 	for published := [2]int64{-1}; ; {
-		def, badDef := records.Load[definition](ctx, c.store, scriptKey(ref))
-		site, badSite := c.site(ctx)
-		seen := [2]int64{def.Record.Version, site.Record.Version}
-		err := cmp.Or(badDef, badSite)
-		if err == nil && seen == published {
+		tx := c.db.Read(ctx)
+		def, _ := txn.ReadJSON[definition](tx, scriptKey(ref))
+		seen := [2]int64{tx.Record(scriptKey(ref)).Version, tx.Record(keyspace.ScriptSite).Version}
+		if tx.Err == nil && seen == published {
 			return nil
 		}
 		published = seen
-		if err == nil {
-			err = c.publishOnce(ctx, ref, &def.Value, &site.Value)
+		if tx.Err == nil {
+			tx.Fail(c.publishOnce(ctx, ref, &def, readSite(tx)))
 		}
-		if err != nil {
-			return fmt.Errorf("publishing the kind and schedule of %q: %w", ref, err)
+		if tx.Err != nil {
+			return fmt.Errorf("publishing the kind and schedule of %q: %w", ref, tx.Err)
 		}
 	}
 }
@@ -216,11 +221,8 @@ func ifFound(err error) error {
 
 // unpublish removes a deleted script's kind, so that new runs are refused and do not wait for ever.
 func (c *Client) unpublish(ctx context.Context, ref Ref) error {
-	return records.UntilSettled(ctx, func() error {
-		kind, err := c.store.Records(ctx, []string{kindPrefix + ref.Kind()})
-		if err != nil || kind[0].Version == 0 {
-			return err
-		}
-		return c.store.Commit(ctx, store.Change{DeleteRecords: kind})
+	return c.db.Update(ctx, func(tx *txn.Tx) error {
+		tx.Record(keyspace.Kind + ref.Kind()).Delete()
+		return nil
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/bundle"
 )
 
@@ -26,15 +27,15 @@ func FromPath(name string) Source {
 		info, err := os.Stat(name)
 		switch {
 		case err != nil:
-			return invalid("%w", err)
+			return refusal.Invalid("%w", err)
 		case info.IsDir():
 			return opened(bundle.FromFolder(name)).with(use)
 		case !info.Mode().IsRegular():
-			return invalid("%q is not a file or a folder", name)
+			return refusal.Invalid("%q is not a file or a folder", name)
 		}
 		file, err := os.Open(name)
 		if err != nil {
-			return invalid("%w", err)
+			return refusal.Invalid("%w", err)
 		}
 		defer file.Close()
 		return opened(bundle.FromFile(filepath.Base(name), file, info.Size())).with(use)
@@ -69,7 +70,7 @@ func (s Source) edited(edit func(*bundle.Bundle) error) Source {
 func opened(b *bundle.Bundle, err error) Source {
 	return Source{func(use func(*bundle.Bundle) error) error {
 		if err != nil {
-			return invalid("%w", err)
+			return refusal.Invalid("%w", err)
 		}
 		return use(b)
 	}}

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/errand/errand"
-	"github.com/errand/errand/script/internal/records"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 )
 
 // Status is what a server is doing with a script. The names are Kudu's, where it has one.
@@ -94,65 +96,53 @@ type watchedState struct {
 	Problem string `json:",omitzero"`
 }
 
-func (c *Client) presences(ctx context.Context) (live []presence, err error) {
-	now, err := c.store.Now(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all, err := records.LoadAll[presence](ctx, c.store, presencePrefix)
-	for _, p := range all {
-		if p.Record.Due > now {
-			live = append(live, p.Value)
+// presences returns those of the live runners, by name.
+func presences(tx *txn.Tx) (live []presence) {
+	now, err := tx.DB.Store.Now(tx.Ctx)
+	tx.Fail(err)
+	for _, r := range tx.ScanAll(keyspace.ScriptServer) {
+		if p, _ := codec.Sound[presence](r.Value); r.Due > now {
+			live = append(live, p)
 		}
 	}
 	slices.SortStableFunc(live, func(a, b presence) int { return cmp.Compare(a.Name, b.Name) })
-	return live, err
+	return live
 }
 
 // List returns all scripts and the commands of live servers, by type and name.
 // It includes watched folders that could not be deployed.
 func (c *Client) List(ctx context.Context) ([]Info, error) {
-	defs, err := records.LoadAll[definition](ctx, c.store, scriptPrefix)
-	if err != nil {
-		return nil, err
-	}
-	return c.describe(ctx, defs, func(Ref) bool { return true })
+	tx := c.db.Read(ctx)
+	return c.describe(tx, allDefinitions(tx), func(Ref) bool { return true })
 }
 
 // Get returns one of the scripts that [Client.List] does.
 func (c *Client) Get(ctx context.Context, ref Ref) (Info, error) {
-	ref, err := c.resolve(ctx, ref)
-	if err != nil && !errors.Is(err, errand.ErrNotFound) {
+	tx := c.db.Read(ctx)
+	ref, err := resolve(tx, ref)
+	if ifFound(err) != nil {
 		return Info{}, err
 	}
-	var defs []records.Typed[definition]
-	if err == nil {
-		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
-		if err != nil {
-			return Info{}, err
-		}
-		if def.Exists() {
-			defs = append(defs, def)
-		}
+	var defs []*definition
+	if err == nil && ref.Type != Declared {
+		defs = append(defs, decodeDefinition(tx.Record(scriptKey(ref)).Record))
 	}
-	infos, err := c.describe(ctx, defs, func(other Ref) bool { return other.key() == Ref{ref.Name, cmp.Or(ref.Type, other.Type)}.key() })
+	infos, err := c.describe(tx, defs, func(other Ref) bool { return other.key() == Ref{ref.Name, cmp.Or(ref.Type, other.Type)}.key() })
 	if err != nil || len(infos) == 0 {
 		return Info{}, cmp.Or(err, notFound(ref))
 	}
 	return infos[0], nil
 }
 
-func (c *Client) describe(ctx context.Context, defs []records.Typed[definition], wanted func(Ref) bool) (list []Info, err error) {
-	servers, badServers := c.presences(ctx)
-	site, badSite := c.site(ctx)
-	counts, badCounts := c.jobs.Counts(ctx)
-	if err := cmp.Or(badServers, badSite, badCounts); err != nil {
+func (c *Client) describe(tx *txn.Tx, defs []*definition, wanted func(Ref) bool) (list []Info, err error) {
+	servers, site := presences(tx), readSite(tx)
+	counts, err := c.jobs.Counts(tx.Ctx)
+	if err := cmp.Or(tx.Err, err); err != nil {
 		return nil, err
 	}
 	infos := map[string]*Info{}
 	for _, def := range defs {
-		info := newInfo(&def, &site.Value)
-		infos[info.key()] = info
+		infos[def.key()] = newInfo(def, site)
 	}
 	for _, p := range servers {
 		p.addTo(infos, wanted)
@@ -161,7 +151,7 @@ func (c *Client) describe(ctx context.Context, defs []records.Typed[definition],
 		info := infos[key]
 		info.sumUp(len(servers))
 		info.countRuns(counts)
-		if err := c.addRuns(ctx, info); err != nil {
+		if err := c.addRuns(tx.Ctx, info); err != nil {
 			return nil, err
 		}
 		list = append(list, *info)
@@ -169,10 +159,9 @@ func (c *Client) describe(ctx context.Context, defs []records.Typed[definition],
 	return list, nil
 }
 
-func newInfo(def *records.Typed[definition], site *siteState) *Info {
-	d := &def.Value
+func newInfo(d *definition, site *siteState) *Info {
 	if d.Current == nil {
-		return &Info{Ref: refOfKey(def.Record.Key), Problems: []string{"its record in the store is damaged; deploy it again"}}
+		return &Info{Ref: d.Ref, Problems: []string{"its record in the store is damaged; deploy it again"}}
 	}
 	info := &Info{Ref: d.Ref, Current: &d.Current.Version, Stopped: d.Stopped}
 	for _, r := range d.releases()[1:] {

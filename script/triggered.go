@@ -18,14 +18,13 @@ import (
 
 // runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
 func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage) error {
-	stored, err := r.patient.definition(ctx, ref)
+	def, err := deployed(r.patient.db.Read(ctx), ref)
 	if errors.Is(err, errand.ErrNotFound) {
 		return errand.Permanent(errDeleted)
 	} else if err != nil {
 		return err
 	}
-	def, site := &stored.Value, r.site.Load()
-	if site.Stopped {
+	if r.site.Load().Stopped {
 		return errand.Permanent(ErrAllStopped)
 	}
 	if err := r.canRun(def.Current); err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/errand/errand/internal/engine/refusal"
 )
 
 const (
@@ -22,29 +24,21 @@ func (d *definition) releases() []*release {
 	return slices.DeleteFunc(append([]*release{d.Current, d.Previous}, d.Older...), func(r *release) bool { return r == nil })
 }
 
-// switchTo makes r current, and returns the versions that are no longer kept. A disable.job
+// switchTo makes r current, and drops the versions that are no longer kept. A disable.job
 // counts only when it is added or removed, so that other deploys leave the stopped state alone.
-func (d *definition) switchTo(r *release) (dropped []*release) {
+func (d *definition) switchTo(r *release) {
 	if was := d.Current != nil && d.Current.Disabled; was != r.Disabled {
 		d.Stopped = r.Disabled
 	}
-	kept := []*release{r}
-	for _, old := range d.releases() {
-		if old.Digest != r.Digest {
-			kept = append(kept, old)
-		} else if old.Bundle != r.Bundle {
-			dropped = append(dropped, old)
-		}
-	}
+	kept := append([]*release{r}, slices.DeleteFunc(d.releases(), func(old *release) bool { return old.Digest == r.Digest })...)
 	for tooMany(kept) {
 		i := leastMissed(kept)
-		dropped, kept = append(dropped, kept[i]), slices.Delete(kept, i, i+1)
+		kept = slices.Delete(kept, i, i+1)
 	}
 	d.Current, d.Previous, d.Older = r, nil, nil
 	if len(kept) > 1 {
 		d.Previous, d.Older = kept[1], kept[2:]
 	}
-	return dropped
 }
 
 // warnOfLostSchedule adds a warning if r has no schedule and replaces a version that had one.
@@ -101,7 +95,7 @@ func (c *Client) checkCurrent(ref Ref, d *definition) error {
 	case c.expected == "":
 		return nil
 	case d.Current == nil:
-		return badState("%q has been deleted since its version was %.12q", ref, c.expected)
+		return refusal.State("%q has been deleted since its version was %.12q", ref, c.expected)
 	case d.Current.isNamed(c.expected):
 		return nil
 	}
@@ -111,7 +105,7 @@ func (c *Client) checkCurrent(ref Ref, d *definition) error {
 	} else if d.Current.Amends != "" {
 		how = "was made by a change of settings"
 	}
-	return badState("the current version of %q is not %.12s but %.12s, which %s", ref, c.expected, d.Current.Digest, how)
+	return refusal.State("the current version of %q is not %.12s but %.12s, which %s", ref, c.expected, d.Current.Digest, how)
 }
 
 // Rollback makes the previous version current, and returns it. The version that
@@ -123,20 +117,21 @@ func (c *Client) Rollback(ctx context.Context, ref Ref) (Version, error) {
 // RollbackTo is [Client.Rollback] to any of a script's Earlier versions, named by
 // its digest or at least the first six characters of that.
 func (c *Client) RollbackTo(ctx context.Context, ref Ref, digest string) (now Version, err error) {
-	if ref, err = c.resolve(ctx, ref); err != nil {
+	if ref, err = resolve(c.db.Read(ctx), ref); err != nil {
 		return now, err
 	}
-	err = c.change(ctx, ref, func(d *definition) (dropped []*release, err error) {
+	err = c.change(ctx, ref, func(d *definition) error {
 		if err := c.checkCurrent(ref, d); err != nil {
-			return nil, err
+			return err
 		}
 		target, err := d.earlier(digest)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		target.warnOfLostSchedule(d.Current)
 		now, d.ChangedBy = target.Version, c.actor
-		return d.switchTo(target), nil
+		d.switchTo(target)
+		return nil
 	})
 	return now, err
 }
@@ -149,11 +144,11 @@ func (d *definition) earlier(digest string) (*release, error) {
 	case digest == "" && len(kept) > 1:
 		return kept[1], nil
 	case digest == "":
-		return nil, badState("%q has no previous version", d.Ref)
+		return nil, refusal.State("%q has no previous version", d.Ref)
 	case len(digest) < shortestDigest || len(named) > 1:
-		return nil, invalid("%.80q is too short to name a version; give more of its digest", digest)
+		return nil, refusal.Invalid("%.80q is too short to name a version; give more of its digest", digest)
 	case len(named) == 1 && named[0] == d.Current:
-		return nil, badState("version %.12s of %q is the current one already", digest, d.Ref)
+		return nil, refusal.State("version %.12s of %q is the current one already", digest, d.Ref)
 	case len(named) == 1:
 		return named[0], nil
 	}
@@ -161,12 +156,5 @@ func (d *definition) earlier(digest string) (*release, error) {
 	for _, r := range kept {
 		digests = append(digests, fmt.Sprintf("%.12s", r.Digest))
 	}
-	return nil, missing("%q has no version %.80q; it has %s", d.Ref, digest, strings.Join(digests, ", "))
-}
-
-func chunksOf(releases []*release) (prefixes []string) {
-	for _, r := range releases {
-		prefixes = append(prefixes, chunkPrefix(r.Bundle))
-	}
-	return prefixes
+	return nil, refusal.NotFound("%q has no version %.80q; it has %s", d.Ref, digest, strings.Join(digests, ", "))
 }

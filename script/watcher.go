@@ -12,11 +12,11 @@ import (
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/bundle"
 	"github.com/errand/errand/script/internal/entry"
-	"github.com/errand/errand/script/internal/records"
-	"github.com/errand/errand/store"
 )
 
 // A watcher deploys the scripts of a folder. It polls, since network shares and
@@ -79,12 +79,10 @@ func (w *watcher) poll(ctx context.Context) time.Duration {
 			break
 		}
 		w.health.Report("deploying from the folder of scripts", err)
-		if err != nil {
-			continue
-		}
-		state.handled = now
-		if now == 0 {
+		if err == nil && now == 0 {
 			delete(w.seen, ref)
+		} else if err == nil {
+			state.handled = now
 		}
 	}
 	w.polled = true
@@ -94,20 +92,20 @@ func (w *watcher) poll(ctx context.Context) time.Duration {
 // compareWithStore starts to track the stored scripts that came from this folder, since they may have
 // left it while no server was watching. It also has the scripts that the store has lost deployed again.
 func (w *watcher) compareWithStore(ctx context.Context) error {
-	revision, err := w.client.store.Records(ctx, []string{revisionKey})
-	if err != nil || w.polled && revision[0].Version == w.revision {
-		return err
+	tx := w.client.db.Read(ctx)
+	revision := tx.Record(keyspace.ScriptRevision).Version
+	if w.polled && revision == w.revision {
+		return tx.Err
 	}
-	defs, err := records.LoadAll[definition](ctx, w.client.store, scriptPrefix)
-	if err != nil {
-		return err
+	defs := allDefinitions(tx)
+	if tx.Err != nil {
+		return tx.Err
 	}
 	stored := map[string]bool{}
 	for _, def := range defs {
-		ref := def.Value.Ref
-		stored[ref.key()] = def.Value.Current != nil
-		if def.Value.dropOffer(w.folder) && w.seen[ref] == nil {
-			w.seen[ref] = &watched{}
+		stored[def.key()] = def.Current != nil
+		if def.dropOffer(w.folder) && w.seen[def.Ref] == nil {
+			w.seen[def.Ref] = &watched{}
 		}
 	}
 	for ref, state := range w.seen {
@@ -115,7 +113,7 @@ func (w *watcher) compareWithStore(ctx context.Context) error {
 			state.handled = 0
 		}
 	}
-	w.revision = revision[0].Version
+	w.revision = revision
 	return nil
 }
 
@@ -188,32 +186,27 @@ func (w *watcher) withdraw(ctx context.Context, ref Ref, found map[Ref]uint64) e
 			return nil // Only the case of its name has changed.
 		}
 	}
-	c := w.client
 	w.editPresence(func(p *presence) { delete(p.Watched, ref.key()) })
 	// If two servers lose the folder together, the later one must see that the other has lost it too.
 	if err := w.writePresence(ctx); err != nil {
 		return err
 	}
-	servers, err := c.presences(ctx)
-	if err != nil {
-		return err
-	}
-	elsewhere := slices.ContainsFunc(servers, func(p presence) bool {
+	offeredElsewhere := func(p presence) bool {
 		_, has := p.Watched[ref.key()]
 		return has && p.Folder != w.folder
-	})
-	return records.UntilSettled(ctx, func() error {
-		def, err := records.LoadOrReset[definition](ctx, c.store, scriptKey(ref))
-		switch {
-		case err != nil || !def.Value.dropOffer(w.folder):
-			return err
-		case elsewhere || def.Value.Current.Folder == "":
-			return c.announce(ctx, store.Change{PutRecords: []store.Record{def.Encoded()}})
+	}
+	removed := false
+	err := w.client.edit(ctx, ref, func(tx *txn.Tx, d *definition) (bool, error) {
+		offered := d.dropOffer(w.folder)
+		removed = offered && d.Current != nil && d.Current.Folder != "" && !slices.ContainsFunc(presences(tx), offeredElsewhere)
+		if removed {
+			*d = definition{}
 		}
-		if err := c.announce(ctx, removal(ref, &def)); err != nil {
-			return err
-		}
-		w.config.Logger.Info("errand: removed a script whose folder has gone", "script", ref.String())
-		return c.publish(ctx, ref)
+		return offered, nil
 	})
+	if err != nil || !removed {
+		return err
+	}
+	w.config.Logger.Info("errand: removed a script whose folder has gone", "script", ref.String())
+	return w.client.publish(ctx, ref)
 }

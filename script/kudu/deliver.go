@@ -54,7 +54,7 @@ func (h *hooks) send(ctx context.Context, event string, body func(base string) [
 		return err
 	}
 	var sending sync.WaitGroup
-	for _, target := range list.Value.of(event) {
+	for _, target := range list.of(event) {
 		sending.Go(func() {
 			if err := h.deliver(ctx, &target.Hook, body(target.Base)); err != nil {
 				errand.Logger(ctx).Warn("errand: a hook's outcome was not stored", "hook", target.Hook.ID, "error", err)

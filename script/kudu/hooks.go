@@ -13,14 +13,14 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script"
-	"github.com/errand/errand/script/internal/records"
-	"github.com/errand/errand/store"
 )
 
 const (
-	hooksKey     = "script/kudu/hooks"
 	jobFinished  = "TriggeredJobFinished"
 	maxHooks     = 100
 	maxHookField = 2048
@@ -60,24 +60,27 @@ func (l *hookList) of(event string) []storedHook {
 type hooks struct {
 	jobs    *errand.Client
 	scripts *script.Client
+	db      *txn.DB
 }
 
-func newHooks(client *errand.Client) *hooks { return &hooks{client, script.NewClient(client)} }
-
-func (h *hooks) load(ctx context.Context) (records.Typed[hookList], error) {
-	return records.LoadOrReset[hookList](ctx, h.jobs.Store(), hooksKey)
+func newHooks(client *errand.Client) *hooks {
+	return &hooks{client, script.NewClient(client), txn.New(client.Store())}
 }
 
+// load takes a damaged record for an empty list, so that hooks can be added again.
+func (h *hooks) load(ctx context.Context) (hookList, error) {
+	tx := h.db.Read(ctx)
+	list, _ := codec.Sound[hookList](tx.Record(keyspace.KuduHooks).Value)
+	return list, tx.Err
+}
+
+// change applies an edit. It is repeated after a lost reply, and must then add nothing twice.
 func (h *hooks) change(ctx context.Context, edit func(*hookList) error) error {
-	return records.UntilSettled(ctx, func() error {
-		list, err := h.load(ctx)
-		if err == nil {
-			err = edit(&list.Value)
-		}
-		if err != nil {
-			return err
-		}
-		return h.jobs.Store().Commit(ctx, store.Change{PutRecords: []store.Record{list.Encoded()}})
+	return h.db.Update(ctx, func(tx *txn.Tx) error {
+		list, _ := codec.Sound[hookList](tx.Record(keyspace.KuduHooks).Value)
+		err := edit(&list)
+		txn.WriteJSON(tx, keyspace.KuduHooks, list, 0)
+		return err
 	})
 }
 
@@ -91,7 +94,7 @@ func (h *hooks) subscribe(ctx context.Context) error {
 			return err
 		}
 		var wanted *errand.Kind[errand.Alert]
-		if len(list.Value.of(jobFinished)) > 0 {
+		if len(list.of(jobFinished)) > 0 {
 			wanted = finishedKind
 		}
 		if !first && wanted == set {
@@ -123,7 +126,7 @@ func (c *call) listHooks() error {
 		return err
 	}
 	all := []hook{}
-	for _, h := range list.Value.Hooks {
+	for _, h := range list.Hooks {
 		all = append(all, h.Hook)
 	}
 	return reply(c, http.StatusOK, all)
@@ -135,8 +138,8 @@ func (c *call) getHook() error {
 		return err
 	}
 	var found *hook
-	if i := list.Value.index(c.item); i >= 0 {
-		found = &list.Value.Hooks[i].Hook
+	if i := list.index(c.item); i >= 0 {
+		found = &list.Hooks[i].Hook
 	}
 	return reply(c, http.StatusOK, found)
 }
