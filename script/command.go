@@ -14,7 +14,6 @@ import (
 	"github.com/errand/errand"
 	"github.com/errand/errand/cron"
 	"github.com/errand/errand/internal/engine/refusal"
-	"github.com/errand/errand/script/internal/entry"
 	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/webjobs"
 )
@@ -100,7 +99,7 @@ func (c *Command) argv(arguments string) ([]string, error) {
 	case "powershell", "pwsh":
 		return []string{shell, "-NonInteractive", "-Command", c.Run}, nil
 	}
-	return append([]string{shell, "-c", c.Run, c.Name}, entry.SplitArguments(arguments)...), nil
+	return append([]string{shell, "-c", c.Run, c.Name}, webjobs.SplitArguments(arguments)...), nil
 }
 
 func (r *Runner) runCommand(ctx context.Context, c *Command, args json.RawMessage) (err error) {

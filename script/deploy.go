@@ -2,6 +2,7 @@ package script
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/chunks"
 )
 
 // maxOffers bounds how many watched folders a script remembers.
@@ -78,7 +80,7 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 		return d, err
 	}
 	r.Deployed = now.Std().UTC()
-	defer c.dropUploads(ctx, r)
+	defer func() { chunks.DropUploads(ctx, c.db, r.Bundle, r.Deployed) }()
 	rule := func(tx *txn.Tx, script *definition) (bool, error) {
 		if err := c.checkCurrent(ref, script); err != nil {
 			return false, err
@@ -113,7 +115,8 @@ func (c *Client) install(ctx context.Context, ref Ref, r *release, packed io.Rea
 	if err = c.edit(ctx, ref, rule); !errors.Is(err, errNotUploaded) {
 		return d, err
 	}
-	if err := c.upload(ctx, r, packed); err != nil {
+	r.Bundle = rand.Text()
+	if err := chunks.Upload(ctx, c.db, r.Bundle, r.Deployed, packed); err != nil {
 		return d, err
 	}
 	err = c.edit(ctx, ref, rule)

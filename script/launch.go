@@ -14,9 +14,10 @@ import (
 
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/worker"
-	"github.com/errand/errand/script/internal/entry"
+	"github.com/errand/errand/script/internal/chunks"
 	"github.com/errand/errand/script/internal/environ"
 	"github.com/errand/errand/script/internal/process"
+	"github.com/errand/errand/script/internal/webjobs"
 	"github.com/errand/errand/script/internal/workspace"
 )
 
@@ -57,7 +58,7 @@ func (r *Runner) execute(ctx context.Context, l *launch) (exit *process.Exit, er
 	root := l.dir
 	if l.release != nil {
 		version := workspace.Version{Bundle: l.release.Bundle, Entry: l.release.entryPath(), Unpack: func(dir string, intact func(string) bool) ([]string, error) {
-			return r.patient.download(ctx, l.release, dir, intact)
+			return chunks.Unpack(ctx, r.patient, l.release.Bundle, l.release.Digest, dir, intact)
 		}}
 		var done func(failed bool)
 		if root, done, err = r.workspace.CheckOut(l.ref.key(), version, l.remark); err != nil {
@@ -66,7 +67,7 @@ func (r *Runner) execute(ctx context.Context, l *launch) (exit *process.Exit, er
 		defer func() { done(exit == nil || exit.Code != 0 && !exit.Stopped) }()
 		e := l.release.entry()
 		l.dir = filepath.Join(root, l.release.Dir)
-		if l.argv, err = e.CommandLine(l.dir, entry.SplitArguments(l.arguments), l.remark); err != nil {
+		if l.argv, err = e.CommandLine(l.dir, webjobs.SplitArguments(l.arguments), l.remark); err != nil {
 			return nil, err
 		}
 		l.log(LevelSystem, fmt.Sprintf("Run script '%s' with script host - '%s'", e, e.HostName()))

@@ -1,22 +1,15 @@
 package script
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/errand/errand"
 	"github.com/errand/errand/internal/base/wake"
-	"github.com/errand/errand/internal/engine/codec"
-	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
-	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/script/internal/journal"
 )
 
@@ -124,70 +117,19 @@ func (l Log) walk(ctx context.Context, from int64, follow bool, each func(LogLin
 	}
 }
 
-// A continuous script's log is a sequence of parts, each keyed by the byte offset of
-// its end, so that a scan from any offset finds the part that holds it.
-func logPrefixOf(ref Ref) string           { return keyspace.ScriptLog + ref.key() + "/" }
-func logSizeKey(ref Ref) string            { return logPrefixOf(ref) + "size" }
-func logPartKey(ref Ref, end int64) string { return fmt.Sprintf("%spart/%012x", logPrefixOf(ref), end) }
-
-func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (LogPage, error) {
-	const (
-		parts  = 32
-		enough = 512 << 10
-	)
+func (c *Client) readStream(ctx context.Context, ref Ref, from int64) (page LogPage, err error) {
 	tx := c.db.Read(ctx)
-	size, _ := codec.Sound[int64](tx.Record(logSizeKey(ref)).Value)
-	page := LogPage{Next: min(from, size), Size: size}
-	if page.Next == page.Size {
-		_, err := deployed(tx, ref)
-		return page, err
+	var lines []journal.Line
+	lines, page.Next, page.Size = journal.Stream(ref.key()).Read(tx, from)
+	if from >= page.Size { // A follower must learn that the script has been deleted.
+		_, err = deployed(tx, ref)
 	}
-	found, err := c.db.Store.Scan(ctx, logPartKey(ref, from+1), logPartKey(ref, page.Size+1), parts)
-	if len(found) == 0 {
-		page.Next = page.Size
+	for _, line := range lines {
+		page.Lines = append(page.Lines, LogLine(line))
 	}
-	for _, r := range found {
-		end, _ := strconv.ParseInt(r.Key[strings.LastIndexByte(r.Key, '/')+1:], 16, 64) // logPartKey wrote it.
-		part, _ := codec.Sound[[]LogLine](r.Value)                                      // A damaged part has no lines.
-		if gap := end - int64(len(r.Value)) - page.Next; gap > 0 && len(part) > 0 {
-			page.Lines = append(page.Lines, LogLine{Time: part[0].Time, Level: LevelSystem, Text: fmt.Sprintf("[%d bytes of log left out]", gap)})
-		}
-		page.Lines, page.Next = append(page.Lines, part...), end
-		if end-from > enough {
-			break
-		}
-	}
-	return page, err
+	return page, cmp.Or(err, tx.Err)
 }
 
-// appendStream adds lines to a continuous script's log, and drops its oldest.
 func (c *Client) appendStream(ctx context.Context, ref Ref, lines []journal.Line) error {
-	const (
-		block      = 1 << 20 // The keys of a block differ only in their last five hex digits.
-		keptBlocks = 10
-	)
-	part, _ := json.Marshal(lines) // Lines always encode.
-	var key string
-	return c.db.Update(ctx, func(tx *txn.Tx) error {
-		tx.LoadRecords(scriptKey(ref), logSizeKey(ref))
-		written := tx.Unsure && key != "" && bytes.Equal(tx.PeekRecord(key).Value, part)
-		if written || !tx.Record(scriptKey(ref)).Exists { // A deleted script leaves no log.
-			return nil
-		}
-		size := tx.Record(logSizeKey(ref))
-		before, _ := codec.Sound[int64](size.Value)
-		if size.Exists && before <= 0 { // The size is damaged, so the log starts again.
-			tx.DeletePrefix(logPrefixOf(ref))
-			return nil
-		}
-		end := before + int64(len(part))
-		key, tx.Bulky = logPartKey(ref, end), true
-		tx.NewRecord(key).Put(part, 0)
-		txn.WriteJSON(tx, size.Key, end, 0)
-		for n := max(before/block+1, keptBlocks); n <= end/block; n++ {
-			first := logPartKey(ref, (n-keptBlocks)*block)
-			tx.DeletePrefix(first[:len(first)-5])
-		}
-		return nil
-	})
+	return journal.Stream(ref.key()).Append(ctx, c.db, lines)
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
+	"github.com/errand/errand/script/internal/chunks"
+	"github.com/errand/errand/script/internal/journal"
 	"github.com/errand/errand/store"
 )
 
@@ -119,12 +121,12 @@ func (c *Client) edit(ctx context.Context, ref Ref, rule func(*txn.Tx, *definiti
 		}
 		for _, old := range before {
 			if !slices.ContainsFunc(d.releases(), func(r *release) bool { return r.Bundle == old.Bundle }) {
-				tx.DeletePrefix(chunkPrefix(old.Bundle))
+				tx.DeletePrefix(chunks.Prefix(old.Bundle))
 			}
 		}
 		if d.Current == nil {
 			record.Delete()
-			tx.DeletePrefix(logPrefixOf(ref))
+			tx.DeletePrefix(journal.Stream(ref.key()).Prefix())
 		} else {
 			txn.WriteJSON(tx, record.Key, *d, 0)
 		}

@@ -36,7 +36,7 @@ const (
 // a server, and continuous ones itself. Add it to a host after that server.
 type Runner struct {
 	client        *Client
-	patient       *Client // This client waits out an outage of the store.
+	patient       *txn.DB // This waits out an outage of the store.
 	server        *errand.Server
 	config        Config
 	schedules     []errand.Schedule // These are the schedules of the commands.
@@ -68,7 +68,7 @@ func NewRunner(client *errand.Client, server *errand.Server, config Config) (*Ru
 		presenceKey: keyspace.ScriptServer + rand.Text(), presenceChanged: wake.New(), wake: wake.New(), warnings: map[string]string{},
 		presence: presence{Name: config.Name, Windows: environ.OnWindows, Scripts: map[string]scriptState{}, Watched: map[string]watchedState{}},
 	}
-	r.patient = &Client{jobs: client, db: txn.New(patientStore{client.Store()})}
+	r.patient = txn.New(patientStore{client.Store()})
 	r.workspace.Root = filepath.Join(config.Dir, "work", rand.Text()[:10])
 	r.site.Store(&siteState{Site: config.Site})
 	if config.WatchDir != "" {

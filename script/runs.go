@@ -88,7 +88,7 @@ func (c *Client) Run(ctx context.Context, ref Ref, options RunOptions) (id erran
 // checkBatchArguments refuses now what a .cmd or .bat file could not be given later.
 func checkBatchArguments(tx *txn.Tx, current *release, arguments string) error {
 	e := current.Windows
-	_, unfit := process.BatchLine(slices.Concat([]string{e.File}, e.Args, entry.SplitArguments(arguments)))
+	_, unfit := process.BatchLine(slices.Concat([]string{e.File}, e.Args, webjobs.SplitArguments(arguments)))
 	if !process.IsBatch(e.File) || unfit == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand/script/internal/chunks"
 )
 
 // MaxBundleBytes is the most bytes that a script's files may have, packed or unpacked.
@@ -84,4 +86,19 @@ func withTempFile(use func(*os.File) error) error {
 	defer os.Remove(file.Name())
 	defer file.Close()
 	return use(file)
+}
+
+// stored returns the files of a release as a source.
+func (c *Client) stored(ctx context.Context, r *release) Source {
+	return Source{func(use func(*bundle.Bundle) error) error {
+		dir, err := os.MkdirTemp("", "errand-bundle-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if _, err := chunks.Unpack(ctx, c.db, r.Bundle, r.Digest, dir, func(string) bool { return false }); err != nil {
+			return err
+		}
+		return FromPath(dir).with(use)
+	}}
 }

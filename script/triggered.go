@@ -18,7 +18,7 @@ import (
 
 // runTriggered reads the script afresh, so that a run after a deploy never gets the old version.
 func (r *Runner) runTriggered(ctx context.Context, ref Ref, args json.RawMessage) error {
-	def, err := deployed(r.patient.db.Read(ctx), ref)
+	def, err := deployed(r.patient.Read(ctx), ref)
 	if errors.Is(err, errand.ErrNotFound) {
 		return errand.Permanent(errDeleted)
 	} else if err != nil {

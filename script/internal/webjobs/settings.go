@@ -5,105 +5,158 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tailscale/hujson"
-
-	"github.com/errand/errand/script/internal/bundle"
+	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
+	"github.com/errand/errand/script/internal/environ"
 )
 
-// SettingsFile is the name of a script's settings, and MaxSettings its largest size.
-// That also bounds the depth to which hujson recurses.
-const (
-	SettingsFile = "settings.job"
-	MaxSettings  = 64 << 10
-)
+const maxRetries = 1000
 
-// parseCommented reads a file that holds an object, and keeps its comments.
-func parseCommented(data []byte) (*hujson.Value, error) {
-	if len(data) > MaxSettings {
-		return nil, fmt.Errorf("the file is over %d KiB", MaxSettings>>10)
-	}
-	text := bundle.DecodeText(data)
-	if len(bytes.TrimSpace(text)) == 0 {
-		text = []byte("{}")
-	}
-	if !bytes.Contains(text, []byte("\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n")) // Only a line feed ends a comment.
-	}
-	if bytes.Contains(text, []byte{0}) {
-		return nil, errors.New("it is not UTF-8 and has no byte-order mark; save it as UTF-8")
-	}
-	root, err := hujson.Parse(append(text, '\n')) // A comment on the last line must be ended too.
-	if err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
-	}
-	if root.Value.Kind() != '{' {
-		return nil, errors.New("it must hold one JSON object")
-	}
-	return &root, nil
+// Settings converts to script.Settings, which documents the fields.
+type Settings struct {
+	JSON                  json.RawMessage
+	Schedule, Zone        string
+	Overlap               errand.Overlap
+	Missed                errand.Missed
+	Singleton             bool
+	Host                  string
+	Command               []string
+	Env                   map[string]string
+	EnvFile               string
+	Retries               int
+	Timeout, IdleTimeout  time.Duration
+	StopWait, SignalAfter *time.Duration
 }
 
-// ParseSettings returns a settings.job as standard JSON, and its members.
-func ParseSettings(data []byte) (standard json.RawMessage, members map[string]json.RawMessage, err error) {
-	root, err := parseCommented(data)
+// ParseSettings reads the settings.job of a triggered or a continuous script.
+func ParseSettings(data []byte, triggered bool) (s Settings, warnings []string, err error) {
+	standard, members, err := parseObject(data)
 	if err != nil {
-		return nil, nil, err
+		return s, nil, fmt.Errorf("%s: %w", SettingsFile, err)
 	}
-	root.Minimize()
-	standard = root.Pack()
-	if bytes.ContainsRune(standard, '\uFFFD') {
-		return nil, nil, errors.New("a value is not UTF-8; save the file in that encoding")
+	s.JSON = standard
+	if len(data) == 0 {
+		warnings = append(warnings, SettingsFile+" is empty")
 	}
-	err = json.Unmarshal(standard, &members)
-	return standard, members, err
-}
-
-// An Edit changes the object of a settings.job.
-type Edit func(*hujson.Object)
-
-// EditSettings returns a settings.job with some edits. If they change nothing, it returns the same bytes.
-func EditSettings(file []byte, edits ...Edit) ([]byte, error) {
-	root, err := parseCommented(file)
-	if err != nil {
-		return nil, err
-	}
-	before := root.Pack()
-	for _, edit := range edits {
-		edit(root.Value.(*hujson.Object))
-	}
-	if after := root.Pack(); !bytes.Equal(after, before) {
-		return append(bytes.TrimSpace(after), '\n'), nil
-	}
-	return file, nil
-}
-
-// Set returns the edit that gives a key a value. A nil value leaves the key alone, and a zero one removes it.
-func Set[T comparable](key string, value *T) Edit {
-	isKey := func(m hujson.ObjectMember) bool { return m.Name.Value.(hujson.Literal).String() == key }
-	return func(object *hujson.Object) {
-		switch {
-		case value == nil:
-			return
-		case *value == *new(T):
-			object.Members = slices.DeleteFunc(object.Members, isKey)
-		case !slices.ContainsFunc(object.Members, isKey):
-			name := hujson.Value{BeforeExtra: hujson.Extra("\n  "), Value: hujson.String(key)}
-			object.Members = append(object.Members, hujson.ObjectMember{Name: name, Value: hujson.Value{BeforeExtra: hujson.Extra(" ")}})
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if key == "$schema" || string(members[key]) == "null" {
+			continue
 		}
-		text, _ := json.Marshal(value) // Text and booleans always encode.
-		for i, m := range object.Members {
-			if isKey(m) { // A key may be there twice.
-				object.Members[i].Value.Value = hujson.Literal(text)
+		if !triggered && slices.Contains(triggeredKeys, key) {
+			warnings = append(warnings, fmt.Sprintf("%s: %q is ignored, since it is for triggered scripts", SettingsFile, key))
+			continue
+		}
+		switch err := s.read(key, members[key]); {
+		case err == nil:
+		case errors.Is(err, errUnknownKey):
+			warning := fmt.Sprintf("%s: the unknown key %.80q is ignored", SettingsFile, key)
+			if !errors.Is(new(Settings).read(strings.ToLower(key), nil), errUnknownKey) {
+				warning += "; keys are in lower case"
 			}
+			warnings = append(warnings, warning)
+		case slices.Contains(lenientKeys, key):
+			warnings = append(warnings, fmt.Sprintf("%s: %q is ignored: %v", SettingsFile, key, err))
+		default:
+			return s, nil, fmt.Errorf("%s: %q: %w", SettingsFile, key, err)
 		}
 	}
+	if s.Schedule != "" {
+		if _, err := schedule.ParseTiming(schedule.Timing{Spec: CronSpec(s.Schedule), Zone: s.Zone}); err != nil {
+			return s, nil, fmt.Errorf("%s: %s", SettingsFile, refusal.Message(err))
+		}
+	}
+	return s, warnings, nil
 }
 
-// Duration reads a number of seconds, or a text such as "90s".
-func Duration(value json.RawMessage) (time.Duration, error) {
+var (
+	// triggeredKeys are ignored for other types of script.
+	triggeredKeys = []string{"schedule", "overlap", "missed", "timeout", "retries"}
+	// A wrong value of one of lenientKeys is ignored with a warning. Kudu does that with
+	// the first three, and people have made up the timeouts for it in many forms.
+	lenientKeys = []string{"is_singleton", "is_in_place", "stopping_wait_time", "timeout", "idle_timeout"}
+
+	errUnknownKey = errors.New("unknown key")
+)
+
+// read sets what one key of a settings.job means.
+func (s *Settings) read(key string, v json.RawMessage) (err error) {
+	switch key {
+	case "schedule":
+		err = decode(v, &s.Schedule, "text")
+		s.Schedule = strings.TrimSpace(s.Schedule)
+		if s.Schedule != "" {
+			err = CheckSchedule(s.Schedule)
+		}
+	case "overlap":
+		err = s.Overlap.UnmarshalText(bytes.Trim(v, `"`))
+	case "missed":
+		if err = s.Missed.UnmarshalText(bytes.Trim(v, `"`)); err == nil && s.Missed > schedule.MaxCatchUp {
+			err = fmt.Errorf("at most %d missed ticks can run", schedule.MaxCatchUp)
+		}
+	case "is_singleton":
+		err = decode(v, &s.Singleton, "true or false")
+	case "is_in_place":
+		err = decode(v, new(bool), "true or false")
+	case "stopping_wait_time":
+		var d time.Duration
+		if d, err = readDuration(v); err == nil {
+			s.StopWait = &d
+		}
+	case "signal_after":
+		s.SignalAfter = new(time.Duration)
+		*s.SignalAfter, err = readDuration(v)
+	case "timeout":
+		s.Timeout, err = readDuration(v)
+	case "idle_timeout":
+		s.IdleTimeout, err = readDuration(v)
+	case "retries":
+		if json.Unmarshal(v, &s.Retries) != nil || s.Retries < 0 || s.Retries > maxRetries {
+			err = fmt.Errorf("%.80s is not a whole number from 0 to %d, without quotes or a point", v, maxRetries)
+		}
+	case "zone":
+		if err = decode(v, &s.Zone, "text"); err == nil {
+			s.Zone, err = Zone(s.Zone)
+		}
+	case "host":
+		err = decode(v, &s.Host, "text")
+	case "env_file":
+		err = decode(v, &s.EnvFile, "text")
+	case "env":
+		if json.Unmarshal(v, &s.Env) != nil {
+			return errors.New("it must be an object whose values are in quotes")
+		}
+		err = environ.Check(s.Env)
+	case "command":
+		var line string
+		if json.Unmarshal(v, &line) == nil {
+			s.Command = SplitArguments(line)
+		} else if err := decode(v, &s.Command, "text or a list of texts"); err != nil {
+			return err
+		}
+		if len(s.Command) == 0 || s.Command[0] == "" {
+			err = errors.New("it names no program")
+		}
+	default:
+		err = errUnknownKey
+	}
+	return err
+}
+
+func decode[T any](value json.RawMessage, into *T, want string) error {
+	if json.Unmarshal(value, into) != nil {
+		return fmt.Errorf("%.80s is not %s", value, want)
+	}
+	return nil
+}
+
+// readDuration reads a number of seconds, or a text such as "90s".
+func readDuration(value json.RawMessage) (time.Duration, error) {
 	const longest = 10 * 365 * 24 * time.Hour
 	var seconds int32
 	var text string

@@ -72,3 +72,46 @@ func Zone(name string) (string, error) {
 	}
 	return name, nil
 }
+
+// SplitArguments splits text as a Windows program does: white space separates,
+// double quotes group, and backslashes are special only before a quote.
+func SplitArguments(text string) (args []string) {
+	var arg strings.Builder
+	begun, quoted := false, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case !quoted && strings.IndexByte(" \t\r\n", c) >= 0:
+			if begun {
+				args = append(args, arg.String())
+			}
+			arg.Reset()
+			begun = false
+			continue
+		case c == '\\':
+			after := strings.TrimLeft(text[i:], `\`)
+			run := len(text) - i - len(after)
+			i += run - 1
+			if !strings.HasPrefix(after, `"`) {
+				arg.WriteString(strings.Repeat(`\`, run))
+				break
+			}
+			arg.WriteString(strings.Repeat(`\`, run/2))
+			if run%2 == 1 {
+				arg.WriteByte('"')
+				i++
+			}
+		case quoted && strings.HasPrefix(text[i:], `""`):
+			arg.WriteByte('"')
+			i++
+		case c == '"':
+			quoted = !quoted
+		default:
+			arg.WriteByte(c)
+		}
+		begun = true
+	}
+	if begun {
+		args = append(args, arg.String())
+	}
+	return args
+}
