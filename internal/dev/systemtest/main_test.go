@@ -98,9 +98,9 @@ func (s *story) elsewhere() *errand.Client {
 }
 
 // reaches waits until a job is in a state that is not final.
-func (r *story) reaches(id errand.ID, want errand.State) {
-	r.T.Helper()
-	r.Eventually("the job is "+string(want), func() bool { return r.MustJob(id).State == want })
+func (s *story) reaches(id errand.ID, want errand.State) {
+	s.T.Helper()
+	s.Eventually("the job is "+string(want), func() bool { return s.MustJob(id).State == want })
 }
 
 // receive takes a value from a channel, or fails the test.
