@@ -78,22 +78,22 @@ type Job struct {
 	ID ID
 	Lane
 	Priority int32
-	Labels   []string // indexed; distinct; like a Lane's names, up to 255 bytes
+	Labels   []string // They are indexed and distinct. Each is like a Lane's name, but of up to 255 bytes.
 
-	// Version is the one read, on a write; 0 means that the job is new. The
+	// A write passes the Version that was read, or 0 for a new job. The
 	// store adds 1.
 	Version int64
 	State   State
 	// Was is the State at Version, which saves a store from reading before it
 	// writes. Reads and claims set it, and writers leave it alone.
 	Was     State
-	Owner   ID  // zero unless Running
-	Claims  int // fences an attempt; Version also moves for other reasons
+	Owner   ID  // It is zero unless the job is Running.
+	Claims  int // It tells attempts apart, since Version also changes for other reasons.
 	Changed Time
-	Due     Time // the next time to look at it; zero if Enqueued or Running
+	Due     Time // This is when to look at the job next. It is zero if the job is Enqueued or Running.
 
-	Args []byte // never empty, at most 1 MiB; nil on a write keeps the stored ones
-	Meta []byte // never empty; usually a few dozen bytes, at most 4 MiB
+	Args []byte // They have 1 byte to 1 MiB. On a write, nil keeps the stored ones.
+	Meta []byte // It has 1 byte to 4 MiB, and usually a few dozen bytes.
 }
 
 // Size returns the bytes of the job's Args and Meta.

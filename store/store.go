@@ -1,8 +1,3 @@
-// Package store is the contract between errand and the places that keep its
-// data. It is for contributors; users only pass a store to errand.NewClient.
-//
-// A store keeps jobs and records, atomically and fast, and knows no rule about
-// either. Package storetest holds the suite that every store passes.
 package store
 
 import (
@@ -144,10 +139,10 @@ type CallerTx struct {
 // Exchange is the fast path of a server: the outcomes of finished attempts go
 // in, and new work comes out.
 type Exchange struct {
-	Put   []Job // existing jobs, each guarded by its Version
+	Put   []Job // These jobs exist, and each is guarded by its Version.
 	Want  []Want
-	Owner ID   // becomes the Owner of the jobs claimed
-	Now   Time // becomes their Changed
+	Owner ID   // It becomes the Owner of the jobs claimed.
+	Now   Time // It becomes their Changed.
 }
 
 // Want asks for up to N Enqueued jobs of one queue, among the given kinds.
@@ -173,16 +168,30 @@ type Change struct {
 	// DeletePrefixes removes every record whose key starts with one of these,
 	// unguarded, before PutRecords is applied and after its guards are checked.
 	DeletePrefixes []string
-	// Bulky marks records that stored jobs can do without, such as logs. A store
-	// that keeps room for finishing its jobs refuses these as it does new jobs.
+	// Bulky says that the records are ones that stored jobs can do without, such as logs.
 	Bulky bool
+}
+
+// NeedsRoom reports whether c is Bulky, or adds jobs while it ends and deletes none.
+//
+// A store that can go on writing when it is full refuses such a change, and any
+// Insert, with ErrFull. It accepts other changes and every Exchange, so that its
+// jobs can still end and be swept. Other stores may refuse any write when full.
+func (c *Change) NeedsRoom() bool {
+	adds, ends := false, len(c.DeleteJobs) > 0
+	for i := range c.PutJobs {
+		job := &c.PutJobs[i]
+		adds = adds || job.Version == 0
+		ends = ends || job.Version != 0 && job.State.Ended()
+	}
+	return c.Bulky || adds && !ends
 }
 
 // Record is a value under an ordered key.
 type Record struct {
-	Key   string // any bytes, at most 1,024
-	Value []byte // at most 8 MiB; may be empty
-	// Version is the one read, on a write. The store then picks a positive one
+	Key   string // It is any bytes, at most 1,024.
+	Value []byte // It has at most 8 MiB, and may be empty.
+	// A write passes the Version that was read. The store then picks a positive one
 	// that this key has never had, even before a delete.
 	Version int64
 	Due     Time
@@ -201,17 +210,17 @@ type Topic uint8
 
 // The topics.
 const (
-	Work      Topic = 1 << iota // a job became Enqueued
-	JobDue                      // a job got a Due
-	RecordDue                   // a record got a Due
-	Ended                       // a job ended or was deleted
-	Control                     // a server should look at its jobs, peers and queues
+	Work      Topic = 1 << iota // A job became Enqueued.
+	JobDue                      // A job got a Due.
+	RecordDue                   // A record got a Due.
+	Ended                       // A job ended or was deleted.
+	Control                     // A server should look at its jobs, peers and queues.
 )
 
 // Hint tells watchers that something is worth a look. One from another process
 // has only its Topic.
 type Hint struct {
 	Topic Topic
-	Lane  Lane // with Work: where, if known
-	At    Time // with JobDue and RecordDue: when, if known
+	Lane  Lane // With Work, it says where, if that is known.
+	At    Time // With JobDue and RecordDue, it says when, if that is known.
 }

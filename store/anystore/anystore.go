@@ -1,5 +1,3 @@
-// Package anystore opens the store that a URL names, for programs that leave
-// the choice to their settings. It links every store's driver.
 package anystore
 
 import (

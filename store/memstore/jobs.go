@@ -4,30 +4,19 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
-// job is a store.Job that shares its lane with others.
+// job is a stored job, with a link to its lane's indexes.
 type job struct {
-	lane       *lane
-	labels     []string
-	args, meta []byte
-
-	id, owner    store.ID
-	version      int64
-	claims       int
-	changed, due store.Time
-	priority     int32
-	state        store.State
+	store.Job
+	lane *lane
 }
 
 func (j *job) export(withArgs bool) store.Job {
-	out := store.Job{
-		ID: j.id, Lane: j.lane.Lane, Priority: j.priority, Labels: j.labels,
-		Version: j.version, State: j.state, Was: j.state, Owner: j.owner, Claims: j.claims,
-		Changed: j.changed, Due: j.due, Meta: j.meta,
-	}
-	if withArgs {
-		out.Args = j.args
+	out := j.Job
+	if !withArgs {
+		out.Args = nil
 	}
 	return out
 }
@@ -37,11 +26,11 @@ type jobTable struct {
 	// byID is a tree because the jobs in use have neighbouring IDs. A map would
 	// scatter them, and miss the cache on each lookup and all through each GC.
 	byID    *index
-	found   btree.PathHint       // where the last lookup ended
-	lanes   map[store.Lane]*lane // those with jobs
-	byLabel map[string]*index    // in order of ID; none is empty
+	found   btree.PathHint       // The last lookup ended here.
+	lanes   map[store.Lane]*lane // A lane is deleted with its last job.
+	byLabel map[string]*index    // Each is in order of ID, and none is empty.
 	byDue   *index
-	wants   uint64 // how many have been served
+	wants   uint64 // This numbers the wants that have been served.
 }
 
 func newJobTable() *jobTable {
@@ -59,46 +48,50 @@ func (t *jobTable) find(id *store.ID) *job {
 	return k.job
 }
 
-// current reports whether every job has the version that is stored.
-func (t *jobTable) current(jobs []store.Job) bool {
-	for i := range jobs {
-		var version int64
-		if j := t.find(&jobs[i].ID); j != nil {
-			version = j.version
-		}
-		if version != jobs[i].Version {
-			return false
-		}
-	}
-	return true
+// stale reports whether a job's version is not the stored one.
+func (t *jobTable) stale(guard store.Job) bool {
+	j := t.find(&guard.ID)
+	return j == nil && guard.Version != 0 || j != nil && guard.Version != j.Version
 }
 
-func (t *jobTable) create(from *store.Job) {
+// put creates a job or replaces it.
+func (t *jobTable) put(from *store.Job) {
+	if j := t.find(&from.ID); j != nil {
+		t.update(j, from)
+		return
+	}
 	l := t.lanes[from.Lane]
 	if l == nil {
-		l = &lane{Lane: from.Lane}
+		l = &lane{Lane: from.Lane, byPriority: newIndex(func(a, b key) bool { return compareClaims(a, b) < 0 })}
 		t.lanes[from.Lane] = l
 	}
 	l.size++
-	j := &job{id: from.ID, lane: l, priority: from.Priority, labels: from.Labels}
+	j := &job{*from, l}
+	j.Lane, j.Version, j.Was = l.Lane, 1, j.State // The jobs of a lane share its strings.
 	t.byID.add(j.key(0))
-	for _, label := range j.labels {
+	for _, label := range j.Labels {
 		if t.byLabel[label] == nil {
 			t.byLabel[label] = newIndex(earlier)
 		}
 		t.byLabel[label].add(j.key(0))
 	}
-	t.place(j, from)
+	t.reindex(j, (*index).add)
 }
 
 func (t *jobTable) update(j *job, from *store.Job) {
-	t.displace(j)
-	t.place(j, from)
+	t.reindex(j, (*index).remove)
+	j.Version++
+	j.State, j.Was, j.Owner, j.Claims = from.State, from.State, from.Owner, from.Claims
+	j.Changed, j.Due, j.Meta = from.Changed, from.Due, from.Meta
+	if from.Args != nil {
+		j.Args = from.Args
+	}
+	t.reindex(j, (*index).add)
 }
 
 func (t *jobTable) delete(j *job) {
-	t.displace(j)
-	for _, label := range j.labels {
+	t.reindex(j, (*index).remove)
+	for _, label := range j.Labels {
 		if labelled := t.byLabel[label]; labelled != nil {
 			labelled.remove(j.key(0))
 			if labelled.Len() == 0 {
@@ -108,30 +101,24 @@ func (t *jobTable) delete(j *job) {
 	}
 	j.lane.size--
 	if j.lane.size == 0 {
-		delete(t.lanes, j.lane.Lane)
+		delete(t.lanes, j.Lane)
 	}
 	t.byID.remove(j.key(0))
-	*j = job{} // spare room in a tree's nodes may still point here
+	*j = job{} // Spare room in a tree's nodes may still point here.
 }
 
-// place writes the fields of j that can change, and indexes j by them.
-func (t *jobTable) place(j *job, from *store.Job) {
-	j.version++
-	j.state, j.owner, j.claims = from.State, from.Owner, from.Claims
-	j.changed, j.due, j.meta = from.Changed, from.Due, from.Meta
-	if from.Args != nil {
-		j.args = from.Args
+// reindex adds j to the indexes that depend on its changeable fields, or removes it from them.
+func (t *jobTable) reindex(j *job, change func(*index, key)) {
+	l, state := j.lane, j.State
+	if query.Rank(&j.Job) != 0 {
+		state = prioritized
+		change(l.byPriority, j.key(j.Changed))
 	}
-	j.lane.add(j)
-	if j.due != 0 {
-		t.byDue.add(j.key(j.due))
+	if l.byState[state] == nil {
+		l.byState[state] = newIndex(earlier)
 	}
-}
-
-// displace undoes the indexing of place.
-func (t *jobTable) displace(j *job) {
-	j.lane.remove(j)
-	if j.due != 0 {
-		t.byDue.remove(j.key(j.due))
+	change(l.byState[state], j.key(j.Changed))
+	if j.Due != 0 {
+		change(t.byDue, j.key(j.Due))
 	}
 }

@@ -1,8 +1,3 @@
-// Package memstore keeps jobs in the memory of one process, where they last
-// until it ends. It suits tests, and work that may be lost.
-//
-// It starts no goroutines and its clock is time.Now, so it works inside a
-// testing/synctest bubble.
 package memstore
 
 import (
@@ -20,6 +15,7 @@ var errClosed = errors.New("memstore: the store is closed")
 // Store is a store in memory. Make one with New and pass it to
 // errand.NewClient; its methods are those of [store.Store].
 type Store struct {
+	lister
 	hub hub.Hub
 
 	mu      sync.Mutex
@@ -32,7 +28,9 @@ var _ store.Store = (*Store)(nil)
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{jobs: newJobTable(), records: newRecordTable()}
+	s := &Store{jobs: newJobTable(), records: newRecordTable()}
+	s.lister = s.list
+	return s
 }
 
 // lock takes s.mu, unless it returns an error.
@@ -48,13 +46,18 @@ func (s *Store) lock(ctx context.Context) error {
 	return nil
 }
 
-// Now returns the time of this process.
-func (s *Store) Now(ctx context.Context) (store.Time, error) {
+// locked returns what read does with s.mu held.
+func locked[T any](ctx context.Context, s *Store, read func() T) (result T, err error) {
 	if err := s.lock(ctx); err != nil {
-		return 0, err
+		return result, err
 	}
 	defer s.mu.Unlock()
-	return store.TimeOf(time.Now()), nil
+	return read(), nil
+}
+
+// Now returns the time of this process.
+func (s *Store) Now(ctx context.Context) (store.Time, error) {
+	return locked(ctx, s, func() store.Time { return store.TimeOf(time.Now()) })
 }
 
 // Notify passes h to the store's watchers.
@@ -70,13 +73,8 @@ func (s *Store) In(store.CallerTx) (store.Store, error) {
 
 // Check warns that nothing is durable.
 func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	return []string{
-		"nothing in the in-memory store is durable: jobs and schedules are lost when the process ends; use SQLite, PostgreSQL or Redis to keep them",
-	}, nil
+	const warning = "nothing in the in-memory store is durable: jobs and schedules are lost when the process ends; use SQLite, PostgreSQL or Redis to keep them"
+	return locked(ctx, s, func() []string { return []string{warning} })
 }
 
 // Traits describes the store.

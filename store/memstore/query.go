@@ -14,6 +14,8 @@ import (
 // filter which few of them match does not keep writers out for long.
 const labelScan = 10_000
 
+type lister = query.Lister
+
 // JobsByID implements [store.Store].
 func (s *Store) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
 	if err := s.lock(ctx); err != nil {
@@ -29,39 +31,17 @@ func (s *Store) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, max
 	return export(keys, withArgs, maxBytes)
 }
 
-// Jobs implements [store.Store].
-func (s *Store) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return s.list(ctx, query.Jobs(f, p), (*listing).byChanged)
-}
-
-// JobsByLabel implements [store.Store].
-func (s *Store) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return s.list(ctx, query.ByLabel(label, f, p), (*listing).byLabel)
-}
-
-// RunningJobs implements [store.Store].
-func (s *Store) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
-	return s.list(ctx, query.Running(owner, p), (*listing).byChanged)
-}
-
-// DueJobs implements [store.Store].
-func (s *Store) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
-	return s.list(ctx, query.Due(until, p), (*listing).byDue)
-}
-
 // Heads implements [store.Store].
-func (s *Store) Heads(ctx context.Context) (heads []store.Head, err error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	for _, lane := range s.jobs.lanes {
-		for _, x := range lane.appendByChanged(nil, store.Enqueued) {
-			first, _ := x.Min()
-			heads = append(heads, store.Head{Lane: lane.Lane, Since: first.at})
+func (s *Store) Heads(ctx context.Context) ([]store.Head, error) {
+	return locked(ctx, s, func() (heads []store.Head) {
+		for _, lane := range s.jobs.lanes {
+			for _, x := range lane.appendByChanged(nil, store.Enqueued) {
+				first, _ := x.Min()
+				heads = append(heads, store.Head{Lane: lane.Lane, Since: first.at})
+			}
 		}
-	}
-	return query.Heads(heads), nil
+		return query.Heads(heads)
+	})
 }
 
 func export(keys []key, withArgs bool, maxBytes int) ([]store.Job, error) {
@@ -85,7 +65,7 @@ type listing struct {
 	next     string
 }
 
-func (s *Store) list(ctx context.Context, q query.Query, find func(*listing) []key) ([]store.Job, string, error) {
+func (s *Store) list(ctx context.Context, q query.Query) ([]store.Job, string, error) {
 	if q.Limit < 1 {
 		return nil, "", fmt.Errorf("memstore: a page's limit must be at least 1, not %d", q.Limit)
 	}
@@ -105,12 +85,12 @@ func (s *Store) list(ctx context.Context, q query.Query, find func(*listing) []k
 		l.start = newKey(after.Time, &after.ID, nil)
 	case l.backward:
 		l.start.at = max(q.Until, 0) + 1
-	case q.Label != "":
+	case q.By == query.ByLabel:
 		l.start.at = -1 // The keys of a label are all at time 0.
 	default:
 		l.start = key{at: q.Since - 1, high: math.MaxUint64, low: math.MaxUint64}
 	}
-	keys := find(l)
+	keys := l.find()
 	if len(keys) > q.Limit {
 		keys, l.next = keys[:q.Limit], keys[q.Limit-1].cursor()
 	}
@@ -121,11 +101,15 @@ func (s *Store) list(ctx context.Context, q query.Query, find func(*listing) []k
 	return jobs, l.next, nil
 }
 
-func (k key) cursor() string { return query.Position{Time: k.at, ID: k.job.id}.Cursor() }
+func (k key) cursor() string { return query.Position{Time: k.at, ID: k.job.ID}.Cursor() }
 
-func (l *listing) byDue() []key { return l.merge([]*index{l.table.byDue}) }
-
-func (l *listing) byChanged() []key {
+func (l *listing) find() []key {
+	switch l.By {
+	case query.ByLabel:
+		return l.byLabel()
+	case query.ByDue:
+		return l.merge([]*index{l.table.byDue})
+	}
 	var indexes []*index
 	for _, lane := range l.table.lanes {
 		for state := store.Enqueued; state <= store.MaxState; state++ {
@@ -144,7 +128,7 @@ func (l *listing) merge(indexes []*index) []key {
 	}
 	return first(indexes, l.Limit+1, compare, func(x *index, after *key, take func(key) bool) {
 		x.walk(cmp.Or(after, &l.start), l.backward, func(k key) bool {
-			return l.Spans(k.at) && (!l.OwnedBy(k.job.owner) || take(k))
+			return l.Spans(k.at) && (!l.OwnedBy(k.job.Owner) || take(k))
 		})
 	})
 }
@@ -156,7 +140,7 @@ func (l *listing) byLabel() (keys []key) {
 		return nil
 	}
 	labelled.walk(&l.start, l.backward, func(k key) bool {
-		if j := k.job; l.Selects(j.state, j.lane.Lane) && l.Spans(j.changed) {
+		if j := k.job; l.Selects(j.State, j.Lane) && l.Spans(j.Changed) {
 			keys = append(keys, k)
 			return len(keys) <= l.Limit
 		}

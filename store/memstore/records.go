@@ -2,7 +2,6 @@ package memstore
 
 import (
 	"context"
-	"strings"
 
 	"github.com/tidwall/btree"
 
@@ -13,7 +12,7 @@ import (
 type recordTable struct {
 	byKey       btree.Map[string, *store.Record]
 	byDue       *btree.BTreeG[*store.Record]
-	lastVersion int64 // shared by all keys, so that a deleted one needs no trace
+	lastVersion int64 // All keys share it, so that a deleted key needs no trace.
 }
 
 func newRecordTable() *recordTable {
@@ -28,22 +27,16 @@ func (t *recordTable) get(key string) store.Record {
 	return store.Record{Key: key}
 }
 
-// current reports whether every record has the version that is stored.
-func (t *recordTable) current(records []store.Record) bool {
-	for _, r := range records {
-		if t.get(r.Key).Version != r.Version {
-			return false
-		}
-	}
-	return true
+// stale reports whether a record's version is not the stored one.
+func (t *recordTable) stale(guard store.Record) bool {
+	return t.get(guard.Key).Version != guard.Version
 }
 
 func (t *recordTable) put(r store.Record) {
 	t.lastVersion++
 	r.Version = t.lastVersion
-	if old, ok := t.byKey.Set(r.Key, &r); ok {
-		t.discard(old)
-	}
+	t.delete(r.Key)
+	t.byKey.Set(r.Key, &r)
 	if r.Due != 0 {
 		t.byDue.Set(&r)
 	}
@@ -51,75 +44,48 @@ func (t *recordTable) put(r store.Record) {
 
 func (t *recordTable) delete(key string) {
 	if old, ok := t.byKey.Delete(key); ok {
-		t.discard(old)
+		t.byDue.Delete(old)
+		old.Value = nil // Spare room in a tree's nodes may still point here.
 	}
 }
 
-// discard finishes with a record that has left byKey.
-func (t *recordTable) discard(r *store.Record) {
-	if r.Due != 0 {
-		t.byDue.Delete(r)
-	}
-	r.Value = nil // spare room in a tree's nodes may still point here
-}
-
-func (t *recordTable) deletePrefix(prefix string) {
-	var keys []string
-	t.byKey.Ascend(prefix, func(key string, _ *store.Record) bool {
-		if !strings.HasPrefix(key, prefix) {
-			return false
-		}
-		keys = append(keys, key)
-		return true
-	})
-	for _, key := range keys {
-		t.delete(key)
-	}
-}
-
-// Records returns a record for each key. One that is absent has Version 0.
-func (s *Store) Records(ctx context.Context, keys []string) ([]store.Record, error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	records := make([]store.Record, len(keys))
-	for i, key := range keys {
-		records[i] = s.records.get(key)
-	}
-	return records, nil
-}
-
-// Scan returns the first limit records with from <= Key < to.
-func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	var records []store.Record
-	s.records.byKey.Ascend(from, func(key string, r *store.Record) bool {
+func (t *recordTable) scan(from, to string, limit int) (records []store.Record) {
+	t.byKey.Ascend(from, func(key string, r *store.Record) bool {
 		if key >= to || len(records) >= limit {
 			return false
 		}
 		records = append(records, *r)
 		return true
 	})
-	return records, nil
+	return records
+}
+
+// Records returns a record for each key. One that is absent has Version 0.
+func (s *Store) Records(ctx context.Context, keys []string) ([]store.Record, error) {
+	return locked(ctx, s, func() []store.Record {
+		records := make([]store.Record, len(keys))
+		for i, key := range keys {
+			records[i] = s.records.get(key)
+		}
+		return records
+	})
+}
+
+// Scan returns the first limit records with from <= Key < to.
+func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
+	return locked(ctx, s, func() []store.Record { return s.records.scan(from, to, limit) })
 }
 
 // DueRecords returns the first limit records with 0 < Due <= until, earliest first.
 func (s *Store) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
-	if err := s.lock(ctx); err != nil {
-		return nil, err
-	}
-	defer s.mu.Unlock()
-	var records []store.Record
-	s.records.byDue.Scan(func(r *store.Record) bool {
-		if r.Due > until || len(records) >= limit {
-			return false
-		}
-		records = append(records, *r)
-		return true
+	return locked(ctx, s, func() (records []store.Record) {
+		s.records.byDue.Scan(func(r *store.Record) bool {
+			if r.Due > until || len(records) >= limit {
+				return false
+			}
+			records = append(records, *r)
+			return true
+		})
+		return records
 	})
-	return records, nil
 }

@@ -2,6 +2,7 @@ package memstore
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/errand/errand/store"
@@ -15,7 +16,7 @@ func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 	defer s.mu.Unlock()
 	for i := range jobs {
 		if s.jobs.find(&jobs[i].ID) == nil {
-			s.jobs.create(&jobs[i])
+			s.jobs.put(&jobs[i])
 		}
 	}
 	return nil
@@ -29,34 +30,34 @@ func (s *Store) Exchange(ctx context.Context, x store.Exchange) (refused []store
 	defer s.mu.Unlock()
 	for i := range x.Put {
 		put := &x.Put[i]
-		if j := s.jobs.find(&put.ID); j != nil && j.version == put.Version {
+		if j := s.jobs.find(&put.ID); j != nil && j.Version == put.Version {
 			s.jobs.update(j, put)
 		} else {
 			refused = append(refused, put.ID)
 		}
 	}
 	for _, want := range x.Want {
-		next := s.jobs.nextInTurn(want)
+		next := s.jobs.nextToClaim(want)
 		claimed = slices.Grow(claimed, len(next))
 		for _, k := range next {
 			j := k.job
-			s.jobs.update(j, &store.Job{State: store.Running, Owner: x.Owner, Claims: j.claims + 1, Changed: x.Now, Meta: j.meta})
+			s.jobs.update(j, &store.Job{State: store.Running, Owner: x.Owner, Claims: j.Claims + 1, Changed: x.Now, Meta: j.Meta})
 			claimed = append(claimed, j.export(true))
 		}
 	}
 	return refused, claimed, nil
 }
 
-func (t *jobTable) nextInTurn(want store.Want) []key {
+func (t *jobTable) nextToClaim(want store.Want) []key {
 	t.wants++
 	var indexes []*index
 	for _, kind := range want.Kinds {
 		if l := t.lanes[store.Lane{Queue: want.Queue, Kind: kind}]; l != nil && l.lastWant != t.wants {
 			l.lastWant = t.wants
-			indexes = l.appendInTurns(indexes)
+			indexes = appendFilled(appendFilled(indexes, l.byPriority), l.byState[store.Enqueued])
 		}
 	}
-	return first(indexes, want.N, compareTurns, func(x *index, after *key, take func(key) bool) {
+	return first(indexes, want.N, compareClaims, func(x *index, after *key, take func(key) bool) {
 		x.walk(after, false, take)
 	})
 }
@@ -68,18 +69,13 @@ func (s *Store) Commit(ctx context.Context, c store.Change) error {
 	}
 	defer s.mu.Unlock()
 	jobs, records := s.jobs, s.records
-	if !jobs.current(c.PutJobs) || !jobs.current(c.DeleteJobs) || !jobs.current(c.CheckJobs) ||
-		!records.current(c.PutRecords) || !records.current(c.DeleteRecords) || !records.current(c.CheckRecords) {
+	if slices.ContainsFunc(slices.Concat(c.PutJobs, c.DeleteJobs, c.CheckJobs), jobs.stale) ||
+		slices.ContainsFunc(slices.Concat(c.PutRecords, c.DeleteRecords, c.CheckRecords), records.stale) {
 		return store.ErrConflict
 	}
 
 	for i := range c.PutJobs {
-		put := &c.PutJobs[i]
-		if j := jobs.find(&put.ID); j != nil {
-			jobs.update(j, put)
-		} else {
-			jobs.create(put)
-		}
+		jobs.put(&c.PutJobs[i])
 	}
 	for i := range c.DeleteJobs {
 		if j := jobs.find(&c.DeleteJobs[i].ID); j != nil {
@@ -87,7 +83,9 @@ func (s *Store) Commit(ctx context.Context, c store.Change) error {
 		}
 	}
 	for _, prefix := range c.DeletePrefixes {
-		records.deletePrefix(prefix)
+		for _, r := range records.scan(prefix, store.PrefixEnd(prefix), math.MaxInt) {
+			records.delete(r.Key)
+		}
 	}
 	for _, r := range c.DeleteRecords {
 		records.delete(r.Key)

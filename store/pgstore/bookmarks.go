@@ -11,7 +11,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// writers is a set of transactions: all from first on, and some earlier others.
+// writers is a set of transactions. It holds all from first on, and the earlier ones in others.
 // The zero value holds every transaction.
 type writers struct {
 	first  int64
@@ -22,7 +22,7 @@ type writers struct {
 func unseenBy(snapshot string) writers {
 	var ids []int64
 	for field := range strings.FieldsFuncSeq(snapshot, func(r rune) bool { return r == ':' || r == ',' }) {
-		id, _ := strconv.ParseInt(field, 10, 64) // a zero only widens the set
+		id, _ := strconv.ParseInt(field, 10, 64) // A zero only widens the set.
 		ids = append(ids, id)
 	}
 	if len(ids) < 2 {
@@ -53,13 +53,13 @@ type bookmarks struct {
 
 type bookmarkPage struct {
 	expires time.Time
-	// counts wrote, or will write, every live row of errand_counts.
+	// Every live row of errand_counts was or will be written by one of these.
 	counts writers
 	heads  map[stream]bookmark
 }
 
-// bookmark says that no job of a stream lies before head, and none is there at
-// all if head is nil, unless one of the unseen has said so in errand_counts.
+// bookmark says that no job of a stream lies before head, or with a nil head, that it
+// is empty. An unseen transaction that adds an earlier job says so in errand_counts.
 type bookmark struct {
 	head   []byte
 	unseen *writers
@@ -141,7 +141,7 @@ func (b *bookmarks) endClaim(c *claim) {
 	for _, s := range c.streams {
 		c.page.heads[s] = bookmark{unseen: &unseen}
 	}
-	for entry := range slices.Chunk(c.notes[1], 8+placeSize) {
+	for entry := range slices.Chunk(c.notes[1], 8+positionSize) {
 		c.page.heads[stream(wire.Uint64(entry))] = bookmark{entry[8:], &unseen}
 	}
 }

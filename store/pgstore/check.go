@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/store/internal/upkeep"
 )
 
@@ -56,7 +57,7 @@ FROM (
 	SELECT format('the transaction of process %s', pid), 'end it, or set idle_in_transaction_session_timeout'
 	FROM pg_stat_activity
 	WHERE datname = current_database()
-		AND coalesce(backend_type = 'client backend', usename IS NOT NULL) -- other roles' types may be hidden
+		AND coalesce(backend_type = 'client backend', usename IS NOT NULL) -- The types of other roles' backends may be hidden.
 		AND pid <> pg_backend_pid() AND (xact_start < now() - $1::interval AND coalesce(backend_xmin, backend_xid) IS NOT NULL
 			OR greatest(age(backend_xmin), age(backend_xid)) > 1000000)
 	UNION ALL
@@ -70,7 +71,7 @@ FROM (
 // hiddenSQL lists the open transactions that hold back vacuum and whose age this
 // role may not see, which are those of other roles.
 const hiddenSQL = `
-SELECT l.virtualxid, format('process %s (role %I)', a.pid, a.usename)
+SELECT l.virtualxid, format('process %s (role %I)', a.pid, a.usename) AS holder
 FROM pg_stat_activity a JOIN pg_locks l ON l.pid = a.pid AND l.locktype = 'virtualxid' AND l.virtualxid = l.virtualtransaction
 WHERE a.datname = current_database() AND a.backend_type IS NULL AND a.usename IS NOT NULL
 	AND coalesce(a.backend_xmin, a.backend_xid) IS NOT NULL`
@@ -86,11 +87,7 @@ const (
 func (s *Store) Check(ctx context.Context) ([]string, error) { return s.check(ctx, "5 minutes") }
 
 func (s *Store) check(ctx context.Context, oldAfter string) (warnings []string, err error) {
-	err = s.read(ctx, statement{
-		sql:  s.schema.expand(checkSQL),
-		args: []arg{textType.one(oldAfter), bigintType.one(format)},
-		each: func(r row) { warnings = append(warnings, r.text(0)) },
-	})
+	warnings, err = s.texts(ctx, s.schema.expand(checkSQL), oldAfter, int64(format))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +101,13 @@ func (s *Store) check(ctx context.Context, oldAfter string) (warnings []string, 
 	return append(warnings, upkeep.Warnings(s.hints.sending, s.hints.listening)...), nil
 }
 
-// checkCounts tries a fold that is due. That is how it learns why the folds of other processes fail.
+// texts returns the first column of a query's rows.
+func (s *Store) texts(ctx context.Context, sql string, args ...any) (texts []string, err error) {
+	err = s.read(ctx, statement{sql, args, func(r row) { texts = append(texts, r.text(0)) }})
+	return texts, err
+}
+
+// checkCounts tries a fold that is due. Its error shows why the folds of other processes fail.
 func (s *Store) checkCounts(ctx context.Context) ([]string, error) {
 	const harm = "errand_counts is not being summed up, so every poll and claim gets slower"
 	if spare, err := s.spareCounts(ctx); err != nil || spare <= foldAtSpareRows {
@@ -129,22 +132,14 @@ func (s *Store) spareCounts(ctx context.Context) (spare int64, err error) {
 
 // checkHidden watches the transactions whose age it cannot read, since they may be old.
 func (s *Store) checkHidden(ctx context.Context) (warnings []string, err error) {
-	open := map[string]bool{}
-	err = s.read(ctx, statement{sql: hiddenSQL, each: func(r row) { open[r.text(0)] = true }})
+	open, err := s.texts(ctx, hiddenSQL)
 	if err != nil || len(open) == 0 {
 		return nil, err
 	}
-	select {
-	case <-time.After(hiddenWatch):
-	case <-ctx.Done():
+	if !wake.Sleep(ctx, hiddenWatch) {
 		return nil, ctx.Err()
 	}
-	var holders []string
-	err = s.read(ctx, statement{sql: hiddenSQL, each: func(r row) {
-		if open[r.text(0)] {
-			holders = append(holders, r.text(1))
-		}
-	}})
+	holders, err := s.texts(ctx, "SELECT holder FROM ("+hiddenSQL+") h WHERE virtualxid = ANY ($1)", open)
 	if err != nil || len(holders) == 0 {
 		return nil, err
 	}

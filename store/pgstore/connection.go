@@ -14,8 +14,8 @@ import (
 // not leave a write in doubt.
 const pingAfter = time.Second
 
-// The functions rely on this level, whatever the database's default. A session
-// of the store's own is set to it once, and there a batch is a transaction by itself.
+// The functions rely on this level, whatever the database's default. A direct connection
+// is set to it once, and there the statements sent together are a transaction by themselves.
 var begin, commit = statement{sql: "BEGIN ISOLATION LEVEL READ COMMITTED"}, statement{sql: "COMMIT"}
 
 var binaryFormat = []int16{pgtype.BinaryFormatCode}
@@ -31,7 +31,7 @@ type connection struct {
 
 const connectionKey = "errand"
 
-// greet looks at a new connection. A pooler makes up the process ID that it gives its clients.
+// greet sets up a new connection. It detects a pooler by the process ID, which a pooler makes up.
 func greet(ctx context.Context, conn *pgconn.PgConn) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -83,7 +83,7 @@ func (c *connection) transact(ctx context.Context, statements []statement) (reac
 				each(rows.Values())
 			}
 		}
-		_, _ = rows.Close() // results keeps the error
+		_, _ = rows.Close() // results.Close returns the error.
 	}
 	err = results.Close()
 	c.lastUsed = time.Now()
@@ -94,9 +94,9 @@ func (c *connection) transact(ctx context.Context, statements []statement) (reac
 func (c *connection) batch(ctx context.Context, statements []statement) (*pgconn.Batch, error) {
 	batch := &pgconn.Batch{}
 	for _, s := range statements {
-		values, oids := make([][]byte, len(s.args)), make([]uint32, len(s.args))
-		for i, a := range s.args {
-			values[i], oids[i] = a.value, a.oid
+		values, oids, err := s.encode(pgtype.BinaryFormatCode)
+		if err != nil {
+			return nil, err
 		}
 		if c.pooled {
 			batch.ExecParams(s.sql, values, oids, binaryFormat, binaryFormat)

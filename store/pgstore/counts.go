@@ -6,11 +6,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 	"github.com/errand/errand/store/internal/upkeep"
 )
 
-// streamCount is a stream that has jobs, none of them before head.
+// streamCount is a stream that has jobs. None of them lies before head.
 type streamCount struct {
 	store.Count
 	stream stream
@@ -19,10 +21,9 @@ type streamCount struct {
 
 // delta is what a write adds to the counts of one stream.
 type delta struct {
-	stream stream
-	lane   store.Lane
-	n      int64
-	// These bound the places of the jobs that arrive, if any do.
+	laneState
+	n int64
+	// These bound the positions of the jobs that arrive, if any do.
 	arrivals bool
 	priority int32
 	changed  store.Time
@@ -30,42 +31,38 @@ type delta struct {
 
 func (d *delta) head() []byte {
 	if !d.arrivals {
-		return nil
+		return []byte{}
 	}
-	return placeOf(d.priority, d.changed, store.ID{})
+	return encodePosition(d.priority, d.changed, store.ID{})
 }
 
 // deltaArgs returns the rows of errand_counts that go with writing jobs.
-func deltaArgs(created, rewritten []store.Job) []arg {
+func deltaArgs(created, rewritten []store.Job) []any {
 	var deltas []delta
-	var lanes lastLane
-	index := map[stream]int{}
-	find := func(j *store.Job, state store.State) *delta {
-		s := lanes.stream(j, state)
+	index := map[laneState]int{}
+	find := func(s laneState) *delta {
 		i, ok := index[s]
 		if !ok {
 			i, index[s] = len(deltas), len(deltas)
-			deltas = append(deltas, delta{stream: s, lane: j.Lane, priority: math.MinInt32, changed: math.MaxInt64})
+			deltas = append(deltas, delta{laneState: s, priority: math.MinInt32, changed: math.MaxInt64})
 		}
 		return &deltas[i]
 	}
 	arrive := func(j *store.Job) {
-		d := find(j, j.State)
-		d.n, d.arrivals, d.priority, d.changed = d.n+1, true, max(d.priority, rankOf(j)), min(d.changed, j.Changed)
+		d := find(laneState{j.Lane, j.State})
+		d.n, d.arrivals, d.priority, d.changed = d.n+1, true, max(d.priority, query.Rank(j)), min(d.changed, j.Changed)
 	}
 	for i := range created {
 		arrive(&created[i])
 	}
 	for i := range rewritten {
-		find(&rewritten[i], rewritten[i].Was).n--
+		find(laneState{rewritten[i].Lane, rewritten[i].Was}).n--
 		arrive(&rewritten[i])
 	}
-	return []arg{
-		column(bigintType, deltas, func(d *delta) int64 { return d.stream }),
-		column(bigintType, deltas, func(d *delta) int64 { return d.n }),
-		column(textType, deltas, func(d *delta) string { return d.lane.Queue }),
-		column(textType, deltas, func(d *delta) string { return d.lane.Kind }),
-		column(bytesType, deltas, (*delta).head),
+	return []any{
+		column(deltas, (*delta).stream), column(deltas, func(d *delta) int64 { return d.n }),
+		column(deltas, func(d *delta) string { return d.Queue }), column(deltas, func(d *delta) string { return d.Kind }),
+		column(deltas, (*delta).head),
 	}
 }
 
@@ -86,7 +83,7 @@ func (o *operations) readCounts(ctx context.Context, onlyEnqueued bool) ([]strea
 		if r.int(5) > foldAtSpareRows {
 			o.folder.request()
 		}
-	}, bigintType.one(known.first), bigintType.array(known.others), boolType.one(onlyEnqueued)))
+	}, known.first, known.others, onlyEnqueued))
 	if err != nil {
 		return nil, err
 	}
@@ -96,21 +93,13 @@ func (o *operations) readCounts(ctx context.Context, onlyEnqueued bool) ([]strea
 // Lanes implements [store.Store].
 func (o *operations) Lanes(ctx context.Context) ([]store.Lane, error) {
 	counts, err := o.readCounts(ctx, true)
-	var lanes []store.Lane
-	for _, count := range counts {
-		lanes = append(lanes, count.Lane)
-	}
-	return lanes, err
+	return column(counts, func(c *streamCount) store.Lane { return c.Lane }), err
 }
 
 // Counts implements [store.Store].
 func (o *operations) Counts(ctx context.Context) ([]store.Count, error) {
 	streams, err := o.readCounts(ctx, false)
-	var counts []store.Count
-	for _, s := range streams {
-		counts = append(counts, s.Count)
-	}
-	return counts, err
+	return column(streams, func(c *streamCount) store.Count { return c.Count }), err
 }
 
 // foldCounts sums up the rows of errand_counts. If it fails, the next fold has more to do.
@@ -118,26 +107,24 @@ func (o *operations) foldCounts(ctx context.Context) error {
 	o.folder.folding.Lock()
 	defer o.folder.folding.Unlock()
 	known, _ := o.bookmarks.countWriters()
-	return o.write(ctx, o.schema.call("fold_counts", nil, bigintType.one(known.first), bigintType.array(known.others)))
+	return o.write(ctx, o.schema.call("fold_counts", nil, known.first, known.others))
 }
 
-// Counts are folded when a read finds this many rows beyond two a stream, and by
-// writers too, since there may be no reader.
+// Counts are folded when a read finds foldAtSpareRows more rows than two for each stream.
+// There may be no reader, so they are also folded once writes add up to foldAtWeight.
 const (
 	foldAtSpareRows = 100
 	foldAtWeight    = 50_000
-	writeWeight     = 100 // each job adds 1
+	writeWeight     = 100 // A write weighs this much, and 1 more for each job.
 )
 
 // folder decides when to fold counts.
 type folder struct {
-	weight atomic.Int64
-	wake   chan struct{}
+	weight    atomic.Int64
+	requested wake.Signal
 	// folding keeps Check's fold from being skipped for one that is under way.
 	folding sync.Mutex
 }
-
-func newFolder() *folder { return &folder{wake: make(chan struct{}, 1)} }
 
 func (f *folder) wrote(jobs int) {
 	if jobs > 0 && f.weight.Add(int64(writeWeight+jobs)) >= foldAtWeight {
@@ -147,21 +134,14 @@ func (f *folder) wrote(jobs int) {
 
 func (f *folder) request() {
 	f.weight.Store(0)
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	f.requested.Send()
 }
 
-func (f *folder) run(ctx context.Context, task *upkeep.Task, fold func(context.Context) error) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-f.wake:
-			if err := fold(ctx); ctx.Err() == nil {
-				task.Tried(err)
-			}
+func (s *Store) foldOnRequest(ctx context.Context) {
+	task := upkeep.New(s.name, "summing up errand_counts")
+	for s.folder.requested.Wait(ctx) {
+		if err := s.foldCounts(ctx); ctx.Err() == nil {
+			task.Tried(err)
 		}
 	}
 }

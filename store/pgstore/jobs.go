@@ -1,11 +1,16 @@
 package pgstore
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"math"
+	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // A stream is the jobs of one lane in one state, named by a hash of the lane
@@ -21,88 +26,75 @@ func streamOf(lane store.Lane, state store.State) stream {
 	return stream(wire.Uint64(sum[:]))&^stateBits | stream(state)
 }
 
-// lastLane saves hashing a lane again for each job.
-type lastLane struct {
-	lane store.Lane
-	hash stream
+// laneState names a stream without the cost of hashing it.
+type laneState struct {
+	store.Lane
+	state store.State
 }
 
-func (l *lastLane) stream(j *store.Job, state store.State) stream {
-	if j.Lane != l.lane {
-		l.lane, l.hash = j.Lane, streamOf(j.Lane, 0)
-	}
-	return l.hash | stream(state)
-}
+func (l *laneState) stream() stream { return streamOf(l.Lane, l.state) }
 
-const placeSize = 4 + 8 + 16
+const positionSize = 4 + 8 + 16
 
-// placeOf is errand_place.
-func placeOf(priority int32, changed store.Time, id store.ID) []byte {
-	place := wire.AppendUint32(make([]byte, 0, placeSize), uint32(priority^math.MaxInt32))
-	return append(wire.AppendUint64(place, uint64(changed)), id[:]...)
+// encodePosition returns the position of a job in its stream, as errand_place does.
+func encodePosition(priority int32, changed store.Time, id store.ID) []byte {
+	position := wire.AppendUint32(make([]byte, 0, positionSize), uint32(priority^math.MaxInt32))
+	return append(wire.AppendUint64(position, uint64(changed)), id[:]...)
 }
 
 // newJobArgs returns the columns that errand_insert_jobs takes.
-func newJobArgs(jobs []store.Job) []arg {
-	var lanes lastLane
-	return append([]arg{
-		column(idType, jobs, jobID),
-		column(bigintType, jobs, func(j *store.Job) int64 { return lanes.stream(j, 0) }).collapsed(),
-		column(textType, jobs, func(j *store.Job) string { return j.Queue }).collapsed(),
-		column(textType, jobs, func(j *store.Job) string { return j.Kind }).collapsed(),
-		column(intType, jobs, func(j *store.Job) int32 { return j.Priority }).collapsed(),
-		column(textType, jobs, func(j *store.Job) string { return strings.Join(j.Labels, "\n") }).collapsed(),
+func newJobArgs(jobs []store.Job) []any {
+	lanes := collapsed(jobs, func(j *store.Job) store.Lane { return j.Lane })
+	return append([]any{
+		column(jobs, jobID),
+		column(lanes, func(l *store.Lane) stream { return streamOf(*l, 0) }),
+		collapsed(lanes, func(l *store.Lane) string { return l.Queue }),
+		collapsed(lanes, func(l *store.Lane) string { return l.Kind }),
+		collapsed(jobs, func(j *store.Job) int32 { return j.Priority }),
+		collapsed(jobs, func(j *store.Job) string { return strings.Join(j.Labels, "\n") }),
 	}, changeableArgs(jobs)...)
 }
 
 // loneJobArgs returns what errand_insert_job takes.
-func loneJobArgs(j *store.Job) []arg {
-	return []arg{
-		idType.one(j.ID), bigintType.one(streamOf(j.Lane, 0)), textType.one(j.Queue), textType.one(j.Kind),
-		intType.one(j.Priority), stateType.one(j.State), idType.one(j.Owner), intType.one(int32(j.Claims)),
-		timeType.one(j.Changed), timeType.one(j.Due), bytesType.one(j.Args), bytesType.one(j.Meta),
-		bytesType.one(placeOf(rankOf(j), j.Changed, store.ID{})),
+func loneJobArgs(j *store.Job) []any {
+	return []any{
+		jobID(j), streamOf(j.Lane, 0), j.Queue, j.Kind, j.Priority, int16(j.State), uuid(j.Owner), int32(j.Claims),
+		int64(j.Changed), int64(j.Due), j.Args, j.Meta, encodePosition(query.Rank(j), j.Changed, store.ID{}),
 	}
-}
-
-// rankOf is errand_rank.
-func rankOf(j *store.Job) int32 {
-	if j.State == store.Enqueued {
-		return j.Priority
-	}
-	return 0
 }
 
 // putJobArgs returns the columns that errand_put_jobs takes.
-func putJobArgs(jobs []store.Job) []arg {
-	var lanes lastLane
-	return append([]arg{
-		column(idType, jobs, jobID),
-		column(bigintType, jobs, jobVersion).collapsed(),
-		column(bigintType, jobs, func(j *store.Job) int64 { return lanes.stream(j, j.Was) }).collapsed(),
-	}, changeableArgs(jobs)...)
+func putJobArgs(jobs []store.Job) []any {
+	left := collapsed(jobs, func(j *store.Job) laneState { return laneState{j.Lane, j.Was} })
+	return append([]any{column(jobs, jobID), collapsed(jobs, jobVersion), column(left, (*laneState).stream)}, changeableArgs(jobs)...)
 }
 
-func changeableArgs(jobs []store.Job) []arg {
-	return []arg{
-		column(stateType, jobs, func(j *store.Job) store.State { return j.State }).collapsed(),
-		column(idType, jobs, func(j *store.Job) store.ID { return j.Owner }).collapsed(),
-		column(intType, jobs, func(j *store.Job) int32 { return int32(j.Claims) }).collapsed(),
-		column(timeType, jobs, func(j *store.Job) store.Time { return j.Changed }).collapsed(),
-		column(timeType, jobs, func(j *store.Job) store.Time { return j.Due }).collapsed(),
-		column(bytesType, jobs, func(j *store.Job) []byte { return j.Args }).collapsed(),
-		column(bytesType, jobs, func(j *store.Job) []byte { return j.Meta }).collapsed(),
+func changeableArgs(jobs []store.Job) []any {
+	return []any{
+		collapsed(jobs, func(j *store.Job) int16 { return int16(j.State) }),
+		collapsed(jobs, func(j *store.Job) pgtype.UUID { return uuid(j.Owner) }),
+		collapsed(jobs, func(j *store.Job) int32 { return int32(j.Claims) }),
+		collapsed(jobs, func(j *store.Job) int64 { return int64(j.Changed) }),
+		collapsed(jobs, func(j *store.Job) int64 { return int64(j.Due) }),
+		collapsedBytes(column(jobs, func(j *store.Job) []byte { return blob(&j.Args) })),
+		collapsedBytes(column(jobs, func(j *store.Job) []byte { return blob(&j.Meta) })),
 	}
 }
 
-func jobID(j *store.Job) store.ID   { return j.ID }
-func jobVersion(j *store.Job) int64 { return j.Version }
+func collapsedBytes(values [][]byte) [][]byte {
+	if slices.ContainsFunc(values, func(b []byte) bool { return !bytes.Equal(b, values[0]) }) {
+		return values
+	}
+	return values[:min(1, len(values))]
+}
+
+func jobID(j *store.Job) pgtype.UUID { return uuid(j.ID) }
+func jobVersion(j *store.Job) int64  { return j.Version }
 
 // jobRows collects rows of the type errand_job.
 type jobRows struct {
 	jobs  []store.Job
 	notes [][]byte
-	lane  store.Lane // of the last job, whose strings the next one can usually share
 }
 
 func (c *jobRows) add(r row) {
@@ -110,11 +102,8 @@ func (c *jobRows) add(r row) {
 		c.notes = append(c.notes, r.bytes(13))
 		return
 	}
-	if c.lane.Queue != string(r[1]) || c.lane.Kind != string(r[2]) {
-		c.lane = store.Lane{Queue: r.text(1), Kind: r.text(2)}
-	}
 	job := store.Job{
-		ID: r.id(0), Lane: c.lane, Priority: int32(r.int(3)), Version: r.int(5),
+		ID: r.id(0), Lane: store.Lane{Queue: r.text(1), Kind: r.text(2)}, Priority: int32(r.int(3)), Version: r.int(5),
 		State: store.State(r.int(6)), Was: store.State(r.int(6)), Owner: r.id(7), Claims: int(r.int(8)),
 		Changed: r.time(9), Due: r.time(10), Args: r.bytes(11), Meta: r.bytes(12),
 	}

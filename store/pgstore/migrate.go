@@ -62,7 +62,7 @@ func (s *Store) prepare(ctx context.Context, mustExist bool) error {
 	err := s.read(ctx, statement{
 		sql: `SELECT current_setting('server_version_num')::bigint, current_database()::text, EXISTS (
 			SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = 'errand_format')`,
-		args: []arg{textType.one(string(s.schema))},
+		args: []any{string(s.schema)},
 		each: func(r row) { serverVersion, s.database, exists = r.int(0), r.text(1), r.bool(2) },
 	})
 	switch {

@@ -1,8 +1,3 @@
-// Package pgstore keeps errand's jobs in PostgreSQL 14 or later.
-//
-//	store, err := pgstore.Open(ctx, "postgres://app@db.example.com/shop")
-//
-// It also works through PgBouncer in transaction mode, with no special setting.
 package pgstore
 
 import (
@@ -15,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/store"
-	"github.com/errand/errand/store/internal/upkeep"
 )
 
 const defaultConnections = 8
@@ -92,20 +87,19 @@ func open(ctx context.Context, config *pgxpool.Config, opts []Option) (*Store, e
 		return nil, err
 	}
 	s := &Store{
-		operations: operations{session: pool, schema: schema, bookmarks: pool.bookmarks, folder: newFolder()},
+		operations: operations{session: pool, schema: schema, bookmarks: pool.bookmarks, folder: &folder{requested: wake.New()}},
 		pool:       pool,
 		name:       fmt.Sprintf("postgres://%s/%s?schema=%s", pool.address, conn.Database, schema),
 	}
+	s.lister = s.list
 	if err := s.prepare(ctx, o.mustExist); err != nil {
 		pool.close()
 		return nil, err
 	}
 
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	s.hints = newHints(s.pool, s.name, s.identity)
-	s.background.Go(func() { s.hints.send(ctx) })
-	s.background.Go(func() { s.hints.listen(ctx) })
-	s.background.Go(func() { s.folder.run(ctx, upkeep.New(s.name, "summing up errand_counts"), s.foldCounts) })
+	s.hints = startHints(ctx, s.pool, s.name, s.identity)
+	s.background.Go(func() { s.foldOnRequest(ctx) })
 	return s, nil
 }
 
@@ -140,10 +134,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 }
 
 // Notify implements [store.Store].
-func (s *Store) Notify(h store.Hint) { s.hints.notify(h) }
+func (s *Store) Notify(h store.Hint) { s.hints.Notify(h) }
 
 // Watch implements [store.Store].
-func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hints.watch(hear) }
+func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hints.Watch(hear) }
 
 // Traits implements [store.Store].
 func (s *Store) Traits() store.Traits { return store.Traits{Name: s.name, Writers: 2, Remote: true} }
@@ -151,6 +145,7 @@ func (s *Store) Traits() store.Traits { return store.Traits{Name: s.name, Writer
 // Close sends the last hints and closes the store's connections.
 func (s *Store) Close() error {
 	s.stop()
+	s.hints.Close()
 	s.background.Wait()
 	s.pool.close()
 	return nil

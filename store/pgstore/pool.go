@@ -29,7 +29,7 @@ const (
 
 var errClosed = errors.New("pgstore: the store is closed")
 
-// SQLSTATE codes and their classes.
+// These are SQLSTATE codes and their classes.
 const (
 	classConnection    = "08"
 	codeReadOnly       = "25006"
@@ -60,11 +60,11 @@ func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
 	addresses := addressesOf(&conn.Config)
 	saysWhich := strings.Contains(config.ConnString(), "target_session_attrs") || os.Getenv("PGTARGETSESSIONATTRS") != ""
 	if len(addresses) > 1 && conn.ValidateConnect == nil && !saysWhich {
-		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // pgx would settle for a standby
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // pgx would settle for a standby.
 	}
 	// A program's hooks could take the store's hints or discard its prepared statements.
 	conn.OnNotification, config.AfterRelease = nil, nil
-	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // transact does
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false } // transact pings.
 	afterConnect := config.AfterConnect
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
 		if afterConnect != nil {
@@ -95,13 +95,13 @@ func (p *ownPool) close() {
 	p.pool.Close()
 }
 
-// outcome is what is known of a transaction.
-type outcome int
+// status is what is known of a transaction.
+type status int
 
 const (
-	settled   outcome = iota // it committed, or with an error, it did not
-	unstarted                // the connection had died before it
-	unknown                  // the connection died with it under way
+	settled   status = iota // It committed or, if there is an error, did not.
+	unstarted               // The connection had died before it began.
+	unknown                 // The connection died while it was under way.
 )
 
 func (p *ownPool) read(ctx context.Context, s statement) error {
@@ -110,25 +110,25 @@ func (p *ownPool) read(ctx context.Context, s statement) error {
 		delivered = true
 		each(r)
 	}
-	outcome, err := p.transact(ctx, s)
-	if outcome != settled && !delivered && ctx.Err() == nil {
+	status, err := p.transact(ctx, s)
+	if status != settled && !delivered && ctx.Err() == nil {
 		_, err = p.transact(ctx, s)
 	}
 	return err
 }
 
 func (p *ownPool) write(ctx context.Context, statements ...statement) error {
-	outcome, err := p.transact(ctx, statements...)
-	if outcome == unstarted && ctx.Err() == nil {
-		outcome, err = p.transact(ctx, statements...)
+	status, err := p.transact(ctx, statements...)
+	if status == unstarted && ctx.Err() == nil {
+		status, err = p.transact(ctx, statements...)
 	}
-	if outcome == unknown {
+	if status == unknown {
 		return fmt.Errorf("%w: %w", store.ErrUnknown, err)
 	}
 	return err
 }
 
-func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcome, error) {
+func (p *ownPool) transact(ctx context.Context, statements ...statement) (status, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	lent, err := p.acquire(ctx)
@@ -146,9 +146,9 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (outcom
 	// A pooler reports the loss of its own connection on one that is still open.
 	if !conn.IsClosed() && !hasCode(err, classConnection) {
 		if hasCode(err, codeReadOnly) {
-			p.reset() // after a failover, a new connection finds the new primary
+			p.reset() // After a failover, a new connection finds the new primary.
 		} else if conn.TxStatus() != 'I' {
-			_ = conn.Exec(ctx, "ROLLBACK").Close() // on failure the pool drops the connection
+			_ = conn.Exec(ctx, "ROLLBACK").Close() // If this fails, the pool drops the connection.
 		}
 		return settled, err
 	}

@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/internal/query"
 )
@@ -33,11 +35,13 @@ func (l *listing) add(r row) {
 	}
 }
 
+type lister = query.Lister
+
 // JobsByID implements [store.Store].
 func (o *operations) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
 	var l listing
 	l.MaxBytes = maxBytes
-	if err := o.read(ctx, o.schema.call("jobs_by_id", l.add, idType.array(ids), boolType.one(withArgs))); err != nil {
+	if err := o.read(ctx, o.schema.call("jobs_by_id", l.add, column(ids, func(id *store.ID) pgtype.UUID { return uuid(*id) }), withArgs)); err != nil {
 		return nil, err
 	}
 	if query.TooLarge(l.bytes, maxBytes) {
@@ -46,40 +50,20 @@ func (o *operations) JobsByID(ctx context.Context, ids []store.ID, withArgs bool
 	return l.jobs, nil
 }
 
-// Jobs implements [store.Store].
-func (o *operations) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Jobs(f, p), o.listByChange)
-}
-
-// JobsByLabel implements [store.Store].
-func (o *operations) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.ByLabel(label, f, p), o.listByLabel)
-}
-
-// RunningJobs implements [store.Store].
-func (o *operations) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Running(owner, p), o.listByChange)
-}
-
-// DueJobs implements [store.Store].
-func (o *operations) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Due(until, p), o.listByDue)
-}
-
 // Heads implements [store.Store].
 func (o *operations) Heads(ctx context.Context) (heads []store.Head, err error) {
 	counts, err := o.readCounts(ctx, true)
 	if err != nil {
 		return nil, err
 	}
-	args := append(streamArgs(withPrioritized(counts)), placeArg(query.Position{}), placeArg(query.Position{Time: store.EndOfTime, ID: lastID}))
+	args := append(streamArgs(withPrioritized(counts)), positionArg(query.Position{}), positionArg(query.Position{Time: store.EndOfTime, ID: lastID}))
 	err = o.read(ctx, o.schema.call("first_jobs", func(r row) {
 		heads = append(heads, store.Head{Lane: store.Lane{Queue: r.text(1), Kind: r.text(2)}, Since: r.time(9)})
 	}, args...))
 	return query.Heads(heads), err
 }
 
-func (o *operations) list(ctx context.Context, q query.Query, fill func(context.Context, *listing) error) ([]store.Job, string, error) {
+func (o *operations) list(ctx context.Context, q query.Query) ([]store.Job, string, error) {
 	q.Limit = min(max(q.Limit, 1), math.MaxInt32)
 	l := &listing{Query: q, low: query.Position{Time: max(q.Since, 0)}, high: query.Position{Time: max(q.Until, 0), ID: lastID}}
 	switch from, err := q.Start(); {
@@ -89,10 +73,10 @@ func (o *operations) list(ctx context.Context, q query.Query, fill func(context.
 		l.high = *from
 	case from != nil:
 		l.low = *from
-	case q.ByDue:
+	case q.By == query.ByDue:
 		l.low.Time = math.MinInt64
 	}
-	if err := fill(ctx, l); err != nil {
+	if err := o.fill(ctx, l); err != nil {
 		return nil, "", err
 	}
 	if query.TooLarge(l.bytes, l.MaxBytes) {
@@ -102,13 +86,13 @@ func (o *operations) list(ctx context.Context, q query.Query, fill func(context.
 	return jobs, cursor, nil
 }
 
-func placeArg(p query.Position) arg { return bytesType.one(placeOf(0, p.Time, p.ID)) }
+func positionArg(p query.Position) []byte { return encodePosition(0, p.Time, p.ID) }
 
 func (l *listing) positionOf(j store.Job) query.Position {
-	switch {
-	case l.ByDue:
+	switch l.By {
+	case query.ByDue:
 		return query.Position{Time: j.Due, ID: j.ID}
-	case l.Label != "":
+	case query.ByLabel:
 		return query.Position{ID: j.ID}
 	}
 	return query.Position{Time: j.Changed, ID: j.ID}
@@ -120,7 +104,7 @@ func (l *listing) page() (jobs []store.Job, cursor string) {
 	switch {
 	case len(l.jobs) > l.Limit:
 		return l.jobs[:l.Limit], l.positionOf(l.jobs[l.Limit]).Cursor()
-	case len(l.notes) > 0: // the search stopped at a job, which starts the next page
+	case len(l.notes) > 0: // The search stopped at a job, which starts the next page.
 		stop := store.ID(l.notes[0])
 		return slices.DeleteFunc(l.jobs, func(j store.Job) bool { return j.ID == stop }), query.Position{ID: stop}.Cursor()
 	}
@@ -128,24 +112,30 @@ func (l *listing) page() (jobs []store.Job, cursor string) {
 }
 
 // pageArgs asks for one job more than the page, to learn whether another follows.
-func (l *listing) pageArgs() []arg {
-	return []arg{boolType.one(l.Order == store.Newest), limitArg(l.Limit + 1), boolType.one(l.WithArgs)}
+func (l *listing) pageArgs() []any {
+	return []any{l.Order == store.Newest, limitArg(l.Limit + 1), l.WithArgs}
 }
 
-func (l *listing) ownerAndLaneArgs() []arg {
-	return []arg{idType.one(l.Owner), idType.one(cmp.Or(l.Owner, lastID)), textType.array(l.Queues), textType.array(l.Kinds)}
+func (l *listing) ownerAndLaneArgs() []any {
+	return []any{uuid(l.Owner), uuid(cmp.Or(l.Owner, lastID)), l.Queues, l.Kinds}
 }
 
-func (o *operations) listByDue(ctx context.Context, l *listing) error {
+func (o *operations) fill(ctx context.Context, l *listing) error {
+	switch l.By {
+	case query.ByChanged:
+		return o.listByChange(ctx, l)
+	case query.ByLabel:
+		return o.listByLabel(ctx, l)
+	}
 	return o.read(ctx, o.schema.call("jobs_by_due", l.add,
-		timeType.one(l.low.Time), idType.one(l.low.ID), timeType.one(l.Until), limitArg(l.Limit+1), boolType.one(l.WithArgs)))
+		int64(l.low.Time), uuid(l.low.ID), int64(l.Until), limitArg(l.Limit+1), l.WithArgs))
 }
 
 func (o *operations) listByChange(ctx context.Context, l *listing) error {
-	bounds := append([]arg{placeArg(l.low), placeArg(l.high)}, l.pageArgs()...)
+	bounds := append([]any{positionArg(l.low), positionArg(l.high)}, l.pageArgs()...)
 	if query.Allows(l.States, store.Running) {
 		known, _ := o.bookmarks.countWriters()
-		counts := []arg{bigintType.one(known.first), bigintType.array(known.others)}
+		counts := []any{known.first, known.others}
 		err := o.read(ctx, o.schema.call("running_jobs", l.add, slices.Concat(l.ownerAndLaneArgs(), bounds, counts)...))
 		if err != nil || len(l.States) == 1 {
 			return err
@@ -167,7 +157,8 @@ func (o *operations) listByChange(ctx context.Context, l *listing) error {
 	}, append(streamArgs(withPrioritized(counts)), bounds...)...))
 }
 
-// withPrioritized adds the streams that have enqueued jobs with a priority in order of time.
+// withPrioritized adds a stream for each Enqueued one. It has the lane's jobs
+// whose priority is not zero, in order of time.
 func withPrioritized(counts []streamCount) []streamCount {
 	for _, c := range counts {
 		if c.State == store.Enqueued {
@@ -179,8 +170,8 @@ func withPrioritized(counts []streamCount) []streamCount {
 
 func (o *operations) listByLabel(ctx context.Context, l *listing) error {
 	args := slices.Concat(
-		[]arg{textType.one(l.Label), idType.one(l.low.ID), idType.one(l.high.ID), stateType.array(l.States)},
-		l.ownerAndLaneArgs(), []arg{timeType.one(l.Since), timeType.one(l.Until)}, l.pageArgs())
+		[]any{l.Label, uuid(l.low.ID), uuid(l.high.ID), column(l.States, func(s *store.State) int16 { return int16(*s) })},
+		l.ownerAndLaneArgs(), []any{int64(l.Since), int64(l.Until)}, l.pageArgs())
 	err := o.read(ctx, o.schema.call("jobs_by_label", l.add, append(args, limitArg(max(labelReach, l.Limit+1)))...))
 	if err != nil || len(l.notes) == 0 {
 		return err
@@ -207,9 +198,9 @@ func (o *operations) matchingStreams(ctx context.Context, l *listing) ([]streamC
 	}), err
 }
 
-func streamArgs(counts []streamCount) []arg {
-	return []arg{
-		column(bigintType, counts, func(c *streamCount) int64 { return c.stream }),
-		column(bytesType, counts, func(c *streamCount) []byte { return c.head }),
+func streamArgs(counts []streamCount) []any {
+	return []any{
+		column(counts, func(c *streamCount) int64 { return c.stream }),
+		column(counts, func(c *streamCount) []byte { return blob(&c.head) }),
 	}
 }

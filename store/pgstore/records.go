@@ -4,37 +4,29 @@ import (
 	"context"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // Records implements [store.Store].
 func (o *operations) Records(ctx context.Context, keys []string) ([]store.Record, error) {
-	found, err := o.readRecords(ctx, "records_by_key", keyType.array(keys))
+	found, err := o.readRecords(ctx, "records_by_key", column(keys, blob))
 	if err != nil {
 		return nil, err
 	}
-	byKey := make(map[string]store.Record, len(found))
-	for _, record := range found {
-		byKey[record.Key] = record
-	}
-	records := make([]store.Record, len(keys))
-	for i, key := range keys {
-		records[i] = byKey[key]
-		records[i].Key = key
-	}
-	return records, nil
+	return query.InStep(keys, found), nil
 }
 
 // Scan implements [store.Store].
 func (o *operations) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
-	return o.readRecords(ctx, "records_by_range", keyType.one(from), keyType.one(to), limitArg(limit))
+	return o.readRecords(ctx, "records_by_range", []byte(from), []byte(to), limitArg(limit))
 }
 
 // DueRecords implements [store.Store].
 func (o *operations) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
-	return o.readRecords(ctx, "records_by_due", timeType.one(until), limitArg(limit))
+	return o.readRecords(ctx, "records_by_due", int64(until), limitArg(limit))
 }
 
-func (o *operations) readRecords(ctx context.Context, function string, args ...arg) ([]store.Record, error) {
+func (o *operations) readRecords(ctx context.Context, function string, args ...any) ([]store.Record, error) {
 	var records []store.Record
 	err := o.read(ctx, o.schema.call(function, func(r row) {
 		records = append(records, store.Record{Key: r.text(0), Version: r.int(1), Due: r.time(2), Value: r.bytes(3)})
@@ -45,7 +37,7 @@ func (o *operations) readRecords(ctx context.Context, function string, args ...a
 	return records, nil
 }
 
-func recordKey(r *store.Record) string { return r.Key }
+func recordKey(r *store.Record) []byte { return blob(&r.Key) }
 
 // Now implements [store.Store].
 func (o *operations) Now(ctx context.Context) (now store.Time, err error) {

@@ -3,8 +3,10 @@ package pgstore
 import (
 	"context"
 	"encoding/binary"
+	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -21,92 +23,80 @@ type session interface {
 // statement is SQL, its arguments, and what to do with each row of its result.
 type statement struct {
 	sql  string
-	args []arg
+	args []any
 	each func(row)
 }
 
 // call returns the statement that calls one of the store's functions.
-func (s schema) call(function string, each func(row), args ...arg) statement {
-	var sql strings.Builder
-	sql.WriteString(s.expand("SELECT * FROM @" + function + "("))
+func (s schema) call(function string, each func(row), args ...any) statement {
+	parameters := make([]string, len(args))
 	for i := range args {
-		if i > 0 {
-			sql.WriteByte(',')
-		}
-		sql.WriteByte('$')
-		sql.WriteString(strconv.Itoa(i + 1))
+		parameters[i] = "$" + strconv.Itoa(i+1)
 	}
-	sql.WriteByte(')')
-	return statement{sql: sql.String(), args: args, each: each}
+	return statement{s.expand("SELECT * FROM @"+function) + "(" + strings.Join(parameters, ",") + ")", args, each}
 }
 
-// arg is an argument in PostgreSQL's binary format. Jobs are encoded straight
-// from their fields, with no slice for each column in between.
-type arg struct {
-	oid   uint32
-	value []byte
+// sqlTypes has the Go types that an argument may have.
+var sqlTypes = map[reflect.Type]uint32{
+	reflect.TypeFor[bool](): pgtype.BoolOID, reflect.TypeFor[[]bool](): pgtype.BoolArrayOID,
+	reflect.TypeFor[int16](): pgtype.Int2OID, reflect.TypeFor[[]int16](): pgtype.Int2ArrayOID,
+	reflect.TypeFor[int32](): pgtype.Int4OID, reflect.TypeFor[[]int32](): pgtype.Int4ArrayOID,
+	reflect.TypeFor[int64](): pgtype.Int8OID, reflect.TypeFor[[]int64](): pgtype.Int8ArrayOID,
+	reflect.TypeFor[string](): pgtype.TextOID, reflect.TypeFor[[]string](): pgtype.TextArrayOID,
+	reflect.TypeFor[[]byte](): pgtype.ByteaOID, reflect.TypeFor[[][]byte](): pgtype.ByteaArrayOID,
+	reflect.TypeFor[pgtype.UUID](): pgtype.UUIDOID, reflect.TypeFor[[]pgtype.UUID](): pgtype.UUIDArrayOID,
 }
 
-// sqlType is how a Go type is sent.
-type sqlType[T any] struct {
-	oid, arrayOID uint32
-	append        func([]byte, T) []byte
-}
+var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
 
-var (
-	wire = binary.BigEndian
-
-	boolType = sqlType[bool]{pgtype.BoolOID, pgtype.BoolArrayOID, func(b []byte, v bool) []byte {
-		if v {
-			return append(b, 1)
+// encode returns the arguments in the binary or the text format. A nil slice is empty, not null.
+func (s statement) encode(formatCode int16) (values [][]byte, oids []uint32, err error) {
+	types := typeMaps.Get().(*pgtype.Map)
+	defer typeMaps.Put(types)
+	values, oids = make([][]byte, len(s.args)), make([]uint32, len(s.args))
+	for i, arg := range s.args {
+		if v := reflect.ValueOf(arg); v.Kind() == reflect.Slice && v.IsNil() {
+			arg = reflect.MakeSlice(v.Type(), 0, 0).Interface()
 		}
-		return append(b, 0)
-	}}
-	stateType  = sqlType[store.State]{pgtype.Int2OID, pgtype.Int2ArrayOID, func(b []byte, v store.State) []byte { return wire.AppendUint16(b, uint16(v)) }}
-	intType    = sqlType[int32]{pgtype.Int4OID, pgtype.Int4ArrayOID, func(b []byte, v int32) []byte { return wire.AppendUint32(b, uint32(v)) }}
-	bigintType = sqlType[int64]{pgtype.Int8OID, pgtype.Int8ArrayOID, func(b []byte, v int64) []byte { return wire.AppendUint64(b, uint64(v)) }}
-	timeType   = sqlType[store.Time]{pgtype.Int8OID, pgtype.Int8ArrayOID, func(b []byte, v store.Time) []byte { return wire.AppendUint64(b, uint64(v)) }}
-	idType     = sqlType[store.ID]{pgtype.UUIDOID, pgtype.UUIDArrayOID, func(b []byte, v store.ID) []byte { return append(b, v[:]...) }}
-	bytesType  = sqlType[[]byte]{pgtype.ByteaOID, pgtype.ByteaArrayOID, func(b, v []byte) []byte { return append(b, v...) }}
-	keyType    = sqlType[string]{pgtype.ByteaOID, pgtype.ByteaArrayOID, func(b []byte, v string) []byte { return append(b, v...) }}
-	textType   = sqlType[string]{pgtype.TextOID, pgtype.TextArrayOID, keyType.append}
-)
+		oids[i] = sqlTypes[reflect.TypeOf(arg)]
+		if values[i], err = types.Encode(oids[i], formatCode, arg, []byte{}); err != nil {
+			return nil, nil, err
+		}
+	}
+	return values, oids, nil
+}
 
-func (t sqlType[T]) one(v T) arg { return arg{t.oid, t.append([]byte{}, v)} }
-
-func (t sqlType[T]) array(values []T) arg { return column(t, values, func(v *T) T { return *v }) }
-
-// arrayHeader is the size of a one-dimensional array's header.
-const arrayHeader = 20
-
-// column encodes one field of each item as an array.
-func column[Item, T any](t sqlType[T], items []Item, field func(*Item) T) arg {
-	b := make([]byte, arrayHeader, arrayHeader+20*len(items))
-	wire.PutUint32(b, 1) // dimensions; the flags that follow stay zero
-	wire.PutUint32(b[8:], t.oid)
-	wire.PutUint32(b[12:], uint32(len(items)))
-	wire.PutUint32(b[16:], 1) // the first index
+// column returns one field of each item.
+func column[Item, T any](items []Item, field func(*Item) T) []T {
+	values := make([]T, len(items))
 	for i := range items {
-		start := len(b)
-		b = t.append(append(b, 0, 0, 0, 0), field(&items[i]))
-		wire.PutUint32(b[start:], uint32(len(b)-start-4))
+		values[i] = field(&items[i])
 	}
-	return arg{t.arrayOID, b}
+	return values
 }
 
-// collapsed shortens an array whose elements are all equal to one element.
-func (a arg) collapsed() arg {
-	elements := a.value[arrayHeader:]
-	if len(elements) == 0 {
-		return a
+// collapsed is column, but returns one value if all are equal. The functions
+// that write jobs take such a value for every job.
+func collapsed[Item any, T comparable](items []Item, field func(*Item) T) []T {
+	for i := 1; i < len(items); i++ {
+		if field(&items[i]) != field(&items[0]) {
+			return column(items, field)
+		}
 	}
-	size := 4 + int(wire.Uint32(elements))
-	if string(elements[size:]) != string(elements[:len(elements)-size]) {
-		return a
-	}
-	wire.PutUint32(a.value[12:], 1)
-	return arg{a.oid, a.value[:arrayHeader+size]}
+	return column(items[:min(1, len(items))], field)
 }
+
+func uuid(id store.ID) pgtype.UUID { return pgtype.UUID{Bytes: id, Valid: true} }
+
+// blob returns bytes for an array, in which nil would be null.
+func blob[T string | []byte](b *T) []byte {
+	if len(*b) == 0 {
+		return []byte{}
+	}
+	return []byte(*b)
+}
+
+var wire = binary.BigEndian
 
 // row is a row of a result in binary format. Its bytes last until the next row.
 // A null reads as the zero value.

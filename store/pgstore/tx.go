@@ -38,7 +38,9 @@ func (s *Store) In(tx store.CallerTx) (store.Store, error) {
 		return nil, fmt.Errorf("pgstore: a transaction must be a pgx.Tx or a *sql.Tx, not %T", handle)
 	}
 	// What the transaction sees may be old or may roll back, so it gets no bookmarks.
-	return &view{operations{session: caller, schema: s.schema, folder: s.folder}, s}, nil
+	v := &view{operations{session: caller, schema: s.schema, folder: s.folder}, s}
+	v.lister = v.list
+	return v, nil
 }
 
 // view is a store inside a caller's transaction.
@@ -84,7 +86,7 @@ func (c *callerTx) write(ctx context.Context, statements ...statement) error {
 	}
 	for _, s := range statements {
 		if err := c.run(ctx, s); err != nil {
-			return err
+			return fmt.Errorf("pgstore: %w", err)
 		}
 	}
 	return nil
@@ -101,12 +103,12 @@ func (c *callerTx) verify(ctx context.Context) error {
 		sql: `SELECT current_database()::text, (
 			SELECT has_schema_privilege(relnamespace, 'USAGE') FROM pg_catalog.pg_class
 			WHERE relname = $1 AND relnamespace = to_regnamespace(quote_ident($2)))`,
-		args: []arg{textType.one(c.store.identity), textType.one(string(c.store.schema))},
+		args: []any{c.store.identity, string(c.store.schema)},
 		each: func(r row) { database, found, permitted = r.text(0), !r.null(1), r.bool(1) },
 	})
 	switch {
 	case err != nil:
-		return fmt.Errorf("%w (the transaction must be open, and in the database of %s)", err, c.store.name)
+		return fmt.Errorf("pgstore: %w (the transaction must be open, and in the database of %s)", err, c.store.name)
 	case !found || database != c.store.database:
 		return fmt.Errorf("pgstore: the transaction belongs to another database (%q) than the store %s", database, c.store.name)
 	case !permitted:
@@ -117,19 +119,25 @@ func (c *callerTx) verify(ctx context.Context) error {
 }
 
 func (c *callerTx) run(ctx context.Context, s statement) error {
-	args, err := asText(s.args)
+	texts, _, err := s.encode(pgtype.TextFormatCode)
 	if err != nil {
-		return fmt.Errorf("pgstore: %w", err)
+		return err
+	}
+	args := column(texts, func(text *[]byte) any { return string(*text) })
+	for i, arg := range s.args {
+		if b, ok := arg.([]byte); ok {
+			args[i] = blob(&b) // lib/pq would encode their text once more.
+		}
 	}
 	result, done, err := c.query(ctx, "SELECT record_send(r) FROM ("+s.sql+") r", args)
 	if err != nil {
-		return fmt.Errorf("pgstore: %w", err)
+		return err
 	}
 	defer done()
 	for result.Next() {
 		var record []byte
 		if err := result.Scan(&record); err != nil {
-			return fmt.Errorf("pgstore: %w", err)
+			return err
 		}
 		var r row
 		for fields := pgtype.NewCompositeBinaryScanner(nil, record); fields.Next(); {
@@ -139,32 +147,5 @@ func (c *callerTx) run(ctx context.Context, s statement) error {
 			s.each(r)
 		}
 	}
-	if err := result.Err(); err != nil {
-		return fmt.Errorf("pgstore: %w", err)
-	}
-	return nil
-}
-
-var typeMaps = sync.Pool{New: func() any { return pgtype.NewMap() }}
-
-func asText(args []arg) ([]any, error) {
-	types := typeMaps.Get().(*pgtype.Map)
-	defer typeMaps.Put(types)
-	texts := make([]any, len(args))
-	for i, a := range args {
-		if a.oid == pgtype.ByteaOID { // lib/pq would encode the text once more
-			texts[i] = a.value
-			continue
-		}
-		var value any
-		if err := types.Scan(a.oid, pgtype.BinaryFormatCode, a.value, &value); err != nil {
-			return nil, err
-		}
-		text, err := types.Encode(a.oid, pgtype.TextFormatCode, value, []byte{})
-		if err != nil {
-			return nil, err
-		}
-		texts[i] = string(text)
-	}
-	return texts, nil
+	return result.Err()
 }

@@ -13,8 +13,9 @@ import (
 // operations are the reads and writes that a store and its views share.
 type operations struct {
 	session
+	lister
 	schema    schema
-	bookmarks *bookmarks // nil in a view
+	bookmarks *bookmarks // It is nil in a view.
 	folder    *folder
 }
 
@@ -40,8 +41,8 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 			c := o.bookmarks.startClaim(want)
 			claims = append(claims, c)
 			statements = append(statements, o.schema.call("claim", c.add,
-				textType.one(want.Queue), textType.array(want.Kinds), bigintType.array(c.streams), bytesType.array(c.heads),
-				bigintType.one(c.unseen.first), bigintType.array(c.unseen.others), limitArg(want.N), idType.one(x.Owner), timeType.one(x.Now)))
+				want.Queue, want.Kinds, c.streams, column(c.heads, blob),
+				c.unseen.first, c.unseen.others, limitArg(want.N), uuid(x.Owner), int64(x.Now)))
 		}
 	}
 	if err := o.write(ctx, statements...); err != nil {
@@ -49,18 +50,14 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 	}
 	for _, c := range claims {
 		o.bookmarks.endClaim(c)
-		if claimed == nil {
-			claimed = c.jobs
-		} else {
-			claimed = append(claimed, c.jobs...)
-		}
+		claimed = append(claimed, c.jobs...)
 	}
 	o.folder.wrote(len(x.Put) + len(claimed))
 	return refused, claimed, nil
 }
 
 // limitArg leaves room for the functions to multiply a limit.
-func limitArg(n int) arg { return intType.one(int32(min(n, math.MaxInt32/8))) }
+func limitArg(n int) int32 { return int32(min(n, math.MaxInt32/8)) }
 
 // Commit implements [store.Store].
 func (o *operations) Commit(ctx context.Context, c store.Change) error {
@@ -78,16 +75,16 @@ func (o *operations) Commit(ctx context.Context, c store.Change) error {
 	guardedRecords := slices.Concat(presentRecords, oldRecords)
 	slices.SortFunc(guardedRecords, func(a, b store.Record) int { return strings.Compare(a.Key, b.Key) })
 
-	args := slices.Concat([]arg{
-		column(idType, guardedJobs, jobID), column(bigintType, guardedJobs, jobVersion),
-		column(keyType, guardedRecords, recordKey), column(bigintType, guardedRecords, func(r *store.Record) int64 { return r.Version }),
-		column(idType, absentJobs, jobID), column(idType, c.DeleteJobs, jobID),
-		column(keyType, absentRecords, recordKey), column(keyType, c.DeleteRecords, recordKey),
-		keyType.array(c.DeletePrefixes), column(keyType, c.DeletePrefixes, func(p *string) string { return store.PrefixEnd(*p) }),
-		column(keyType, c.PutRecords, recordKey),
-		column(boolType, c.PutRecords, func(r *store.Record) bool { return isNewRecord(*r) }),
-		column(timeType, c.PutRecords, func(r *store.Record) store.Time { return r.Due }),
-		column(bytesType, c.PutRecords, func(r *store.Record) []byte { return r.Value }),
+	args := slices.Concat([]any{
+		column(guardedJobs, jobID), column(guardedJobs, jobVersion),
+		column(guardedRecords, recordKey), column(guardedRecords, func(r *store.Record) int64 { return r.Version }),
+		column(absentJobs, jobID), column(c.DeleteJobs, jobID),
+		column(absentRecords, recordKey), column(c.DeleteRecords, recordKey),
+		column(c.DeletePrefixes, blob), column(c.DeletePrefixes, func(p *string) []byte { return []byte(store.PrefixEnd(*p)) }),
+		column(c.PutRecords, recordKey),
+		column(c.PutRecords, func(r *store.Record) bool { return isNewRecord(*r) }),
+		column(c.PutRecords, func(r *store.Record) int64 { return int64(r.Due) }),
+		column(c.PutRecords, func(r *store.Record) []byte { return blob(&r.Value) }),
 	}, newJobArgs(newJobs), putJobArgs(oldJobs), deltaArgs(newJobs, oldJobs))
 
 	var applied bool

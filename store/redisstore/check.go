@@ -83,7 +83,7 @@ func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
 	switch err := s.hints.try(ctx); {
 	case isForbidden(err):
 		warnings = append(warnings, s.hints.forbiddenWarning(err))
-	case err != nil && !redis.IsOOMError(err): // a full Redis 8 takes no subscription
+	case err != nil && !redis.IsOOMError(err): // A full Redis 8 takes no subscription.
 		return nil, s.explain(err)
 	}
 	return warnings, nil

@@ -8,15 +8,15 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// A stored job is a head, which a claim replaces, and a body:
+// A stored job is a header, which a claim replaces, and a body:
 //
-//	head:  Version, Claims (float64, which Lua counts in), stamp
-//	stamp: place (1), Owner (16), Changed (8), checksum (4)
-//	body:  Due, Priority, the number of labels (varints); queue, kind and labels,
-//	       each after its length; Meta; checksum (4)
+//	header: Version, Claims (float64, which Lua counts in), stamp
+//	stamp:  state code (1), Owner (16), Changed (8), checksum (4)
+//	body:   Due, Priority, the number of labels (varints); queue, kind and labels,
+//	        each after its length; Meta; checksum (4)
 const (
 	stampAt      = 16
-	headSize     = 45
+	headerSize   = 45
 	checksumSize = 4
 )
 
@@ -48,16 +48,16 @@ func appendText(b []byte, text string) []byte {
 	return append(binary.AppendVarint(b, int64(len(text))), text...)
 }
 
-func appendStamp(b []byte, p place, owner store.ID, changed store.Time) []byte {
+func appendStamp(b []byte, code stateCode, owner store.ID, changed store.Time) []byte {
 	from := len(b)
-	b = append(append(b, byte(p)), owner[:]...)
+	b = append(append(b, byte(code)), owner[:]...)
 	return seal(appendTime(b, changed), from)
 }
 
-func appendJob(b []byte, job *store.Job, version int64, p place) []byte {
+func appendJob(b []byte, job *store.Job, version int64, code stateCode) []byte {
 	b = appendCounter(b, version)
 	b = appendCounter(b, int64(job.Claims))
-	b = appendStamp(b, p, job.Owner, job.Changed)
+	b = appendStamp(b, code, job.Owner, job.Changed)
 	body := len(b)
 	b = binary.AppendVarint(b, int64(job.Due))
 	b = binary.AppendVarint(b, int64(job.Priority))
@@ -69,24 +69,21 @@ func appendJob(b []byte, job *store.Job, version int64, p place) []byte {
 	return seal(append(b, job.Meta...), body)
 }
 
-// decoder lets the jobs of a batch share the names of their lane.
-type decoder struct{ lane store.Lane }
-
-// job fills in all of job but its ID and Args, unless text is damaged.
-func (d *decoder) job(job *store.Job, text string) (ok bool) {
-	if len(text) < headSize+checksumSize {
+// decodeJob fills in all of job but its ID and Args, unless text is damaged.
+func decodeJob(job *store.Job, text string) (ok bool) {
+	if len(text) < headerSize+checksumSize {
 		return false
 	}
 	b := []byte(text)
 	version, versionOK := decodeCounter(b)
 	claims, claimsOK := decodeCounter(b[8:])
-	stamp, stampOK := unseal(b[stampAt:headSize])
-	body, bodyOK := unseal(b[headSize:])
+	stamp, stampOK := unseal(b[stampAt:headerSize])
+	body, bodyOK := unseal(b[headerSize:])
 	if !versionOK || version == 0 || !claimsOK || !stampOK || !bodyOK {
 		return false
 	}
 	job.Version, job.Claims = version, int(claims)
-	job.State = place(stamp[0]).state()
+	job.State = stateCode(stamp[0]).state()
 	job.Was = job.State
 	job.Owner = store.ID(stamp[1:])
 	job.Changed = store.Time(binary.BigEndian.Uint64(stamp[17:]))
@@ -94,10 +91,8 @@ func (d *decoder) job(job *store.Job, text string) (ok bool) {
 	r := bodyReader{rest: body}
 	job.Due, job.Priority = store.Time(r.number()), int32(r.number())
 	labels := r.number()
-	if queue, kind := r.text(), r.text(); string(queue) != d.lane.Queue || string(kind) != d.lane.Kind {
-		d.lane = store.Lane{Queue: string(queue), Kind: string(kind)}
-	}
-	job.Lane = d.lane
+	job.Queue = string(r.text())
+	job.Kind = string(r.text())
 	for ; labels > 0 && !r.short; labels-- {
 		job.Labels = append(job.Labels, string(r.text()))
 	}
@@ -133,16 +128,16 @@ func (r *bodyReader) text() []byte {
 	return text
 }
 
-// A record's head is its version and its due time. It is kept apart from the
+// A record's header is its version and its due time. It is kept apart from the
 // value, so that a guard reads little.
-const recordHeadSize = 16
+const recordHeaderSize = 16
 
 func appendRecordVersion(b []byte, version int64) []byte {
 	return binary.BigEndian.AppendUint64(b, uint64(version))
 }
 
-func decodeRecordHead(record *store.Record, head string) (ok bool) {
-	if len(head) != recordHeadSize {
+func decodeRecordHeader(record *store.Record, head string) (ok bool) {
+	if len(head) != recordHeaderSize {
 		return false
 	}
 	b := []byte(head)

@@ -25,18 +25,18 @@ func FuzzJob(f *testing.F) {
 	job := sampleJob(1)
 	job.Labels, job.Due, job.Priority = []string{"a", "b"}, 6, -7
 	whole := appendJob(nil, &job, 3, ranked)
-	body := whole[headSize : len(whole)-checksumSize]
-	for _, seed := range [][]byte{whole, whole[:headSize], body, body[:5], nil, {0, 0, 0xfe, 0xff, 0xff, 0xff, 0x7f}} {
+	body := whole[headerSize : len(whole)-checksumSize]
+	for _, seed := range [][]byte{whole, whole[:headerSize], body, body[:5], nil, {0, 0, 0xfe, 0xff, 0xff, 0xff, 0x7f}} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, stored := range [][]byte{data, seal(slices.Concat(whole[:headSize], data), headSize)} {
+		for _, stored := range [][]byte{data, seal(slices.Concat(whole[:headerSize], data), headerSize)} {
 			var once, again store.Job
-			if !new(decoder).job(&once, string(stored)) {
+			if !decodeJob(&once, string(stored)) {
 				continue
 			}
-			rewritten := appendJob(nil, &once, once.Version, placeOf(once.State))
-			if !new(decoder).job(&again, string(rewritten)) || !reflect.DeepEqual(once, again) {
+			rewritten := appendJob(nil, &once, once.Version, codeOf(once.State))
+			if !decodeJob(&again, string(rewritten)) || !reflect.DeepEqual(once, again) {
 				t.Fatalf("%x reads as %+v, and after a rewrite as %+v", stored, once, again)
 			}
 		}
@@ -44,13 +44,13 @@ func FuzzJob(f *testing.F) {
 }
 
 func FuzzShelfName(f *testing.F) {
-	for _, p := range []place{ranked, placeOf(store.Running), placeOf(store.MaxState)} {
+	for _, p := range []stateCode{ranked, codeOf(store.Running), codeOf(store.MaxState)} {
 		f.Add(shelf{p, store.ID{'\t'}, store.Lane{Queue: "q", Kind: "k"}}.name())
 	}
 	f.Add("")
 	f.Add("B\t")
 	f.Fuzz(func(t *testing.T, name string) {
-		if s, ok := parseShelf(name); ok && s.place <= placeOf(store.MaxState) && s.name() != name {
+		if s, ok := parseShelf(name); ok && s.code <= codeOf(store.MaxState) && s.name() != name {
 			t.Fatalf("%q reads as %+v, whose name is %q", name, s, s.name())
 		}
 	})

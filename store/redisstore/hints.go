@@ -14,6 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/store"
 	"github.com/errand/errand/store/internal/hub"
 )
@@ -24,51 +25,30 @@ const (
 	silence = 3 * time.Second
 	// resubscribeDelay is the pause after a subscription fails.
 	resubscribeDelay = 500 * time.Millisecond
-	publishTimeout   = 2 * time.Second
 )
 
 // hints carries topics between processes over a Pub/Sub channel. A message is
 // the sender's name and a byte of topics.
 type hints struct {
-	client          redis.UniversalClient
-	channel, sender string
-	local           hub.Hub
-	outbox          *hub.Outbox
+	*hub.Relay
+	client                     redis.UniversalClient
+	channel, sender, storeName string
 
-	storeName string
 	// What Redis has forbidden once is not tried again.
 	publishForbidden, subscribeForbidden atomic.Bool
 	warnOnce                             sync.Once
-
-	ctx   context.Context // ends at close
-	stop  context.CancelFunc
-	loops sync.WaitGroup
-
-	mu            sync.Mutex
-	watchers      int
-	stopListening context.CancelFunc
 }
 
 func startHints(client redis.UniversalClient, channel, storeName string) *hints {
-	h := &hints{client: client, channel: channel, storeName: storeName, sender: rand.Text(), outbox: hub.NewOutbox()}
-	h.ctx, h.stop = context.WithCancel(context.Background())
-	h.loops.Go(func() { h.outbox.Run(h.ctx, h.publish) })
+	h := &hints{client: client, channel: channel, storeName: storeName, sender: rand.Text()}
+	h.Relay = hub.Start(context.Background(), h.publish, h.keepListening)
 	return h
 }
 
-func (h *hints) close() {
-	h.mu.Lock()
-	h.stop()
-	h.mu.Unlock()
-	h.loops.Wait()
-}
-
-func (h *hints) publish(topics store.Topic) {
+func (h *hints) publish(ctx context.Context, topics store.Topic) {
 	if h.publishForbidden.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
-	defer cancel()
 	// Watchers poll too, so any other failure only delays them.
 	if err := h.send(ctx, append([]byte(h.sender), byte(topics))); isForbidden(err) {
 		h.publishForbidden.Store(true)
@@ -110,48 +90,18 @@ func (h *hints) warn(err error) {
 }
 
 // Notify implements [store.Store].
-func (s *Store) Notify(hint store.Hint) {
-	s.hints.local.Notify(hint)
-	s.hints.outbox.Add(hint.Topic)
-}
+func (s *Store) Notify(hint store.Hint) { s.hints.Notify(hint) }
 
-// Watch implements [store.Store]. Watchers share one subscription, which lasts
-// while there are any.
-func (s *Store) Watch(hear func(store.Hint)) (stop func()) {
-	h := s.hints
-	stopLocal := h.local.Watch(hear)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.watchers++
-	if h.watchers == 1 {
-		ctx, cancel := context.WithCancel(h.ctx)
-		h.stopListening = cancel
-		if ctx.Err() == nil {
-			h.loops.Go(func() { h.keepListening(ctx) })
-		}
-	}
-	return sync.OnceFunc(func() {
-		stopLocal()
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.watchers--
-		if h.watchers == 0 {
-			h.stopListening()
-		}
-	})
-}
+// Watch implements [store.Store].
+func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hints.Watch(hear) }
 
 func (h *hints) keepListening(ctx context.Context) {
-	for mending := false; !h.subscribeForbidden.Load(); mending = true {
+	for mending := false; ctx.Err() == nil && !h.subscribeForbidden.Load(); mending = true {
 		if err := h.listen(ctx, mending); isForbidden(err) {
 			h.subscribeForbidden.Store(true)
 			h.warn(err)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(resubscribeDelay):
-		}
+		wake.Sleep(ctx, resubscribeDelay)
 	}
 }
 
@@ -171,13 +121,13 @@ func (h *hints) listen(ctx context.Context, mending bool) error {
 		pinged = err != nil
 		switch m := received.(type) {
 		case *redis.Subscription:
-			if mending { // anything may have been missed
-				h.local.Notify(store.Hint{Topic: store.Work | store.JobDue | store.RecordDue | store.Ended | store.Control})
+			if mending { // Anything may have been missed.
+				h.Local.Notify(store.Hint{Topic: hub.AllTopics})
 			}
 			mending = true
 		case *redis.Message:
 			if m.Payload != "" && !strings.HasPrefix(m.Payload, h.sender) {
-				h.local.Notify(store.Hint{Topic: store.Topic(m.Payload[len(m.Payload)-1])})
+				h.Local.Notify(store.Hint{Topic: store.Topic(m.Payload[len(m.Payload)-1])})
 			}
 		}
 	}

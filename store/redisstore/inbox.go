@@ -16,15 +16,15 @@ import (
 const (
 	// maxInboxJob is the most bytes of arguments and details that go that way.
 	maxInboxJob = 2 << 10
-	// maxInboxEntry is the most jobs that do.
+	// maxInboxEntry is the most jobs in one entry.
 	maxInboxEntry = 64
-	// shelveEvery entries, or as many jobs from one process, the inbox is shelved
-	// even if nothing else runs a script.
+	// The inbox is shelved once it has this many entries, or once one process has
+	// pushed this many jobs, even if nothing else runs a script.
 	shelveEvery = 256
 )
 
-// fitInbox reports whether jobs are few, small, in no index but their shelf, and
-// alike in that and their time.
+// fitInbox reports whether jobs are few and small, share their shelf and their
+// Changed, and need no other index.
 func fitInbox(jobs []store.Job) bool {
 	for i := range jobs {
 		job := &jobs[i]
@@ -33,11 +33,11 @@ func fitInbox(jobs []store.Job) bool {
 			return false
 		}
 	}
-	return len(jobs) > 0 && len(jobs) <= maxInboxEntry && shelfOf(&jobs[0]).place != ranked
+	return len(jobs) > 0 && len(jobs) <= maxInboxEntry && shelfOf(&jobs[0]).code != ranked
 }
 
-// inboxEntry is the shelf and the score, and for each job its ID, itself and its
-// arguments. All but IDs follow their length.
+// inboxEntry encodes the shelf and the score, and then the ID, the stored form and
+// the arguments of each job. Every field but an ID follows its length.
 func inboxEntry(jobs []store.Job) []byte {
 	first := &jobs[0]
 	s := shelfOf(first)
@@ -51,16 +51,13 @@ func inboxEntry(jobs []store.Job) []byte {
 	field(func(b []byte) []byte { return strconv.AppendInt(b, int64(first.Changed), 10) })
 	for i := range jobs {
 		entry = append(entry, jobs[i].ID[:]...)
-		field(func(b []byte) []byte { return appendJob(b, &jobs[i], 1, s.place) })
+		field(func(b []byte) []byte { return appendJob(b, &jobs[i], 1, s.code) })
 		field(func(b []byte) []byte { return append(b, jobs[i].Args...) })
 	}
 	return entry
 }
 
 func (s *Store) push(ctx context.Context, jobs []store.Job) error {
-	if s.closed.Load() {
-		return errClosed
-	}
 	end := lastArg{data: inboxEntry(jobs)}
 	cmd := redis.NewCmd(ctx, "rpush", s.keys.inbox, &end)
 	if err := s.send(ctx, sentOnce{cmd}, end.unsent); err != nil {
@@ -68,7 +65,7 @@ func (s *Store) push(ctx context.Context, jobs []store.Job) error {
 	}
 	n := int64(len(jobs))
 	if entries, _ := cmd.Int64(); s.pushed.Add(n)%shelveEvery < n || entries >= shelveEvery {
-		_, _ = s.execute(ctx, writeScript, s.newProgram(0), nil) // failing that, the next script does it
+		_, _ = s.execute(ctx, writeScript, s.newProgram(), nil) // If this fails, the next script shelves them.
 	}
 	return nil
 }

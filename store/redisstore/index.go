@@ -8,15 +8,14 @@ import (
 	"strings"
 
 	"github.com/errand/errand/store"
-	"github.com/errand/errand/store/internal/merge"
 	"github.com/errand/errand/store/internal/query"
 )
 
 // index is a sorted set of job IDs.
 type index struct {
 	key   string
-	state store.State // of a shelf
-	label string      // of one label's part of the labels
+	state store.State // It is set if the index is a shelf.
+	label string      // It is set if the index is one label's part of the labels.
 }
 
 // entry is a job as an index has it.
@@ -46,32 +45,37 @@ func (c column) number(i int) int64 {
 }
 
 // scores returns the score of each member, or nil where there is none.
-func (s *Store) scores(ctx context.Context, members []member) (scores column, err error) {
-	for part := range slices.Chunk(members, chunk) {
-		args := make([]any, 0, 2*len(part))
-		for _, m := range part {
-			args = append(args, m.key, m.name)
-		}
-		r, err := s.read(ctx, "scores", args...)
+func (s *Store) scores(ctx context.Context, members []member) (column, error) {
+	args := make([]any, 0, 2*len(members))
+	for _, m := range members {
+		args = append(args, m.key, m.name)
+	}
+	return s.readInChunks(ctx, "scores", args)
+}
+
+// readInChunks spreads a read of one column over several calls. It never splits a pair.
+func (s *Store) readInChunks(ctx context.Context, name string, args []any) (all column, err error) {
+	for part := range slices.Chunk(args, chunk) {
+		r, err := s.read(ctx, name, part...)
 		if err != nil {
 			return nil, err
 		}
-		scores = append(scores, r.column(0)...)
+		all = append(all, r.column(0)...)
 	}
-	return scores, nil
+	return all, nil
 }
 
 // shelves returns the shelves that hold jobs of q's states, lanes and owner.
 func (s *Store) shelves(ctx context.Context, q *query.Query) (shelves []shelf, err error) {
 	from, to := "-", "+"
 	if q.Owner != (store.ID{}) {
-		start := string(placeOf(store.Running)) + string(q.Owner[:])
+		start := string(codeOf(store.Running)) + string(q.Owner[:])
 		from, to = "["+start, "("+start+"\xff"
 	} else if len(q.States) > 0 {
 		if first := slices.Min(q.States); first != store.Enqueued {
-			from = "[" + string(placeOf(first))
+			from = "[" + string(codeOf(first))
 		}
-		to = "(" + string(placeOf(slices.Max(q.States)+1))
+		to = "(" + string(codeOf(slices.Max(q.States)+1))
 	}
 	for {
 		r, err := s.read(ctx, "range", s.keys.shelves, from, to, chunk)
@@ -80,7 +84,7 @@ func (s *Store) shelves(ctx context.Context, q *query.Query) (shelves []shelf, e
 		}
 		names := r.column(0)
 		for i := range names {
-			if sh, ok := parseShelf(names.text(i)); ok && q.Selects(sh.place.state(), sh.lane) {
+			if sh, ok := parseShelf(names.text(i)); ok && q.Selects(sh.code.state(), sh.lane) {
 				shelves = append(shelves, sh)
 			}
 		}
@@ -89,24 +93,6 @@ func (s *Store) shelves(ctx context.Context, q *query.Query) (shelves []shelf, e
 		}
 		from = "(" + names.text(chunk-1)
 	}
-}
-
-// sizes returns the number of jobs on each shelf.
-func (s *Store) sizes(ctx context.Context, shelves []shelf) (sizes []int, err error) {
-	for part := range slices.Chunk(shelves, chunk) {
-		args := make([]any, len(part))
-		for i, sh := range part {
-			args[i] = s.keys.shelf(sh)
-		}
-		r, err := s.read(ctx, "sizes", args...)
-		if err != nil {
-			return nil, err
-		}
-		for i := range part {
-			sizes = append(sizes, int(r.column(0).number(i)))
-		}
-	}
-	return sizes, nil
 }
 
 // Lanes implements [store.Store].
@@ -127,13 +113,17 @@ func (s *Store) Counts(ctx context.Context) ([]store.Count, error) {
 	if err != nil {
 		return nil, err
 	}
-	sizes, err := s.sizes(ctx, shelves)
+	keys := make([]any, len(shelves))
+	for i, sh := range shelves {
+		keys[i] = s.keys.shelf(sh)
+	}
+	sizes, err := s.readInChunks(ctx, "sizes", keys)
 	if err != nil {
 		return nil, err
 	}
 	totals := map[store.Count]int{}
 	for i, sh := range shelves {
-		totals[store.Count{Lane: sh.lane, State: sh.place.state()}] += sizes[i]
+		totals[store.Count{Lane: sh.lane, State: sh.code.state()}] += int(sizes.number(i))
 	}
 	var counts []store.Count
 	for count, n := range totals {
@@ -148,7 +138,7 @@ func (s *Store) Counts(ctx context.Context) ([]store.Count, error) {
 func (s *Store) indexesOf(shelves []shelf) []*index {
 	indexes := make([]*index, len(shelves))
 	for i, sh := range shelves {
-		indexes[i] = &index{key: s.keys.shelf(sh), state: sh.place.state()}
+		indexes[i] = &index{key: s.keys.shelf(sh), state: sh.code.state()}
 	}
 	return indexes
 }
@@ -195,20 +185,20 @@ func (s *Store) first(ctx context.Context, indexes []*index, q *query.Query, aft
 	}
 	// Reading ahead in all of them at once saves a round trip for each.
 	ahead := min(limit, 2*limit/len(indexes)+2)
-	heads, err := s.pages(ctx, indexes, q, after, ahead)
+	firstPages, err := s.pages(ctx, indexes, q, after, ahead)
 	if err != nil {
 		return nil, err
 	}
-	return merge.First(indexes, limit, orderOf(q), func(x *index, last *entry, n int) ([]entry, error) {
-		head, rest, from := heads[x], heads[x], after
+	return query.Merge(indexes, limit, orderOf(q), func(x *index, last *entry, n int) ([]entry, error) {
+		known, rest, from := firstPages[x], firstPages[x], after
 		if last != nil {
-			at, found := slices.BinarySearchFunc(head, *last, orderOf(q))
+			at, found := slices.BinarySearchFunc(known, *last, orderOf(q))
 			if found {
 				at++
 			}
-			rest, from = head[at:], &last.Position
+			rest, from = known[at:], &last.Position
 		}
-		if len(rest) >= n || len(head) < ahead {
+		if len(rest) >= n || len(known) < ahead {
 			return rest[:min(n, len(rest))], nil
 		}
 		pages, err := s.pages(ctx, []*index{x}, q, from, n)

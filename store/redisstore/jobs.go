@@ -11,8 +11,10 @@ import (
 // maxWork is the most jobs that one page looks at.
 const maxWork = 2000
 
-// largeJob is the size of a job at which a search stops reading ever more at a time.
+// A search by label doubles its reads until it meets a job larger than largeJob.
 const largeJob = 16 << 10
+
+type lister = query.Lister
 
 // JobsByID implements [store.Store].
 func (s *Store) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
@@ -22,26 +24,6 @@ func (s *Store) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, max
 	}
 	jobs, err := s.load(ctx, entries, store.Page{WithArgs: withArgs, MaxBytes: maxBytes})
 	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Version == 0 }), err
-}
-
-// Jobs implements [store.Store].
-func (s *Store) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return s.listByTime(ctx, query.Jobs(f, p))
-}
-
-// JobsByLabel implements [store.Store].
-func (s *Store) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return s.listByLabel(ctx, query.ByLabel(label, f, p))
-}
-
-// RunningJobs implements [store.Store].
-func (s *Store) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
-	return s.listByTime(ctx, query.Running(owner, p))
-}
-
-// DueJobs implements [store.Store].
-func (s *Store) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
-	return s.listByTime(ctx, query.Due(until, p))
 }
 
 // Heads implements [store.Store].
@@ -60,29 +42,32 @@ func (s *Store) Heads(ctx context.Context) (heads []store.Head, err error) {
 	return query.Heads(heads), err
 }
 
-var everyEnqueued = query.Jobs(store.Filter{States: []store.State{store.Enqueued}, Order: store.Oldest}, store.Page{})
+var everyEnqueued = query.New(store.Filter{States: []store.State{store.Enqueued}, Order: store.Oldest}, store.Page{})
 
-// listByTime merges the indexes that hold the jobs of q.
-func (s *Store) listByTime(ctx context.Context, q query.Query) (jobs []store.Job, cursor string, err error) {
+// list merges the indexes that hold the jobs of q.
+func (s *Store) list(ctx context.Context, q query.Query) (jobs []store.Job, cursor string, err error) {
 	after, err := q.Start()
 	if err != nil {
 		return nil, "", err
 	}
+	q.Limit = min(max(q.Limit, 1), maxWork)
+	if q.By == query.ByLabel {
+		return s.listByLabel(ctx, q, after)
+	}
 	indexes := []*index{{key: s.keys.due}}
-	if !q.ByDue {
+	if q.By != query.ByDue {
 		shelves, err := s.shelves(ctx, &q)
 		if err != nil {
 			return nil, "", err
 		}
 		indexes = s.indexesOf(shelves)
 	}
-	limit := min(max(q.Limit, 1), maxWork)
-	entries, err := s.first(ctx, indexes, &q, after, limit+1)
+	entries, err := s.first(ctx, indexes, &q, after, q.Limit+1)
 	if err != nil {
 		return nil, "", err
 	}
-	if len(entries) > limit {
-		entries, cursor = entries[:limit], entries[limit-1].Cursor()
+	if len(entries) > q.Limit {
+		entries, cursor = entries[:q.Limit], entries[q.Limit-1].Cursor()
 	}
 	loaded, err := s.load(ctx, entries, q.Page)
 	if err != nil {
@@ -106,12 +91,7 @@ func (e entry) describes(job *store.Job) bool {
 }
 
 // listByLabel reads a label's jobs in order of ID, and filters them here.
-func (s *Store) listByLabel(ctx context.Context, q query.Query) (jobs []store.Job, cursor string, err error) {
-	after, err := q.Start()
-	if err != nil {
-		return nil, "", err
-	}
-	q.Limit = min(max(q.Limit, 1), maxWork)
+func (s *Store) listByLabel(ctx context.Context, q query.Query, after *query.Position) (jobs []store.Job, cursor string, err error) {
 	next := func(n int) ([]entry, error) { return s.labelled(ctx, &q, after, n) }
 	narrowed, bytes := false, 0
 	for n, work := q.Limit+1, 0; work < maxWork; {

@@ -10,22 +10,22 @@ import (
 // for each job, so that one command serves a whole batch. The scripts in lua/
 // know these names too.
 type keys struct {
-	prefix string // a hash tag, which puts all the keys in one Cluster slot
-	format string // hash: version, oldest
+	prefix string // It is a hash tag, which keeps all the keys on one node of a Cluster.
+	format string // This hash has the fields version and oldest.
 
-	inbox   string // list: new jobs that are not yet in the keys below
-	jobs    string // hash: ID to the job without its arguments
-	args    string // hash: ID to arguments
-	shelves string // sorted by name: the shelves that hold jobs
-	due     string // sorted by Due: IDs
-	labels  string // sorted by name: label, NUL, ID
+	inbox   string // This list has new jobs that are not yet in the keys below.
+	jobs    string // This hash maps an ID to the job without its arguments.
+	args    string // This hash maps an ID to the arguments.
+	shelves string // This sorted set names the shelves that hold jobs.
+	due     string // This sorted set has IDs, scored by Due.
+	labels  string // Each member of this sorted set is a label, a NUL and an ID.
 
-	recordHeads  string // hash: key to version and due time
-	recordValues string // hash: key to value
-	recordKeys   string // sorted by name: keys
-	recordsDue   string // sorted by Due: keys
+	recordHeaders string // This hash maps a key to its version and due time.
+	recordValues  string // This hash maps a key to its value.
+	recordKeys    string // This sorted set has the keys in order.
+	recordsDue    string // This sorted set has keys, scored by Due.
 
-	hints string // the Pub/Sub channel
+	hints string // This is the Pub/Sub channel.
 }
 
 func newKeys(prefix string) keys {
@@ -33,7 +33,7 @@ func newKeys(prefix string) keys {
 	return keys{
 		prefix: p, format: p + "format",
 		inbox: p + "inbox", jobs: p + "jobs", args: p + "args", shelves: p + "shelves", due: p + "due", labels: p + "labels",
-		recordHeads: p + "records:heads", recordValues: p + "records:values",
+		recordHeaders: p + "records:heads", recordValues: p + "records:values",
 		recordKeys: p + "records:keys", recordsDue: p + "records:due",
 		hints: p + "hints",
 	}
@@ -57,32 +57,32 @@ func rankMember(changed store.Time, id store.ID) []byte {
 
 func labelMember(label string, id store.ID) string { return label + "\x00" + string(id[:]) }
 
-// place is a state, as a character from A on.
-type place byte
+// stateCode is a state, as a character from A on.
+type stateCode byte
 
-// ranked is the place of Enqueued jobs whose Priority is not zero. Those need a
+// ranked is the code of Enqueued jobs whose Priority is not zero. Those need a
 // second index, and the usual ones should not pay for it.
-const ranked place = '@'
+const ranked stateCode = '@'
 
-func placeOf(state store.State) place { return ranked + place(state) }
+func codeOf(state store.State) stateCode { return ranked + stateCode(state) }
 
-func (p place) state() store.State { return max(store.State(p-ranked), store.Enqueued) }
+func (code stateCode) state() store.State { return max(store.State(code-ranked), store.Enqueued) }
 
-// shelf is the jobs of one lane in one place. Running jobs are also kept apart
+// shelf is the jobs of one lane that have one state code. Running jobs are also kept apart
 // by owner. Each job is on exactly one shelf.
 type shelf struct {
-	place place
+	code  stateCode
 	owner store.ID
 	lane  store.Lane
 }
 
 func shelfOf(job *store.Job) shelf {
-	s := shelf{place: placeOf(job.State), lane: job.Lane}
+	s := shelf{code: codeOf(job.State), lane: job.Lane}
 	switch {
 	case job.State == store.Running:
 		s.owner = job.Owner
 	case job.State == store.Enqueued && job.Priority != 0:
-		s.place = ranked
+		s.code = ranked
 	}
 	return s
 }
@@ -91,18 +91,18 @@ func shelfOf(job *store.Job) shelf {
 func laneName(lane store.Lane) string { return lane.Queue + "\t" + lane.Kind }
 
 func (s shelf) name() string {
-	if s.place.state() == store.Running {
-		return string(s.place) + string(s.owner[:]) + laneName(s.lane)
+	if s.code.state() == store.Running {
+		return string(s.code) + string(s.owner[:]) + laneName(s.lane)
 	}
-	return string(s.place) + laneName(s.lane)
+	return string(s.code) + laneName(s.lane)
 }
 
 func parseShelf(name string) (s shelf, ok bool) {
 	if name == "" {
 		return s, false
 	}
-	s.place, name = place(name[0]), name[1:]
-	if s.place.state() == store.Running {
+	s.code, name = stateCode(name[0]), name[1:]
+	if s.code.state() == store.Running {
 		name = name[copy(s.owner[:], name):]
 	}
 	s.lane.Queue, s.lane.Kind, ok = strings.Cut(name, "\t")

@@ -14,8 +14,8 @@ import (
 // Version 0. One that is damaged is first replaced by a stand-in.
 func (s *Store) load(ctx context.Context, entries []entry, p store.Page) ([]store.Job, error) {
 	jobs, suspects, err := s.decode(ctx, entries, p)
-	if err != nil || len(suspects) == 0 {
-		return jobs, err
+	if err != nil {
+		return nil, err
 	}
 	damaged, err := s.withoutDeleted(ctx, suspects)
 	if err != nil || len(damaged) == 0 {
@@ -41,7 +41,7 @@ func (s *Store) load(ctx context.Context, entries []entry, p store.Page) ([]stor
 // suspect is a job that could not be decoded, or was missing though indexed.
 type suspect struct {
 	entry
-	at      int // among the entries
+	at      int // This is its index among the entries.
 	found   bool
 	encoded string
 }
@@ -52,7 +52,6 @@ func (s *Store) decode(ctx context.Context, entries []entry, p store.Page) (jobs
 		name = "jobs with args"
 	}
 	jobs = make([]store.Job, len(entries))
-	var d decoder
 	for at, bytes := 0, 0; at < len(entries); {
 		ids := make([]any, min(chunk, len(entries)-at))
 		for i := range ids {
@@ -70,7 +69,7 @@ func (s *Store) decode(ctx context.Context, entries []entry, p store.Page) (jobs
 			e, job := entries[at], &jobs[at]
 			job.ID = e.ID
 			switch {
-			case !d.job(job, encoded.text(i)):
+			case !decodeJob(job, encoded.text(i)):
 				*job = store.Job{}
 				if encoded.has(i) || e.index != nil {
 					suspects = append(suspects, suspect{e, at, encoded.has(i), encoded.text(i)})
@@ -103,15 +102,12 @@ func (s *Store) withoutDeleted(ctx context.Context, suspects []suspect) ([]suspe
 		}
 	}
 	scores, err := s.scores(ctx, members)
-	if err != nil {
-		return nil, err
-	}
-	for i, x := range missing {
+	for i := range scores {
 		if scores.has(i) {
-			damaged = append(damaged, x)
+			damaged = append(damaged, missing[i])
 		}
 	}
-	return damaged, nil
+	return damaged, err
 }
 
 // mend replaces a damaged job with what the indexes know of it, and no Meta. If
@@ -134,8 +130,8 @@ func (s *Store) mend(ctx context.Context, d suspect, shelves []shelf) error {
 		if err != nil {
 			return err
 		}
-		version := 1<<40 + rand.Int64N(1<<40) // one that the job has never had
-		where, encoded = members[on], appendJob(nil, &job, version, shelves[on].place)
+		version := 1<<40 + rand.Int64N(1<<40) // The job has never had such a version.
+		where, encoded = members[on], appendJob(nil, &job, version, shelves[on].code)
 	} else if d.index != nil {
 		where = d.member()
 	} else {
@@ -154,7 +150,7 @@ func (s *Store) standIn(ctx context.Context, id store.ID, on shelf, changed stor
 		return store.Job{}, err
 	}
 	job := store.Job{
-		ID: id, Lane: on.lane, State: on.place.state(), Owner: on.owner, Changed: changed,
+		ID: id, Lane: on.lane, State: on.code.state(), Owner: on.owner, Changed: changed,
 		Due: store.Time(scores.number(0)), Priority: int32(-scores.number(1)),
 	}
 	if job.State == store.Running {

@@ -60,8 +60,8 @@ func Open(ctx context.Context, url string, opts ...Option) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid Redis URL: %w", err)
 	}
-	openWith := func(connect connector) (*Store, error) {
-		client, where, err := connect(a)
+	openAs := func(isCluster bool) (*Store, error) {
+		client, where, err := a.connect(isCluster)
 		if err != nil {
 			return nil, fmt.Errorf("invalid Redis URL: %w", err)
 		}
@@ -72,9 +72,9 @@ func Open(ctx context.Context, url string, opts ...Option) (*Store, error) {
 		s.ownsClient = true
 		return s, nil
 	}
-	s, err := openWith(a.connector())
+	s, err := openAs(false)
 	if errors.Is(err, errClusterNode) {
-		return openWith(connectToCluster)
+		return openAs(true)
 	}
 	return s, err
 }
@@ -110,6 +110,7 @@ func open(ctx context.Context, client redis.UniversalClient, where string, opts 
 		return nil, fmt.Errorf("the Redis key prefix %q must not be empty or hold braces", o.prefix)
 	}
 	s := &Store{client: client, name: fmt.Sprintf("%s (prefix %s)", where, o.prefix), keys: newKeys(o.prefix)}
+	s.lister = s.list
 
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
@@ -173,7 +174,7 @@ func (s *Store) prepare(ctx context.Context, o options) error {
 		slog.WarnContext(ctx, risk, "store", s.name)
 	}
 	if !exists {
-		_, err = s.execute(ctx, writeScript, s.newProgram(0), nil) // any write records the format
+		_, err = s.execute(ctx, writeScript, s.newProgram(), nil) // Any write records the format.
 	}
 	return err
 }
@@ -184,7 +185,7 @@ func explainFirstContact(err error) error {
 	switch {
 	case !isAnswer(err):
 		return fmt.Errorf("cannot reach %w", err)
-	case redis.HasErrorPrefix(err, "Error compiling script"): // older servers take a script's flags for Lua
+	case redis.HasErrorPrefix(err, "Error compiling script"): // Older servers take a script's flags for Lua.
 		return fmt.Errorf("errand needs Redis 7 or later: %w", err)
 	case errors.Is(err, redis.Nil):
 		return fmt.Errorf("no Sentinel watches a primary of this name; check master_name: %w", err)

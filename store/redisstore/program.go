@@ -11,253 +11,164 @@ import (
 // program is a write, worked out in Go as far as it can be, since Lua is slow
 // and blocks Redis. lua/write.lua runs it.
 type program struct {
-	keys *keys
-	size int    // how many jobs are expected
-	room []byte // encoded jobs share it, to save allocations
-
-	leaving                     map[store.Lane]*guard
-	checkedJobs, checkedRecords guard
-	prefixes                    []any
-
-	jobs, args, due, labels []any
-	entering                map[shelf]*[]any
-	ranks                   map[store.Lane][]any
-	deletedJobs, oldLabels  []any
-
-	heads, values, recordKeys, recordsDue []any
-	deletedRecords, undueRecords          []any
+	keys     *keys
+	guards   map[guardGroup]*guards
+	prefixes []any
+	commands []command // They are in the order of their first use.
+	args     map[command]*[]any
+	shelves  map[shelf]string // These are the keys of the shelves that gain jobs.
 }
 
-// guard is fields of a hash, and the eight bytes that each value must start with.
-type guard struct {
+// guardGroup is a hash, and the lane of jobs that leave their shelves, if they do.
+type guardGroup struct {
+	key  string
+	lane store.Lane
+}
+
+// guards are fields of a hash, and the eight bytes that each value must start with.
+type guards struct {
 	fields   []any
 	versions []byte
 }
 
-func (s *Store) newProgram(jobs int) *program {
-	return &program{keys: &s.keys, size: jobs}
+// command is a write to one key. Since a change names each job and record only
+// once, the order of commands does not matter.
+type command struct{ name, key string }
+
+func (s *Store) newProgram() *program {
+	return &program{keys: &s.keys, guards: map[guardGroup]*guards{}, args: map[command]*[]any{}, shelves: map[shelf]string{}}
 }
 
-func (g *guard) addJob(id any, version int64) {
-	g.fields, g.versions = append(g.fields, id), appendCounter(g.versions, version)
-}
-
-func (p *program) checkJob(job *store.Job) { p.checkedJobs.addJob(job.ID[:], job.Version) }
-
-// leave guards a job and takes it out of the indexes that its state put it in.
-func (p *program) leave(job *store.Job, id any) {
-	if p.leaving == nil {
-		p.leaving = map[store.Lane]*guard{}
-	}
-	g := p.leaving[job.Lane]
+func (p *program) guard(group guardGroup, field any, version []byte) {
+	g := p.guards[group]
 	if g == nil {
-		g = new(guard)
-		if len(p.leaving) == 0 {
-			g.fields, g.versions = make([]any, 0, p.size), make([]byte, 0, 8*p.size)
-		}
-		p.leaving[job.Lane] = g
+		g = new(guards)
+		p.guards[group] = g
 	}
-	g.addJob(id, job.Version)
+	g.fields, g.versions = append(g.fields, field), append(g.versions, version...)
 }
+
+// add gives a command more arguments, so that one command serves many jobs.
+func (p *program) add(name, key string, args ...any) {
+	c := command{name, key}
+	list := p.args[c]
+	if list == nil {
+		list = new([]any)
+		p.args[c], p.commands = list, append(p.commands, c)
+	}
+	*list = append(*list, args...)
+}
+
+// guardJob returns the job's ID as an argument. If a lane is given, the script
+// also takes the job out of the indexes that its stored state put it in.
+func (p *program) guardJob(job *store.Job, leaving store.Lane) (id any) {
+	id = job.ID[:]
+	p.guard(guardGroup{p.keys.jobs, leaving}, id, appendCounter(make([]byte, 0, 8), job.Version))
+	return id
+}
+
+func (p *program) checkJob(job *store.Job) { p.guardJob(job, store.Lane{}) }
 
 func (p *program) putJob(job *store.Job) {
-	var id any = job.ID[:]
-	p.leave(job, id)
-	p.enter(job, id, job.Version)
-}
-
-// enter stores a job in place of the given version, and indexes it.
-func (p *program) enter(job *store.Job, id any, version int64) {
-	s := shelfOf(job)
-	p.jobs = append(p.roomy(p.jobs), id, p.encode(job, version+1, s.place))
+	id, s := p.guardJob(job, job.Lane), shelfOf(job)
+	usualSize := headerSize + 24 + len(job.Queue) + len(job.Kind) + len(job.Meta)
+	p.add("HSET", p.keys.jobs, id, appendJob(make([]byte, 0, usualSize), job, job.Version+1, s.code))
 	if job.Args != nil {
-		p.args = append(p.roomy(p.args), id, job.Args)
+		p.add("HSET", p.keys.args, id, job.Args)
 	}
-	entries := p.entering[s]
-	if entries == nil {
-		entries = new([]any)
-		if p.entering == nil {
-			p.entering, *entries = map[shelf]*[]any{}, p.roomy(nil)
-		}
-		p.entering[s] = entries
+	shelfKey, listed := p.shelves[s]
+	if !listed {
+		shelfKey = p.keys.shelf(s)
+		p.shelves[s] = shelfKey
+		p.add("ZADD", p.keys.shelves, "0", s.name())
 	}
-	*entries = append(*entries, int64(job.Changed), id)
-
-	if s.place == ranked {
-		if p.ranks == nil {
-			p.ranks = map[store.Lane][]any{}
-		}
-		p.ranks[job.Lane] = append(p.ranks[job.Lane], -int64(job.Priority), rankMember(job.Changed, job.ID))
+	p.add("ZADD", shelfKey, int64(job.Changed), id)
+	if s.code == ranked {
+		p.add("ZADD", p.keys.rank(job.Lane), -int64(job.Priority), rankMember(job.Changed, job.ID))
 	}
 	if job.Due != 0 {
-		p.due = append(p.due, int64(job.Due), id)
+		p.add("ZADD", p.keys.due, int64(job.Due), id)
 	}
-	if version == 0 {
+	if job.Version == 0 {
 		for _, label := range job.Labels {
-			p.labels = append(p.labels, "0", labelMember(label, job.ID))
+			p.add("ZADD", p.keys.labels, "0", labelMember(label, job.ID))
 		}
 	}
-}
-
-// roomy gives a list, on its first use, room for a pair from each job.
-func (p *program) roomy(list []any) []any {
-	if list == nil {
-		return make([]any, 0, 2*p.size)
-	}
-	return list
-}
-
-func (p *program) encode(job *store.Job, version int64, at place) []byte {
-	usual := headSize + 24 + len(job.Queue) + len(job.Kind) + len(job.Meta)
-	if cap(p.room) < usual {
-		p.room = make([]byte, 0, max(usual, min(usual*p.size, 32<<10)))
-	}
-	encoded := appendJob(p.room, job, version, at)
-	p.room = encoded[len(encoded):]
-	return encoded
 }
 
 func (p *program) deleteJob(job *store.Job) {
-	var id any = job.ID[:]
-	p.leave(job, id)
-	p.deletedJobs = append(p.deletedJobs, id)
+	id := p.guardJob(job, job.Lane)
+	p.add("HDEL", p.keys.jobs, id)
+	p.add("HDEL", p.keys.args, id)
 	for _, label := range job.Labels {
-		p.oldLabels = append(p.oldLabels, labelMember(label, job.ID))
+		p.add("ZREM", p.keys.labels, labelMember(label, job.ID))
 	}
 }
 
-func (p *program) checkRecord(r *store.Record) (key any) {
-	key = r.Key
-	g := &p.checkedRecords
-	g.fields, g.versions = append(g.fields, key), appendRecordVersion(g.versions, r.Version)
-	return key
+func (p *program) checkRecord(r *store.Record) {
+	p.guard(guardGroup{key: p.keys.recordHeaders}, r.Key, appendRecordVersion(nil, r.Version))
 }
 
 func (p *program) putRecord(r *store.Record) {
-	key := p.checkRecord(r)
+	p.checkRecord(r)
 	// A counter would repeat itself after a failover that lost its last steps.
 	version := 1 + rand.Int64N(math.MaxInt64)
-	head := appendTime(appendRecordVersion(make([]byte, 0, recordHeadSize), version), r.Due)
-	p.heads = append(p.heads, key, head)
-	p.values = append(p.values, key, r.Value)
-	// Even if the record exists: one of the prefixes may remove it first.
-	p.recordKeys = append(p.recordKeys, "0", key)
+	p.add("HSET", p.keys.recordHeaders, r.Key, appendTime(appendRecordVersion(nil, version), r.Due))
+	p.add("HSET", p.keys.recordValues, r.Key, r.Value)
+	// The key is added even if the record exists, since a prefix may remove it first.
+	p.add("ZADD", p.keys.recordKeys, "0", r.Key)
 	if r.Due > 0 {
-		p.recordsDue = append(p.recordsDue, int64(r.Due), key)
+		p.add("ZADD", p.keys.recordsDue, int64(r.Due), r.Key)
 	} else if r.Version != 0 {
-		p.undueRecords = append(p.undueRecords, key)
+		p.add("ZREM", p.keys.recordsDue, r.Key)
 	}
 }
 
 func (p *program) deleteRecord(r *store.Record) {
-	p.deletedRecords = append(p.deletedRecords, p.checkRecord(r))
+	p.checkRecord(r)
+	p.add("HDEL", p.keys.recordHeaders, r.Key)
+	p.add("HDEL", p.keys.recordValues, r.Key)
+	p.add("ZREM", p.keys.recordKeys, r.Key)
+	p.add("ZREM", p.keys.recordsDue, r.Key)
 }
 
-func (p *program) deletePrefix(prefix string) {
-	p.prefixes = append(p.prefixes, "["+prefix, "("+store.PrefixEnd(prefix))
-}
-
-// command is a write to one key.
-type command struct {
-	keyType, name, key string
-	args               []any
-}
-
-func (p *program) commands() []command {
-	k := p.keys
-	commands := make([]command, 0, 4)
-	add := func(keyType, name, key string, args []any) {
-		for part := range slices.Chunk(args, 4*chunk) {
-			commands = append(commands, command{keyType, name, key, part})
-		}
-	}
-	add("hash", "HSET", k.jobs, p.jobs)
-	add("hash", "HSET", k.args, p.args)
-	var shelves []any
-	for s, entries := range p.entering {
-		add("zset", "ZADD", k.shelf(s), *entries)
-		shelves = append(shelves, "0", s.name())
-	}
-	for lane, entries := range p.ranks {
-		add("zset", "ZADD", k.rank(lane), entries)
-	}
-	add("zset", "ZADD", k.due, p.due)
-	add("zset", "ZADD", k.labels, p.labels)
-
-	add("hash", "HDEL", k.jobs, p.deletedJobs)
-	add("hash", "HDEL", k.args, p.deletedJobs)
-	add("zset", "ZREM", k.labels, p.oldLabels)
-
-	add("hash", "HSET", k.recordHeads, p.heads)
-	add("hash", "HSET", k.recordValues, p.values)
-	add("zset", "ZADD", k.recordKeys, p.recordKeys)
-	add("zset", "ZADD", k.recordsDue, p.recordsDue)
-	add("zset", "ZREM", k.recordsDue, p.undueRecords)
-
-	add("hash", "HDEL", k.recordHeads, p.deletedRecords)
-	add("hash", "HDEL", k.recordValues, p.deletedRecords)
-	add("zset", "ZREM", k.recordKeys, p.deletedRecords)
-	add("zset", "ZREM", k.recordsDue, p.deletedRecords)
-
-	add("zset", "ZADD", k.shelves, shelves)
-	return commands
-}
+var keyTypes = map[string]string{"HSET": "hash", "HDEL": "hash", "ZADD": "zset", "ZREM": "zset"}
 
 // appendTo lays the program out as ARGV: the format, guards, prefixes, commands
 // and the claims of x. Each list follows its length.
 func (p *program) appendTo(call []any, x *store.Exchange) []any {
-	commands := p.commands()
-	size := 32 + len(p.prefixes) + len(p.checkedJobs.fields) + len(p.checkedRecords.fields)
-	for _, g := range p.leaving {
-		size += 4 + len(g.fields)
-	}
-	for _, c := range commands {
-		size += 4 + len(c.args)
-	}
-	call = append(slices.Grow(call, size), format)
-
-	call = p.appendGuards(call)
-	call = append(append(call, len(p.prefixes)), p.prefixes...)
-	call = append(call, len(commands))
-	for _, c := range commands {
-		call = append(append(call, c.keyType, 2+len(c.args), c.name, c.key), c.args...)
-	}
-	return appendWants(call, x)
-}
-
-func (p *program) appendGuards(call []any) []any {
-	countAt, count := len(call), 0
-	call = append(call, nil)
-	add := func(key, lane string, g *guard) {
-		versions := g.versions
+	var checks, writes [][]any // Each item is a pair of its header and its list.
+	for group, g := range p.guards {
+		lane, versions := "", g.versions
+		if group.lane != (store.Lane{}) {
+			lane = laneName(group.lane)
+		}
 		for fields := range slices.Chunk(g.fields, 2*chunk) {
-			call = append(append(call, key, lane, versions[:8*len(fields)], len(fields)), fields...)
+			checks = append(checks, []any{group.key, lane, versions[:8*len(fields)], len(fields)}, fields)
 			versions = versions[8*len(fields):]
-			count++
 		}
 	}
-	for lane, g := range p.leaving {
-		add(p.keys.jobs, laneName(lane), g)
+	for _, c := range p.commands {
+		for args := range slices.Chunk(*p.args[c], 4*chunk) {
+			writes = append(writes, []any{keyTypes[c.name], 2 + len(args), c.name, c.key}, args)
+		}
 	}
-	add(p.keys.jobs, "", &p.checkedJobs)
-	add(p.keys.recordHeads, "", &p.checkedRecords)
-	call[countAt] = count
-	return call
+	parts := append([][]any{call, {format, len(checks) / 2}}, checks...)
+	parts = append(append(parts, []any{len(p.prefixes)}, p.prefixes, []any{len(writes) / 2}), writes...)
+	return slices.Concat(append(parts, wantArgs(x))...)
 }
 
-func appendWants(call []any, x *store.Exchange) []any {
+func wantArgs(x *store.Exchange) []any {
 	if x == nil || len(x.Want) == 0 {
-		return append(call, 0)
+		return []any{0}
 	}
-	call = append(call, len(x.Want), appendStamp(nil, placeOf(store.Running), x.Owner, x.Now), int64(x.Now))
+	args := []any{len(x.Want), appendStamp(nil, codeOf(store.Running), x.Owner, x.Now), int64(x.Now)}
 	for _, want := range x.Want {
-		kinds := distinct(want.Kinds)
-		call = append(call, want.N, len(kinds))
+		kinds := slices.Compact(slices.Sorted(slices.Values(want.Kinds)))
+		args = append(args, want.N, len(kinds))
 		for _, kind := range kinds {
-			call = append(call, laneName(store.Lane{Queue: want.Queue, Kind: kind}))
+			args = append(args, laneName(store.Lane{Queue: want.Queue, Kind: kind}))
 		}
 	}
-	return call
+	return args
 }
-
-func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

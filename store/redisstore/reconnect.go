@@ -24,6 +24,9 @@ const (
 // send runs a command. If the way to Redis fails, it reconnects, and then tries
 // once more if that can help and mayRepeat allows it.
 func (s *Store) send(ctx context.Context, cmd redis.Cmder, mayRepeat func() bool) error {
+	if s.closed.Load() {
+		return errClosed
+	}
 	err := s.client.Process(ctx, cmd)
 	if err == nil || isAnswer(err) || errors.Is(err, context.Canceled) || errors.Is(err, redis.ErrPoolTimeout) {
 		return err
@@ -31,10 +34,10 @@ func (s *Store) send(ctx context.Context, cmd redis.Cmder, mayRepeat func() bool
 	var failure *net.OpError
 	_, isCluster := s.client.(*redis.ClusterClient)
 	if errors.As(err, &failure) && failure.Op == "dial" && !isCluster {
-		return err // there is no other node to turn to
+		return err // There is no other node to try.
 	}
 	select {
-	case <-s.reconnect():
+	case <-s.reconnection.DoChan("", s.reconnect): // Calls that fail together share the work.
 	case <-time.After(reconnectWait):
 	case <-ctx.Done():
 	}
@@ -55,30 +58,11 @@ func (s *Store) sendRead(ctx context.Context, cmd *redis.Cmd) error {
 	return s.send(ctx, cmd, always)
 }
 
-// reconnection is the state of [Store.reconnect].
-type reconnection struct {
-	mu   sync.Mutex
-	done chan struct{} // nil unless one is under way
-}
-
-// reconnect finds the store's primary and drops the dead connections to it, in
-// the background. Calls that fail together share the work.
-func (s *Store) reconnect() (done <-chan struct{}) {
-	r := &s.reconnection
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.done == nil {
-		r.done = make(chan struct{})
-		go func() {
-			s.reloadSlots()
-			s.probeIdleConnections()
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			close(r.done)
-			r.done = nil
-		}()
-	}
-	return r.done
+// reconnect finds the store's primary and drops the dead connections to it.
+func (s *Store) reconnect() (any, error) {
+	s.reloadSlots()
+	s.probeIdleConnections()
+	return nil, nil
 }
 
 // reloadSlots has a Cluster's client learn of a failover. By itself, go-redis
@@ -112,7 +96,7 @@ func (s *Store) probeIdleConnections() {
 	}
 	var pings sync.WaitGroup
 	for range primary.PoolStats().IdleConns {
-		pings.Go(func() { primary.Ping(ctx) }) // go-redis drops a connection that fails
+		pings.Go(func() { primary.Ping(ctx) }) // go-redis drops a connection that fails.
 	}
 	pings.Wait()
 }

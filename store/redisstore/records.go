@@ -28,31 +28,22 @@ func (s *Store) Records(ctx context.Context, keys []string) ([]store.Record, err
 
 // Scan implements [store.Store].
 func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
-	return s.collect(ctx, "scan", limit, func(last *store.Record, n int) []any {
-		if last == nil {
-			return []any{"[" + from, "(" + to, n}
-		}
-		return []any{"(" + last.Key, "(" + to, n}
-	})
+	return s.collect(ctx, "scan", limit, []any{"[" + from, "(" + to}, func(last store.Record) []any { return []any{"(" + last.Key, "(" + to} })
 }
 
 // DueRecords implements [store.Store].
 func (s *Store) DueRecords(ctx context.Context, until store.Time, limit int) ([]store.Record, error) {
-	return s.collect(ctx, "due", limit, func(last *store.Record, n int) []any {
-		if last == nil {
-			return []any{0, "", int64(until), n}
-		}
-		return []any{int64(last.Due), last.Key, int64(until), n}
-	})
+	after := func(last store.Record) []any { return []any{int64(last.Due), last.Key, int64(until)} }
+	return s.collect(ctx, "due", limit, after(store.Record{}), after)
 }
 
-// collect repeats a read until it has limit records or there are no more.
-func (s *Store) collect(ctx context.Context, name string, limit int, args func(last *store.Record, n int) []any) ([]store.Record, error) {
+// collect repeats a read until it has limit records or there are no more. The first
+// read takes args, and each later one takes those that go on after the last record.
+func (s *Store) collect(ctx context.Context, name string, limit int, args []any, after func(last store.Record) []any) ([]store.Record, error) {
 	var records []store.Record
-	var last *store.Record
 	for len(records) < limit {
 		n := min(chunk, limit-len(records))
-		page, found, err := s.readRecords(ctx, name, args(last, n)...)
+		page, found, err := s.readRecords(ctx, name, append(args, n)...)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +56,7 @@ func (s *Store) collect(ctx context.Context, name string, limit int, args func(l
 		if found < n && len(page) == found {
 			break
 		}
-		last = &page[len(page)-1]
+		args = after(page[len(page)-1])
 	}
 	return records, nil
 }
@@ -84,7 +75,7 @@ func (s *Store) readRecords(ctx context.Context, name string, args ...any) (reco
 		if !heads.has(i) {
 			continue
 		}
-		if !decodeRecordHead(record, heads.text(i)) {
+		if !decodeRecordHeader(record, heads.text(i)) {
 			return nil, 0, s.damagedRecord(record.Key)
 		}
 		record.Value = values.bytes(i)

@@ -1,8 +1,3 @@
-// Package redisstore keeps errand's jobs in Redis 7 or later, or in Valkey.
-//
-// Jobs are as durable as Redis is set to be: turn on appendonly. A Redis that
-// may evict them is refused, and no store is created on one that would lose them
-// at a restart; see [AcceptDataLoss].
 package redisstore
 
 import (
@@ -11,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/errand/errand/store"
 )
@@ -19,15 +15,16 @@ var errClosed = errors.New("the Redis store is closed")
 
 // Store is a [store.Store] in Redis.
 type Store struct {
+	lister
 	client     redis.UniversalClient
 	ownsClient bool
 	name       string
 	keys       keys
 	hints      *hints
 	closed     atomic.Bool
-	pushed     atomic.Int64 // jobs, to the inbox
+	pushed     atomic.Int64 // This counts the jobs pushed to the inbox.
 
-	reconnection reconnection
+	reconnection singleflight.Group
 }
 
 var _ store.Store = (*Store)(nil)
@@ -60,7 +57,7 @@ func (s *Store) Close() error {
 	if s.closed.Swap(true) {
 		return nil
 	}
-	s.hints.close()
+	s.hints.Close()
 	if s.ownsClient {
 		return s.client.Close()
 	}

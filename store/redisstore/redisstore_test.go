@@ -42,6 +42,13 @@ func TestContractOnACluster(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) store.Store { return openClient(t, client) })
 }
 
+func TestContractWhenFull(t *testing.T) {
+	server := testserver.StartRedis(t)
+	storetest.RunFull(t, open(t, server.URL), func() {
+		must(t, connect(t, server.RedisEndpoint).ConfigSet(t.Context(), "maxmemory", "1").Err())
+	})
+}
+
 func TestHasNoTransactions(t *testing.T) {
 	s, _, _ := openShared(t)
 	_, err := s.In(store.CallerTx{})

@@ -22,8 +22,8 @@ var (
 	readScript = newScript("no-writes", "prelude", "settled", "read")
 	// shelveAndReadScript stands in for readScript while the inbox has jobs.
 	shelveAndReadScript = newScript("allow-oom", "prelude", "inbox", "read")
-	// A full Redis refuses addScript, which new jobs and bulky records take, and
-	// runs writeScript, so that it can still finish jobs and delete them.
+	// A full Redis refuses addScript, which is for the changes that need room.
+	// It still runs writeScript, so that jobs can end and be deleted.
 	addScript   = newScript("", "prelude", "inbox", "layout", "claim", "write")
 	writeScript = newScript("allow-oom", "prelude", "inbox", "layout", "claim", "write")
 	mendScript  = newScript("allow-oom", "prelude", "mend")
@@ -55,9 +55,6 @@ func (s *Store) newCall(capacity int) []any {
 
 // run sends a call, and sends the script itself if Redis does not know it.
 func (s *Store) run(ctx context.Context, sc script, call []any, send func(*redis.Cmd) error) (reply, error) {
-	if s.closed.Load() {
-		return nil, errClosed
-	}
 	call[0], call[1] = "evalsha", sc.hash
 	cmd := redis.NewCmd(ctx, call...)
 	err := send(cmd)

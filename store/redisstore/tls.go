@@ -18,44 +18,43 @@ import (
 // defaultDialTimeout is go-redis's.
 const defaultDialTimeout = 5 * time.Second
 
-// tlsFiles are the paths of the PEM files that a URL names.
-type tlsFiles struct{ ca, cert, key string }
+// tlsFiles holds the contents of the PEM files that a URL names.
+type tlsFiles struct {
+	roots        *x509.CertPool
+	certificates []tls.Certificate
+}
 
-func (f tlsFiles) addTo(config *tls.Config) error {
-	if f.ca != "" {
-		text, err := os.ReadFile(f.ca)
+func (f *tlsFiles) read(ca, cert, key string) error {
+	if ca != "" {
+		text, err := os.ReadFile(ca)
 		if err != nil {
 			return fmt.Errorf("tls_ca_file: %w", err)
 		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(text) {
-			return fmt.Errorf("tls_ca_file: %s holds no PEM certificate", f.ca)
+		f.roots = x509.NewCertPool()
+		if !f.roots.AppendCertsFromPEM(text) {
+			return fmt.Errorf("tls_ca_file: %s holds no PEM certificate", ca)
 		}
 	}
-	if (f.cert == "") != (f.key == "") {
+	if (cert == "") != (key == "") {
 		return errors.New("tls_cert_file and tls_key_file go together")
 	}
-	if f.cert != "" {
-		certificate, err := tls.LoadX509KeyPair(f.cert, f.key)
+	if cert != "" {
+		certificate, err := tls.LoadX509KeyPair(cert, key)
 		if err != nil {
 			return fmt.Errorf("tls_cert_file and tls_key_file: %w", err)
 		}
-		config.Certificates = []tls.Certificate{certificate}
+		f.certificates = []tls.Certificate{certificate}
 	}
 	return nil
 }
 
-type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
-
 // dialer returns the way to dial with TLS. Without a config it returns nil,
 // which leaves dialing to go-redis.
-func (f tlsFiles) dialer(config *tls.Config, timeout time.Duration, protocol int) (dialer, error) {
+func (f *tlsFiles) dialer(config *tls.Config, timeout time.Duration, protocol int) func(context.Context, string, string) (net.Conn, error) {
 	if config == nil {
-		return nil, nil
+		return nil
 	}
-	if err := f.addTo(config); err != nil {
-		return nil, err
-	}
+	config.RootCAs, config.Certificates = f.roots, f.certificates
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		forNode := config.Clone()
 		forNode.ServerName = certifiedName(config.ServerName, addr)
@@ -66,7 +65,7 @@ func (f tlsFiles) dialer(config *tls.Config, timeout time.Duration, protocol int
 			return conn, err
 		}
 		return peekableConn{conn.(*tls.Conn)}, nil
-	}, nil
+	}
 }
 
 // certifiedName returns the name that the certificate of the node at addr must

@@ -16,7 +16,7 @@ import (
 // address is a store's URL, split into errand's part and go-redis's. No error
 // about it quotes anything that could be a password.
 type address struct {
-	url     *url.URL // without errand's own parameters
+	url     *url.URL // It lacks errand's own parameters.
 	options []Option
 	files   tlsFiles
 }
@@ -45,8 +45,9 @@ func parseURL(text string) (*address, error) {
 		return query.Get(name)
 	}
 
-	a := &address{url: u, files: tlsFiles{ca: take("tls_ca_file"), cert: take("tls_cert_file"), key: take("tls_key_file")}}
-	if a.files != (tlsFiles{}) && u.Scheme != "rediss" {
+	a := &address{url: u}
+	ca, cert, key := take("tls_ca_file"), take("tls_cert_file"), take("tls_key_file")
+	if ca+cert+key != "" && u.Scheme != "rediss" {
 		return nil, errors.New("it names files for TLS, so it must start with rediss://")
 	}
 	if query.Has("prefix") {
@@ -68,23 +69,20 @@ func parseURL(text string) (*address, error) {
 	query.Set("context_timeout_enabled", "true")
 	// The store has no use for RESP3's pushes, and looking for them costs system calls.
 	query.Set("protocol", cmp.Or(query.Get("protocol"), "2"))
-	query.Set("pipeline_pool_size", cmp.Or(query.Get("pipeline_pool_size"), "-1")) // one pool is enough
+	query.Set("pipeline_pool_size", cmp.Or(query.Get("pipeline_pool_size"), "-1")) // One pool is enough.
 	u.RawQuery = query.Encode()
-	return a, nil
+	return a, a.files.read(ca, cert, key)
 }
 
-// A connector makes a client for an address, and says what to call it in errors.
-type connector func(*address) (client redis.UniversalClient, where string, err error)
-
-// connector returns the connector that the URL's parameters ask for.
-func (a *address) connector() connector {
+// connect makes the client that the URL's parameters ask for, and says what to call it in errors.
+func (a *address) connect(isCluster bool) (client redis.UniversalClient, where string, err error) {
 	switch query := a.url.Query(); {
+	case isCluster, query.Has("addr") && !query.Has("master_name"):
+		return connectToCluster(a)
 	case query.Has("master_name"):
-		return connectThroughSentinel
-	case query.Has("addr"):
-		return connectToCluster
+		return connectThroughSentinel(a)
 	}
-	return connectToServer
+	return connectToServer(a)
 }
 
 func connectToServer(a *address) (redis.UniversalClient, string, error) {
@@ -93,10 +91,7 @@ func connectToServer(a *address) (redis.UniversalClient, string, error) {
 		return nil, "", err
 	}
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	config.Dialer, err = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
-	if err != nil {
-		return nil, "", err
-	}
+	config.Dialer = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
 	client := redis.NewClient(config)
 	return client, describe(client), nil
 }
@@ -114,10 +109,7 @@ func connectToCluster(a *address) (redis.UniversalClient, string, error) {
 	config.DialTimeout = cmp.Or(config.DialTimeout, 2*time.Second)
 	config.DialerRetries = cmp.Or(config.DialerRetries, 1)
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	config.Dialer, err = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
-	if err != nil {
-		return nil, "", err
-	}
+	config.Dialer = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
 	return redis.NewClusterClient(config), "Redis Cluster " + config.Addrs[0], nil
 }
 
@@ -133,10 +125,7 @@ func connectThroughSentinel(a *address) (redis.UniversalClient, string, error) {
 	if config.MasterName == "" {
 		return nil, "", errors.New("master_name must not be empty")
 	}
-	config.Dialer, err = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
-	if err != nil {
-		return nil, "", err
-	}
+	config.Dialer = a.files.dialer(config.TLSConfig, config.DialTimeout, config.Protocol)
 	where := fmt.Sprintf("Redis %s/%d through Sentinel %s", config.MasterName, config.DB, config.SentinelAddrs[0])
 	return redis.NewFailoverClient(config), where, nil
 }

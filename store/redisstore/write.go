@@ -11,17 +11,17 @@ import (
 
 // The columns of lua/write.lua's reply.
 const (
-	staleColumn = iota // each a field and the version that it did not have
+	staleColumn = iota // Each item is a field and the version that it did not have.
 	idColumn
 	jobColumn
-	argsColumn // shorter than the others if the arguments are large
+	argsColumn // It is shorter than the others if the arguments are large.
 )
 
 func (s *Store) execute(ctx context.Context, sc script, p *program, x *store.Exchange) (reply, error) {
 	return s.write(ctx, sc, p.appendTo(s.newCall(0), x))
 }
 
-// Insert implements [store.Store]. Either way it leaves a stored job alone, since
+// Insert implements [store.Store]. On both of its paths it leaves a stored job alone, since
 // an insert that timed out may arrive after a commit has stored its jobs.
 func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 	if fitInbox(jobs) {
@@ -32,18 +32,18 @@ func (s *Store) Insert(ctx context.Context, jobs []store.Job) error {
 
 // Commit implements [store.Store].
 func (s *Store) Commit(ctx context.Context, c store.Change) error {
-	p := s.newProgram(len(c.PutJobs))
+	p := s.newProgram()
 	each(c.PutJobs, p.putJob)
 	each(c.DeleteJobs, p.deleteJob)
 	each(c.CheckJobs, p.checkJob)
 	each(c.PutRecords, p.putRecord)
 	each(c.DeleteRecords, p.deleteRecord)
-	each(c.CheckRecords, func(r *store.Record) { p.checkRecord(r) })
+	each(c.CheckRecords, p.checkRecord)
 	for _, prefix := range c.DeletePrefixes {
-		p.deletePrefix(prefix)
+		p.prefixes = append(p.prefixes, "["+prefix, "("+store.PrefixEnd(prefix))
 	}
 	sc := writeScript
-	if c.Bulky || onlyAddsWork(c) {
+	if c.NeedsRoom() {
 		sc = addScript
 	}
 	r, err := s.execute(ctx, sc, p, nil)
@@ -59,38 +59,23 @@ func each[T any](items []T, do func(*T)) {
 	}
 }
 
-// onlyAddsWork reports whether c adds jobs and ends none. One that does both
-// must get through a full Redis, or the job could never end.
-func onlyAddsWork(c store.Change) bool {
-	adds := false
-	for i := range c.PutJobs {
-		if job := &c.PutJobs[i]; job.Version == 0 {
-			adds = true
-		} else if job.State.Ended() {
-			return false
-		}
-	}
-	return adds && len(c.DeleteJobs) == 0
-}
-
 // Exchange implements [store.Store]. Its script writes nothing if a put is
 // stale, which is rare, and then runs again without those.
 func (s *Store) Exchange(ctx context.Context, x store.Exchange) (refused []store.ID, claimed []store.Job, err error) {
-	refuse := func(isStale func(store.Job) bool) {
-		x.Put = slices.DeleteFunc(slices.Clone(x.Put), func(job store.Job) bool {
-			stale := isStale(job)
-			if stale {
-				refused = append(refused, job.ID)
-			}
-			return stale
-		})
-	}
-	if isNew := func(job store.Job) bool { return job.Version == 0 }; slices.ContainsFunc(x.Put, isNew) {
-		refuse(isNew)
+	stale := map[string]bool{}
+	isStale := func(job *store.Job) bool {
+		return job.Version == 0 || len(stale) > 0 && stale[string(appendCounter(job.ID[:], job.Version))]
 	}
 	for {
-		p := s.newProgram(len(x.Put))
-		each(x.Put, p.putJob)
+		p := s.newProgram()
+		refused = nil
+		each(x.Put, func(job *store.Job) {
+			if isStale(job) {
+				refused = append(refused, job.ID)
+			} else {
+				p.putJob(job)
+			}
+		})
 		r, err := s.execute(ctx, writeScript, p, &x)
 		if err != nil {
 			return nil, nil, err
@@ -102,11 +87,9 @@ func (s *Store) Exchange(ctx context.Context, x store.Exchange) (refused []store
 			}
 			return refused, claimed, nil
 		}
-		stale := make(map[string]bool, len(guards))
 		for i := range guards {
 			stale[guards.text(i)] = true
 		}
-		refuse(func(job store.Job) bool { return stale[string(appendCounter(job.ID[:], job.Version))] })
 	}
 }
 
@@ -118,13 +101,12 @@ func (s *Store) decodeClaims(ctx context.Context, r reply) ([]store.Job, error) 
 		return nil, nil
 	}
 	jobs := make([]store.Job, len(ids))
-	var d decoder
 	var lacking []entry
 	var lackingAt []int
 	for i := range jobs {
 		job := &jobs[i]
 		copy(job.ID[:], ids.text(i))
-		if !d.job(job, encoded.text(i)) {
+		if !decodeJob(job, encoded.text(i)) {
 			*job = store.Job{ID: job.ID}
 		} else if i < len(args) {
 			job.Args = args.bytes(i)

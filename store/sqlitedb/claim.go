@@ -3,12 +3,15 @@ package sqlitedb
 import (
 	"database/sql"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	"github.com/errand/errand/store"
 )
 
 const (
+	lanesOfKinds = `SELECT lane, kind FROM json_each(?) CROSS JOIN errand_lanes ON queue = ? AND kind = value`
+
 	claimColumns = `SELECT seq, lane, id, priority, version, claims, labels, ` + argsColumn + `, meta FROM errand_jobs j`
 
 	nextOfLane = claimColumns + ` INDEXED BY errand_jobs_order WHERE state = 1 AND lane = ? ORDER BY rank, changed, seq` + limit
@@ -26,103 +29,69 @@ const (
 
 func (w *jobWriter) claim(x store.Exchange) (claimed []store.Job, err error) {
 	for _, want := range x.Want {
-		if want.N <= 0 {
-			continue
-		}
-		from := len(claimed)
-		var seqs []int64
-		if claimed, seqs, err = w.appendNext(claimed, want); err != nil {
+		if claimed, err = w.appendClaims(claimed, want, x); err != nil {
 			return nil, err
-		}
-		if err := w.markRunning(seqs, x); err != nil {
-			return nil, err
-		}
-		for i := from; i < len(claimed); i++ {
-			j := &claimed[i]
-			j.State, j.Was, j.Owner, j.Changed = store.Running, store.Running, x.Owner, x.Now
-			j.Claims++
-			j.Version++
-			if err := w.count(j.Lane, store.Enqueued, store.Running); err != nil {
-				return nil, err
-			}
 		}
 	}
 	return claimed, nil
 }
 
-// appendNext reads the jobs that want would take, and their rows' numbers.
-func (w *jobWriter) appendNext(jobs []store.Job, want store.Want) (_ []store.Job, seqs []int64, err error) {
+// appendClaims reads the jobs that want takes, and makes them Running.
+func (w *jobWriter) appendClaims(jobs []store.Job, want store.Want, x store.Exchange) ([]store.Job, error) {
 	lanes, err := w.wantedLanes(want)
-	if err != nil || len(lanes) == 0 {
-		return jobs, nil, err
+	if err != nil || len(lanes) == 0 || want.N <= 0 {
+		return jobs, err
 	}
-	numbers := make([]int64, 0, len(lanes))
-	for lane := range lanes {
-		numbers = append(numbers, lane)
-	}
+	var seqs []int64
+	numbers := slices.Collect(maps.Keys(lanes))
 	text, args := nextOfLane, []any{numbers[0], int64(want.N)}
 	if len(numbers) > 1 {
 		text, args[0] = nextOfLanes, jsonArray(numbers)
 	}
 	var r jobRow
 	dest := []any{&r.seq, &r.lane, &r.id, &r.priority, &r.version, &r.claims, &r.labels, &r.args, &r.meta}
-	err = w.each(statement{text: text}, args, func(rows *sql.Rows) error {
+	err = w.each(text, args, func(rows *sql.Rows) error {
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
 		if len(seqs) == 1 {
 			jobs = slices.Grow(jobs, min(want.N, 4096)-1)
 		}
-		jobs = append(jobs, r.job(lanes[int64(r.lane)], true))
-		seqs = append(seqs, int64(r.seq))
-		return nil
+		j := r.job(lanes[r.lane], true)
+		j.State, j.Was, j.Owner, j.Changed = store.Running, store.Running, x.Owner, x.Now
+		j.Claims++
+		j.Version++
+		jobs, seqs = append(jobs, j), append(seqs, r.seq)
+		return w.count(j.Lane, store.Enqueued, store.Running)
 	})
-	return jobs, seqs, err
+	// Jobs are mostly claimed in the order of storing, so one statement writes each run of neighbouring rows.
+	slices.Sort(seqs)
+	for err == nil && len(seqs) > 0 {
+		n := 1
+		for n < len(seqs) && seqs[n] == seqs[n-1]+1 {
+			n++
+		}
+		err = w.exec(markRunning, int64(x.Now), x.Owner[:], seqs[0], seqs[n-1])
+		seqs = seqs[n:]
+	}
+	return jobs, err
 }
 
 // wantedLanes returns those of want's lanes that exist, by number.
 func (w *jobWriter) wantedLanes(want store.Want) (map[int64]store.Lane, error) {
 	lanes := map[int64]store.Lane{}
-	var unknown []store.Lane
-	for _, kind := range want.Kinds {
-		l := store.Lane{Queue: want.Queue, Kind: kind}
-		if lane, ok := w.lanes[l]; ok {
-			lanes[lane] = l
-		} else {
-			unknown = append(unknown, l)
-		}
-	}
-	err := queryAll(w.session, `SELECT lane, kind FROM (VALUES {(?, ?)}) CROSS JOIN errand_lanes ON queue = column1 AND kind = column2`,
-		unknown, func(args []any, l *store.Lane) []any { return append(args, l.Queue, l.Kind) },
-		func(rows *sql.Rows) error {
-			var lane int64
-			l := store.Lane{Queue: want.Queue}
-			err := rows.Scan(&lane, &l.Kind)
-			lanes[lane], w.lanes[l] = l, lane
-			return err
-		})
+	err := w.each(lanesOfKinds, []any{jsonArray(want.Kinds), want.Queue}, func(rows *sql.Rows) error {
+		var lane int64
+		l := store.Lane{Queue: want.Queue}
+		err := rows.Scan(&lane, &l.Kind)
+		lanes[lane], w.lanes[l] = l, lane
+		return err
+	})
 	return lanes, err
-}
-
-// markRunning writes each run of neighbouring rows with one statement. Jobs
-// are mostly claimed in the order of storing, so the runs are long.
-func (w *jobWriter) markRunning(seqs []int64, x store.Exchange) error {
-	slices.Sort(seqs)
-	for len(seqs) > 0 {
-		n := 1
-		for n < len(seqs) && seqs[n] == seqs[n-1]+1 {
-			n++
-		}
-		if err := w.exec(markRunning, int64(x.Now), x.Owner[:], seqs[0], seqs[n-1]); err != nil {
-			return err
-		}
-		seqs = seqs[n:]
-	}
-	return nil
 }
 
 // jsonArray makes one parameter of a list, for json_each.
 func jsonArray[T string | int64](values []T) string {
-	text, _ := json.Marshal(values) // cannot fail for these types
+	text, _ := json.Marshal(values) // It cannot fail for these types.
 	return string(text)
 }

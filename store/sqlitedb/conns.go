@@ -19,16 +19,16 @@ type pragma struct {
 var (
 	// The store waits for locks itself, more fairly than SQLite does.
 	noWaiting = pragma{"busy_timeout", 0}
-	// EXTRA is FULL under WAL, and what durability takes under a rollback journal.
+	// The level EXTRA is the same as FULL under WAL, and a rollback journal needs it to be durable.
 	syncCommits = pragma{"synchronous", 3}
 	// On macOS a plain fsync leaves writes in the drive's cache. Other systems ignore these.
 	flushCommits     = pragma{"fullfsync", 1}
 	flushCheckpoints = pragma{"checkpoint_fullfsync", 1}
 
 	sortInMemory = pragma{"temp_store", 2}
-	writerCache  = pragma{"cache_size", -8 << 10} // in KiB; modernc's allocator takes twice that
+	writerCache  = pragma{"cache_size", -8 << 10} // The unit is KiB, and modernc's allocator takes twice that.
 	shrinkWAL    = pragma{"journal_size_limit", walLimit / 2}
-	// In pages. At the default, each bulk write to many lanes would set off a checkpoint.
+	// The unit is pages. At the default, each bulk write to many lanes would set off a checkpoint.
 	checkpointAt = pragma{"wal_autocheckpoint", 2000}
 )
 
@@ -36,7 +36,7 @@ var (
 type conn struct {
 	session
 	raw    *sql.Conn
-	undo   []pragma // the settings that it came with
+	undo   []pragma // These are the settings that it came with.
 	broken bool
 }
 
@@ -56,7 +56,7 @@ func (c *conn) apply(p pragma) error {
 	return err
 }
 
-// rollback ends the transaction, unless SQLite has after an error.
+// rollback ends the transaction, unless SQLite has already done so after an error.
 func (c *conn) rollback() {
 	if err := c.exec("ROLLBACK"); err != nil && !mentions(err, "no transaction is active") {
 		c.broken = true
@@ -70,7 +70,7 @@ func (c *conn) release() error {
 		err = errors.Join(err, c.apply(p))
 	}
 	if err != nil || c.broken {
-		_ = c.raw.Raw(func(any) error { return driver.ErrBadConn }) // makes the pool drop it
+		_ = c.raw.Raw(func(any) error { return driver.ErrBadConn }) // This makes the pool drop it.
 		return err
 	}
 	return c.raw.Close()
@@ -92,28 +92,6 @@ func newConns(pool *sql.DB, users int, keep bool, settings ...pragma) *conns {
 	return &conns{pool: pool, settings: settings, keep: keep, users: make(chan struct{}, users)}
 }
 
-// enter waits for a place, which leave gives up.
-func (cs *conns) enter(ctx context.Context) error {
-	select {
-	case cs.users <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (cs *conns) leave() { <-cs.users }
-
-// with lends fn a connection. The caller has entered.
-func (cs *conns) with(ctx context.Context, fn func(*conn) error) error {
-	c, err := cs.take(ctx)
-	if err != nil {
-		return err
-	}
-	defer cs.put(c)
-	return fn(c)
-}
-
 func (cs *conns) take(ctx context.Context) (*conn, error) {
 	if c := cs.lastIdle(); c != nil {
 		return c, nil
@@ -125,7 +103,7 @@ func (cs *conns) take(ctx context.Context) (*conn, error) {
 	c := &conn{session: session{conn: raw}, raw: raw}
 	for _, p := range cs.settings {
 		if err := c.set(p); err != nil {
-			_ = c.release() // err says more
+			_ = c.release() // The first error says more.
 			return nil, err
 		}
 	}
@@ -145,7 +123,7 @@ func (cs *conns) lastIdle() *conn {
 
 func (cs *conns) put(c *conn) {
 	if !cs.keep || c.broken {
-		_ = c.release() // the call's outcome stands
+		_ = c.release() // A failure here does not change the call's result.
 		return
 	}
 	cs.mu.Lock()
@@ -157,7 +135,7 @@ func (cs *conns) put(c *conn) {
 func (cs *conns) close() error {
 	for range cap(cs.users) {
 		cs.users <- struct{}{}
-		defer cs.leave()
+		defer func() { <-cs.users }()
 	}
 	return cs.releaseIdle(false)
 }

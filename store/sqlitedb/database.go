@@ -18,12 +18,12 @@ const maxReaders = 8
 // readers beside it.
 type database struct {
 	readers, writer *conns
-	turn            chan struct{} // held by whoever in this process writes next
+	writeLock       chan struct{} // Whoever in this process writes next holds it.
 	pace            pace
-	wal             walGuard
+	wal             walTrimmer
 
-	file     string // empty for a database in memory
-	identity string // tells stores in memory apart
+	file     string // It is empty for a database in memory.
+	identity string // It tells stores in memory apart.
 
 	closed    context.Context
 	markClose context.CancelFunc
@@ -37,13 +37,13 @@ func newDatabase(pool *sql.DB, dedicated bool) *database {
 		writing = append(writing, flushCommits, flushCheckpoints)
 	}
 	if dedicated {
-		reading = append(reading, sortInMemory, flushCheckpoints) // the last connection to close checkpoints
+		reading = append(reading, sortInMemory, flushCheckpoints) // The last connection to close runs a checkpoint.
 		writing = append(writing, sortInMemory, writerCache, shrinkWAL, checkpointAt)
 	}
 	d := &database{
-		readers: newConns(pool, maxReaders, dedicated, reading...),
-		writer:  newConns(pool, 1, dedicated, writing...),
-		turn:    make(chan struct{}, 1),
+		readers:   newConns(pool, maxReaders, dedicated, reading...),
+		writer:    newConns(pool, 1, dedicated, writing...),
+		writeLock: make(chan struct{}, 1),
 	}
 	d.closed, d.markClose = context.WithCancel(context.Background())
 	d.closeOnce = sync.OnceValue(func() error { return errors.Join(d.readers.close(), d.writer.close()) })
@@ -66,11 +66,20 @@ func (d *database) usable(ctx context.Context) error {
 
 // use runs fn on one of cs, again and again while the database is locked.
 func (d *database) use(ctx context.Context, cs *conns, fn func(*conn) error) error {
-	if err := cs.enter(ctx); err != nil {
-		return explain(err)
+	select {
+	case cs.users <- struct{}{}:
+		defer func() { <-cs.users }()
+	case <-ctx.Done():
+		return explain(ctx.Err())
 	}
-	defer cs.leave()
-	return explain(d.whileLocked(ctx, func() error { return cs.with(ctx, fn) }))
+	return explain(d.whileLocked(ctx, func() error {
+		c, err := cs.take(ctx)
+		if err != nil {
+			return err
+		}
+		defer cs.put(c)
+		return fn(c)
+	}))
 }
 
 func (d *database) read(ctx context.Context, fn func(*session) error) error {
@@ -84,10 +93,10 @@ func (d *database) read(ctx context.Context, fn func(*session) error) error {
 }
 
 func (d *database) write(ctx context.Context, fn func(*session) error) error {
-	if err := d.takeTurn(ctx); err != nil {
+	if err := d.lockWrites(ctx); err != nil {
 		return explain(err)
 	}
-	defer d.endTurn()
+	defer d.unlockWrites()
 	try := func(c *conn) error {
 		d.wal.trim(c, d.file)
 		err := d.transact(ctx, c, fn)
@@ -101,7 +110,7 @@ func (d *database) write(ctx context.Context, fn func(*session) error) error {
 	if readOnly(err) {
 		// The files may be writable by now. SQLite looks again only once it has
 		// closed every connection to them.
-		_ = d.readers.releaseIdle(true) // the write's error says more
+		_ = d.readers.releaseIdle(true) // The write's error says more.
 		err = d.use(ctx, d.writer, try)
 	}
 	return err

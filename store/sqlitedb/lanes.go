@@ -35,7 +35,7 @@ type jobWriter struct {
 	*session
 	lanes  map[store.Lane]int64
 	deltas map[bucket]int64
-	shrunk map[int64]bool // lanes that jobs were deleted from
+	shrunk map[int64]bool // Jobs were deleted from these lanes.
 }
 
 func (o operations) writeJobs(ctx context.Context, fn func(*jobWriter) error) error {
@@ -67,7 +67,7 @@ func (w *jobWriter) number(l store.Lane) (int64, error) {
 	return lane, err
 }
 
-// count notes that a job moved between states, where 0 is nowhere.
+// count notes that a job moved between states, where 0 means that it is absent.
 func (w *jobWriter) count(l store.Lane, from, to store.State) error {
 	if from == to {
 		return nil
@@ -84,8 +84,8 @@ func (w *jobWriter) count(l store.Lane, from, to store.State) error {
 	return err
 }
 
-// writeCounts also drops the counts of empty buckets. It asks the jobs, so
-// that a count that was put wrong from outside hides none of them.
+// writeCounts also drops the counts of empty buckets. It looks at the jobs to tell
+// which are empty, so that a count that was changed from outside hides no job.
 func (w *jobWriter) writeCounts() error {
 	var changed, shrunk []bucket
 	for b, delta := range w.deltas {
@@ -105,10 +105,7 @@ func (w *jobWriter) writeCounts() error {
 	var empty []bucket
 	err = queryAll(w.session, `SELECT column1, column2 FROM (VALUES {(?, ?)})
 		WHERE NOT EXISTS (SELECT 1 FROM errand_jobs WHERE state = column1 AND lane = column2)`, shrunk, bind,
-		func(rows *sql.Rows) error {
-			empty = append(empty, bucket{})
-			return rows.Scan(&empty[len(empty)-1].state, &empty[len(empty)-1].lane)
-		})
+		appendRows(&empty, func(rows *sql.Rows, b *bucket) error { return rows.Scan(&b.state, &b.lane) }))
 	for _, b := range empty {
 		if err == nil {
 			err = w.exec(`DELETE FROM errand_counts WHERE state = ? AND lane = ?`, bind(nil, &b)...)
@@ -121,20 +118,13 @@ func (w *jobWriter) writeCounts() error {
 // SQLite seek in errand_jobs_order.
 func (w *jobWriter) dropEmptyLanes() error {
 	for lane := range w.shrunk {
-		err := w.exec(`DELETE FROM errand_lanes WHERE lane = ? AND NOT EXISTS (
-			SELECT 1 FROM json_each(?) CROSS JOIN errand_jobs j INDEXED BY errand_jobs_order
-			ON j.state = value AND j.lane = errand_lanes.lane)`, lane, allStates)
+		err := w.exec(`WITH RECURSIVE states (state) AS (SELECT 1 UNION ALL SELECT state + 1 FROM states WHERE state < ?)
+			DELETE FROM errand_lanes WHERE lane = ? AND NOT EXISTS (
+			SELECT 1 FROM states CROSS JOIN errand_jobs j INDEXED BY errand_jobs_order
+			ON j.state = states.state AND j.lane = errand_lanes.lane)`, int64(store.MaxState), lane)
 		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-var allStates = func() string {
-	states := make([]int64, store.MaxState)
-	for i := range states {
-		states[i] = int64(i + 1)
-	}
-	return jsonArray(states)
-}()

@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// SQLite's write lock has no queue. So those who want it try often, and one
-// who holds it again and again leaves gaps longer than their waits.
+// SQLite's write lock has no queue, so a writer that waits for it tries every
+// retryWait. One that has written without a break for longestRun leaves a gap for them.
 const (
 	retryWait  = time.Millisecond
 	gap        = 4 * time.Millisecond
@@ -48,9 +48,9 @@ func (d *database) whileLocked(ctx context.Context, try func() error) error {
 	}
 }
 
-func (d *database) takeTurn(ctx context.Context) error {
+func (d *database) lockWrites(ctx context.Context) error {
 	select {
-	case d.turn <- struct{}{}:
+	case d.writeLock <- struct{}{}:
 		return nil
 	case <-d.closed.Done():
 		return errClosed
@@ -59,10 +59,10 @@ func (d *database) takeTurn(ctx context.Context) error {
 	}
 }
 
-func (d *database) endTurn() { <-d.turn }
+func (d *database) unlockWrites() { <-d.writeLock }
 
 // pace spaces the store's writes so that other writers get in. Apart from
-// makeWay, it belongs to whoever has the turn.
+// makeWay, it belongs to whoever holds writeLock.
 type pace struct {
 	runStart, lastWrite time.Time
 	guests              atomic.Int32
@@ -73,7 +73,7 @@ func (p *pace) makeWay() (done func()) {
 	return func() { p.guests.Add(-1) }
 }
 
-// stepAside comes before each attempt at the lock.
+// stepAside comes before each try for SQLite's lock.
 func (p *pace) stepAside() {
 	for p.guests.Load() > 0 && time.Since(p.lastWrite) < gap {
 		time.Sleep(retryWait / 4)

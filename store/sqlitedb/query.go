@@ -18,35 +18,17 @@ const labelWork = 2000
 
 var errBadCursor = errors.New("the cursor is not one that this query gave")
 
+type lister = query.Lister
+
 // JobsByID implements [store.Store].
 func (o operations) JobsByID(ctx context.Context, ids []store.ID, withArgs bool, maxBytes int) ([]store.Job, error) {
-	q := query.Query{Page: store.Page{Limit: math.MaxInt, WithArgs: withArgs, MaxBytes: maxBytes}}
-	jobs, _, err := o.list(ctx, q, func(l *listing) error {
-		l.jobs = make([]store.Job, 0, len(ids))
-		return queryAll(l.session, l.columns()+`(VALUES {(?)}) CROSS JOIN errand_jobs j ON id = column1`+joinLanes, ids,
+	return fetch(ctx, o, func(s *session) ([]store.Job, error) {
+		l := listing{session: s, jobs: make([]store.Job, 0, len(ids))}
+		l.Page = store.Page{Limit: math.MaxInt, WithArgs: withArgs, MaxBytes: maxBytes}
+		err := queryAll(s, l.columns()+`(VALUES {(?)}) CROSS JOIN errand_jobs j ON id = column1`+joinLanes, ids,
 			func(args []any, id *store.ID) []any { return append(args, id[:]) }, l.receiver())
+		return l.jobs, err
 	})
-	return jobs, err
-}
-
-// Jobs implements [store.Store].
-func (o operations) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Jobs(f, p), (*listing).byChanged)
-}
-
-// JobsByLabel implements [store.Store].
-func (o operations) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.ByLabel(label, f, p), (*listing).byLabel)
-}
-
-// RunningJobs implements [store.Store].
-func (o operations) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Running(owner, p), (*listing).byChanged)
-}
-
-// DueJobs implements [store.Store].
-func (o operations) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
-	return o.list(ctx, query.Due(until, p), (*listing).byDue)
 }
 
 // Heads implements [store.Store].
@@ -60,7 +42,7 @@ func (o operations) Heads(ctx context.Context) ([]store.Head, error) {
 	})
 }
 
-func (o operations) list(ctx context.Context, q query.Query, fill func(*listing) error) ([]store.Job, string, error) {
+func (o operations) list(ctx context.Context, q query.Query) ([]store.Job, string, error) {
 	after, err := base64.RawURLEncoding.DecodeString(q.Cursor)
 	if err != nil || len(after) != 0 && len(after) != positionSize {
 		return nil, "", explain(errBadCursor)
@@ -69,7 +51,13 @@ func (o operations) list(ctx context.Context, q query.Query, fill func(*listing)
 	var l listing
 	err = o.read(ctx, func(s *session) error {
 		l = listing{session: s, Query: q, after: after}
-		return fill(&l)
+		switch q.By {
+		case query.ByLabel:
+			return l.byLabel()
+		case query.ByDue:
+			return l.byDue()
+		}
+		return l.byChanged()
 	})
 	if err != nil {
 		return nil, "", err
@@ -84,10 +72,10 @@ const positionSize = 16
 type listing struct {
 	*session
 	query.Query
-	after, next []byte // positions, or empty at either end
+	after, next []byte // These are positions, or are empty at either end of the listing.
 	jobs        []store.Job
-	bytes       int     // of jobs
-	lastSeq     integer // the row of the last of jobs
+	bytes       int   // This is the size of jobs.
+	lastSeq     int64 // This is the row's number of the last of jobs.
 }
 
 // columns starts a query whose rows are for receiver. It reads errand_jobs as j.
@@ -128,9 +116,10 @@ func (l *listing) receiver() func(*sql.Rows) error {
 func (l *listing) lastPosition() []byte {
 	j := &l.jobs[len(l.jobs)-1]
 	at := j.Changed
-	if l.ByDue {
+	switch l.By {
+	case query.ByDue:
 		at = j.Due
-	} else if l.Label != "" {
+	case query.ByLabel:
 		return bytes.Clone(j.ID[:])
 	}
 	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(at)), uint64(l.lastSeq))
@@ -168,7 +157,7 @@ func (l *listing) direction() (after, notAfter, order string) {
 }
 
 func (l *listing) fill(text string, args ...any) error {
-	return l.each(statement{text: text}, args, l.receiver())
+	return l.each(text, args, l.receiver())
 }
 
 func (l *listing) byDue() error {
@@ -205,12 +194,7 @@ func (l *listing) filter(more ...any) []any {
 	return append([]any{oneOf(states), oneOf(l.Queues), oneOf(l.Kinds)}, more...)
 }
 
-func oneOf[T string | int64](values []T) any {
-	if len(values) == 0 {
-		return nil
-	}
-	return jsonArray(values)
-}
+func oneOf[T string | int64](values []T) any { return nullIf(len(values) == 0, jsonArray(values)) }
 
 // byChanged merges the runs. SQLite leaves each at its first job that does
 // not make the page, so the work grows with the runs and not with the jobs.
@@ -228,8 +212,8 @@ func (l *listing) byChanged() error {
 	})
 }
 
-// byLabel walks the label's jobs, or the rest of the filter's if those are
-// few. If both are many, it may end a page early.
+// byLabel walks the label's jobs. If the label has many and the filter matches
+// few, it walks the filter's instead. If both are many, it may end a page early.
 func (l *listing) byLabel() error {
 	after, notAfter, order := l.direction()
 	lowest, highest := []byte{}, bytes.Repeat([]byte{0xff}, positionSize+1)

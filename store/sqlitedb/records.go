@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 const recordColumns = `SELECT key, version, due, value FROM `
 
 func scanRecord(rows *sql.Rows, r *store.Record) error {
-	return rows.Scan(&r.Key, (*integer)(&r.Version), (*integer)(&r.Due), &r.Value)
+	return rows.Scan(&r.Key, &r.Version, &r.Due, &r.Value)
 }
 
 // blob is never nil, which drivers bind as NULL.
@@ -20,24 +21,13 @@ func blob(key string) []byte { return append([]byte{}, key...) }
 // Records implements [store.Store].
 func (o operations) Records(ctx context.Context, keys []string) ([]store.Record, error) {
 	return fetch(ctx, o, func(s *session) ([]store.Record, error) {
-		found := make(map[string]store.Record, len(keys))
+		var found []store.Record
 		err := queryAll(s, recordColumns+`(VALUES {(?)}) CROSS JOIN errand_records ON key = column1`, keys,
-			func(args []any, key *string) []any { return append(args, blob(*key)) },
-			func(rows *sql.Rows) error {
-				var r store.Record
-				err := scanRecord(rows, &r)
-				found[r.Key] = r
-				return err
-			})
+			func(args []any, key *string) []any { return append(args, blob(*key)) }, appendRows(&found, scanRecord))
 		if err != nil {
 			return nil, err
 		}
-		records := make([]store.Record, len(keys))
-		for i, key := range keys {
-			records[i] = found[key]
-			records[i].Key = key
-		}
-		return records, nil
+		return query.InStep(keys, found), nil
 	})
 }
 

@@ -3,7 +3,6 @@ package sqlitedb
 import (
 	"bytes"
 	"database/sql"
-	"fmt"
 	"strings"
 
 	"github.com/errand/errand/store"
@@ -11,27 +10,15 @@ import (
 
 const argsColumn = `coalesce(args, (SELECT a.args FROM errand_args a WHERE a.id = j.id))`
 
-// integer scans without the detour through text that database/sql takes.
-type integer int64
-
-func (i *integer) Scan(value any) error {
-	n, ok := value.(int64)
-	if !ok {
-		return fmt.Errorf("a %T is not an integer", value)
-	}
-	*i = integer(n)
-	return nil
-}
-
 // jobRow receives the columns of errand_jobs.
 type jobRow struct {
-	seq, lane, state, changed, due, priority, version, claims integer
+	seq, lane, state, changed, due, priority, version, claims int64
 	id, owner, labels, args, meta                             sql.RawBytes
 }
 
 func (r *jobRow) job(lane store.Lane, withArgs bool) store.Job {
 	j := store.Job{
-		Lane: lane, Priority: int32(r.priority), Version: int64(r.version), Claims: int(r.claims),
+		Lane: lane, Priority: int32(r.priority), Version: r.version, Claims: int(r.claims),
 		State: store.State(r.state), Was: store.State(r.state), Changed: store.Time(r.changed), Due: store.Time(r.due),
 	}
 	copy(j.ID[:], r.id)
@@ -41,7 +28,7 @@ func (r *jobRow) job(lane store.Lane, withArgs bool) store.Job {
 	}
 	if withArgs {
 		if len(r.args) == 0 {
-			return j // damaged
+			return j // A job without arguments is damaged, so it gets no Meta.
 		}
 		j.Args = bytes.Clone(r.args)
 	}

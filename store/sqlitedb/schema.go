@@ -10,8 +10,8 @@ import (
 	"github.com/errand/errand/store/internal/upkeep"
 )
 
-// migrations[n] takes a store from format n to n+1. One that older code cannot
-// live with also raises errand_store.oldest_format.
+// migrations[n] takes a store from format n to n+1. A migration that older code
+// cannot work with also raises errand_store.oldest_format.
 var migrations = [][]string{{
 	`CREATE TABLE errand_store (
 		format         INTEGER NOT NULL,
@@ -91,21 +91,23 @@ func (d *database) open(ctx context.Context, o options) error {
 	if err == nil && format < len(migrations) {
 		err = d.write(ctx, (*session).migrate)
 	}
-	if err == nil {
-		d.identity, err = fetch(ctx, d, (*session).identity)
-	}
 	if err != nil {
 		return err
 	}
-	// errand doctor has a driver of its own, so only the log can tell of this one.
-	warning, err := fetch(ctx, d, (*session).driverWarning)
-	if warning != "" {
-		slog.Warn("errand: "+warning, "store", d.name())
-	}
-	return err
+	return d.read(ctx, func(s *session) (err error) {
+		if d.identity, err = s.identity(); err != nil {
+			return err
+		}
+		// errand doctor has a driver of its own, so only the log can report on this one.
+		warning, err := s.driverWarning()
+		if warning != "" {
+			slog.Warn("errand: "+warning, "store", d.name())
+		}
+		return err
+	})
 }
 
-// format returns that of the store, or 0 if there is none.
+// format returns the store's format, or 0 if there is no store.
 func (s *session) format() (int, error) {
 	var tables, format, oldest int
 	if err := s.row(`SELECT count(*) FROM sqlite_schema WHERE name = 'errand_store'`, nil, &tables); err != nil || tables == 0 {

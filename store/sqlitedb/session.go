@@ -15,13 +15,7 @@ type session struct {
 	conn interface {
 		PrepareContext(ctx context.Context, query string) (*sql.Stmt, error)
 	}
-	prepared map[statement]*sql.Stmt
-}
-
-// statement is SQL in which a part in braces is repeated for each of rows.
-type statement struct {
-	text string
-	rows int
+	prepared map[string]*sql.Stmt
 }
 
 // A bare parameter as a limit, or on the column of a partial index, would
@@ -31,27 +25,18 @@ const (
 	limit        = ` LIMIT ` + integerParam
 )
 
-func (st statement) expand() string {
-	head, rest, repeats := strings.Cut(st.text, "{")
-	if !repeats {
-		return st.text
-	}
-	row, tail, _ := strings.Cut(rest, "}")
-	return head + strings.Repeat(row+",", st.rows-1) + row + tail
-}
-
-func (s *session) prepare(st statement) (*sql.Stmt, error) {
-	if stmt, ok := s.prepared[st]; ok {
+func (s *session) prepare(text string) (*sql.Stmt, error) {
+	if stmt, ok := s.prepared[text]; ok {
 		return stmt, nil
 	}
-	stmt, err := s.conn.PrepareContext(context.Background(), st.expand())
+	stmt, err := s.conn.PrepareContext(context.Background(), text)
 	if err != nil {
 		return nil, err
 	}
 	if s.prepared == nil {
-		s.prepared = map[statement]*sql.Stmt{}
+		s.prepared = map[string]*sql.Stmt{}
 	}
-	s.prepared[st] = stmt
+	s.prepared[text] = stmt
 	return stmt, nil
 }
 
@@ -65,13 +50,13 @@ func (s *session) closeStatements() (err error) {
 
 // exec runs one statement.
 func (s *session) exec(text string, args ...any) error {
-	_, err := s.change(statement{text: text}, args...)
+	_, err := s.change(text, args...)
 	return err
 }
 
 // change runs one statement and returns the number of rows that it wrote.
-func (s *session) change(st statement, args ...any) (int, error) {
-	stmt, err := s.prepare(st)
+func (s *session) change(text string, args ...any) (int, error) {
+	stmt, err := s.prepare(text)
 	if err != nil {
 		return 0, err
 	}
@@ -84,8 +69,8 @@ func (s *session) change(st statement, args ...any) (int, error) {
 }
 
 // each calls visit for each row of a query.
-func (s *session) each(st statement, args []any, visit func(*sql.Rows) error) error {
-	stmt, err := s.prepare(st)
+func (s *session) each(text string, args []any, visit func(*sql.Rows) error) error {
+	stmt, err := s.prepare(text)
 	if err != nil {
 		return err
 	}
@@ -104,7 +89,7 @@ func (s *session) each(st statement, args []any, visit func(*sql.Rows) error) er
 
 // row reads the first row of a query, or returns sql.ErrNoRows.
 func (s *session) row(text string, args []any, dest ...any) error {
-	stmt, err := s.prepare(statement{text: text})
+	stmt, err := s.prepare(text)
 	if err != nil {
 		return err
 	}
@@ -113,28 +98,34 @@ func (s *session) row(text string, args []any, dest ...any) error {
 
 // collect returns the rows of a query, each read by scan.
 func collect[T any](s *session, text string, args []any, scan func(*sql.Rows, *T) error) (all []T, err error) {
-	err = s.each(statement{text: text}, args, func(rows *sql.Rows) error {
-		var zero T
-		all = append(all, zero)
-		return scan(rows, &all[len(all)-1])
-	})
+	err = s.each(text, args, appendRows(&all, scan))
 	return all, err
 }
 
-// maxBatch keeps a statement under the 999 parameters that some builds allow.
-const maxBatch = 64
+// appendRows returns a visitor that reads each row into a new item of *all.
+func appendRows[T any](all *[]T, scan func(*sql.Rows, *T) error) func(*sql.Rows) error {
+	return func(rows *sql.Rows) error {
+		*all = append(*all, *new(T))
+		return scan(rows, &(*all)[len(*all)-1])
+	}
+}
 
-// inBatches calls run with the values of a few items at a time. Batches come
-// in four sizes, so that few statements have to be prepared.
-func inBatches[T any](text string, items []T, bind func([]any, *T) []any, run func(statement, []any) error) error {
+// maxChunk keeps a statement under the 999 parameters that some builds allow.
+const maxChunk = 64
+
+// inChunks calls run with the values of a few items at a time, and with the part of text
+// in braces repeated for each. Chunks come in four sizes, so that few statements are prepared.
+func inChunks[T any](text string, items []T, bind func([]any, *T) []any, run func(string, []any) error) error {
+	head, rest, _ := strings.Cut(text, "{")
+	row, tail, _ := strings.Cut(rest, "}")
 	var args []any
-	for size := maxBatch; size > 0; size /= 4 {
+	for size := maxChunk; size > 0; size /= 4 {
 		for ; len(items) >= size; items = items[size:] {
 			args = args[:0]
 			for i := range size {
 				args = bind(args, &items[i])
 			}
-			if err := run(statement{text, size}, args); err != nil {
+			if err := run(head+strings.Repeat(row+",", size-1)+row+tail, args); err != nil {
 				return err
 			}
 		}
@@ -144,8 +135,8 @@ func inBatches[T any](text string, items []T, bind func([]any, *T) []any, run fu
 
 // changeAll runs a write for all items, and returns the number of rows written.
 func changeAll[T any](s *session, text string, items []T, bind func([]any, *T) []any) (total int, err error) {
-	err = inBatches(text, items, bind, func(st statement, args []any) error {
-		n, err := s.change(st, args...)
+	err = inChunks(text, items, bind, func(text string, args []any) error {
+		n, err := s.change(text, args...)
 		total += n
 		return err
 	})
@@ -154,5 +145,5 @@ func changeAll[T any](s *session, text string, items []T, bind func([]any, *T) [
 
 // queryAll runs a query for all items, and calls visit for each row.
 func queryAll[T any](s *session, text string, items []T, bind func([]any, *T) []any, visit func(*sql.Rows) error) error {
-	return inBatches(text, items, bind, func(st statement, args []any) error { return s.each(st, args, visit) })
+	return inChunks(text, items, bind, func(text string, args []any) error { return s.each(text, args, visit) })
 }

@@ -1,9 +1,3 @@
-// Package sqlitedb keeps errand's jobs in a SQLite database that the program
-// opened itself, with any database/sql driver. It imports none. A program
-// that has no driver yet wants package sqlitestore.
-//
-// The tables are named errand_*. The program's tables, its user_version and
-// its journal mode are left alone.
 package sqlitedb
 
 import (
@@ -55,7 +49,7 @@ func Open(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if err := d.open(ctx, o); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
-	return &Store{operations: operations{d}, db: d}, nil
+	return &Store{operations: newOperations(d), db: d}, nil
 }
 
 // Tx wraps a transaction of the program's for Client.In. It should have begun
@@ -63,17 +57,17 @@ func Open(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 // connection has written since.
 func Tx(tx *sql.Tx) store.CallerTx { return store.CallerTx{Handle: tx, Exclusive: true} }
 
-// TakeTurn gives a transaction of the program's a place in the queue of the
-// store's writes, which then wait until done is called. Without it, a busy
+// TakeTurn lets a transaction of the program's wait in order with the store's
+// writes, which then wait until done is called. Without it, a busy
 // store and a busy program can keep each other from SQLite's write lock.
 func (s *Store) TakeTurn(ctx context.Context) (done func(), err error) {
-	if err := s.db.takeTurn(ctx); err != nil {
+	if err := s.db.lockWrites(ctx); err != nil {
 		return nil, explain(err)
 	}
 	s.db.pace.stepAside()
 	return sync.OnceFunc(func() {
 		s.db.pace.wrote()
-		s.db.endTurn()
+		s.db.unlockWrites()
 	}), nil
 }
 
@@ -111,7 +105,12 @@ type transactor interface {
 }
 
 // operations are the reads and writes that a store and its views share.
-type operations struct{ transactor }
+type operations struct {
+	transactor
+	lister
+}
+
+func newOperations(t transactor) operations { return operations{t, operations{transactor: t}.list} }
 
 // fetch returns what fn reads in one snapshot.
 func fetch[T any](ctx context.Context, t transactor, fn func(*session) (T, error)) (result T, err error) {

@@ -21,7 +21,7 @@ var errOtherDatabase = errors.New("the transaction belongs to another database")
 // view is a store within a caller's transaction.
 type view struct {
 	operations
-	parent *Store
+	store *Store
 }
 
 // In implements [store.Store].
@@ -33,13 +33,13 @@ func (s *Store) In(tx store.CallerTx) (store.Store, error) {
 	if handle == nil {
 		return nil, explain(errors.New("the transaction is nil"))
 	}
-	return view{operations{&callerTx{db: s.db, tx: handle}}, s}, nil
+	return view{newOperations(&callerTx{db: s.db, tx: handle}), s}, nil
 }
 
-func (v view) In(tx store.CallerTx) (store.Store, error)   { return v.parent.In(tx) }
-func (v view) Now(ctx context.Context) (store.Time, error) { return v.parent.Now(ctx) }
-func (v view) Watch(hear func(store.Hint)) (stop func())   { return v.parent.Watch(hear) }
-func (v view) Traits() store.Traits                        { return v.parent.Traits() }
+func (v view) In(tx store.CallerTx) (store.Store, error)   { return v.store.In(tx) }
+func (v view) Now(ctx context.Context) (store.Time, error) { return v.store.Now(ctx) }
+func (v view) Watch(hear func(store.Hint)) (stop func())   { return v.store.Watch(hear) }
+func (v view) Traits() store.Traits                        { return v.store.Traits() }
 func (view) Notify(store.Hint)                             {}
 func (view) Close() error                                  { return nil }
 

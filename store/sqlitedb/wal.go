@@ -17,9 +17,9 @@ const (
 	walRest     = 2 * time.Second
 )
 
-// walGuard bounds the write-ahead log. SQLite starts the log afresh only at a
+// walTrimmer bounds the write-ahead log. SQLite starts the log afresh only at a
 // moment when nobody reads from it, and overlapping readers never leave one.
-type walGuard struct {
+type walTrimmer struct {
 	nextLook time.Time
 	task     *upkeep.Task
 }
@@ -30,7 +30,7 @@ var (
 )
 
 // trim empties an overgrown log, holding up writers until its readers finish.
-func (g *walGuard) trim(c *conn, file string) {
+func (g *walTrimmer) trim(c *conn, file string) {
 	now := time.Now()
 	if now.Before(g.nextLook) {
 		return

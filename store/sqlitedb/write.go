@@ -1,11 +1,13 @@
 package sqlitedb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
 
 	"github.com/errand/errand/store"
+	"github.com/errand/errand/store/internal/query"
 )
 
 // maxInlineArgs is the most that is kept in a job's row, which SQLite writes
@@ -61,14 +63,6 @@ func (o operations) Exchange(ctx context.Context, x store.Exchange) (refused []s
 	return refused, claimed, nil
 }
 
-// expect turns a write that missed some of its rows into a conflict.
-func expect(want, wrote int, err error) error {
-	if err == nil && wrote != want {
-		return store.ErrConflict
-	}
-	return err
-}
-
 // OR IGNORE and OR FAIL spare SQLite a journal for undoing half a statement.
 const (
 	insertJobs = `INSERT OR IGNORE INTO errand_jobs
@@ -93,8 +87,8 @@ func (w *jobWriter) insert(jobs []store.Job) error {
 		return append(args, j.ID[:], w.lanes[j.Lane], int64(j.State), rank(j), int64(j.Changed), int64(j.Due),
 			int64(j.Priority), int64(j.Claims), owner(j), labelLines(j), inlineArgs(j), j.Meta)
 	})
-	if err := expect(len(jobs), n, err); err != nil {
-		return err
+	if err != nil || n != len(jobs) {
+		return cmp.Or(err, store.ErrConflict)
 	}
 	_, err = changeAll(w.session, `INSERT OR IGNORE INTO errand_labels VALUES {(?, ?)}`, labelsOf(jobs),
 		func(args []any, l *label) []any { return append(args, l.text, l.id[:]) })
@@ -103,10 +97,10 @@ func (w *jobWriter) insert(jobs []store.Job) error {
 
 // update writes nothing if it returns a conflict.
 func (w *jobWriter) update(j *store.Job) error {
-	n, err := w.change(statement{text: updateJob},
+	n, err := w.change(updateJob,
 		int64(j.State), rank(j), int64(j.Changed), int64(j.Due), int64(j.Claims), owner(j), j.Meta, j.ID[:], j.Version)
-	if err := expect(1, n, err); err != nil {
-		return err
+	if err != nil || n != 1 {
+		return cmp.Or(err, store.ErrConflict)
 	}
 	if j.Args != nil {
 		if err := w.replaceArgs(j); err != nil {
@@ -178,32 +172,15 @@ func labelsOf(jobs []store.Job) (labels []label) {
 	return labels
 }
 
-// The functions below give the values of columns; nil is NULL.
-
-func rank(j *store.Job) int64 {
-	if j.State != store.Enqueued {
-		return 0
-	}
-	return -int64(j.Priority)
-}
-
-func owner(j *store.Job) any {
-	if j.Owner == (store.ID{}) {
+// nullIf returns the value of a column or a parameter, which may be NULL.
+func nullIf[T any](null bool, value T) any {
+	if null {
 		return nil
 	}
-	return j.Owner[:]
+	return value
 }
 
-func labelLines(j *store.Job) any {
-	if len(j.Labels) == 0 {
-		return nil
-	}
-	return strings.Join(j.Labels, "\n")
-}
-
-func inlineArgs(j *store.Job) any {
-	if len(j.Args) > maxInlineArgs {
-		return nil
-	}
-	return j.Args
-}
+func rank(j *store.Job) int64     { return -int64(query.Rank(j)) }
+func owner(j *store.Job) any      { return nullIf(j.Owner == store.ID{}, j.Owner[:]) }
+func labelLines(j *store.Job) any { return nullIf(len(j.Labels) == 0, strings.Join(j.Labels, "\n")) }
+func inlineArgs(j *store.Job) any { return nullIf(len(j.Args) > maxInlineArgs, j.Args) }

@@ -49,8 +49,8 @@ func copyTo(ctx context.Context, db preparer, path string) error {
 		return err
 	}
 	defer os.Remove(partial)
-	// The copy is synced as db's commits are. Not Exec, for which the
-	// store's writes would make way.
+	// The copy is synced as db's commits are. The statement is prepared, because
+	// the store's writes would pause for as long as a direct Exec runs.
 	vacuum, err := db.PrepareContext(ctx, "VACUUM INTO ?")
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -32,7 +33,7 @@ func prepareFile(ctx context.Context, path string, mustExist bool) (uri string, 
 		return "", err
 	case info.IsDir():
 		return "", errors.New("it is a folder, not a database file")
-	case !info.Mode().IsRegular() || info.Size() == 1: // SQLite would take one byte for an empty file
+	case !info.Mode().IsRegular() || info.Size() == 1: // SQLite would treat a file of one byte as empty.
 		return "", errors.New("file is not a database")
 	}
 	return fileURI(path), checkOpens(ctx, path)
@@ -63,20 +64,12 @@ func create(ctx context.Context, path string) error {
 		return err
 	}
 	defer os.Remove(model)
-	escaped := strings.ReplaceAll(url.QueryEscape(model), "+", "%20") // to SQLite a plus is a plus
+	escaped := strings.ReplaceAll(url.QueryEscape(model), "+", "%20") // SQLite does not read a plus as a space.
 	return connectOnce(ctx, fileURI(path)+"?modeof="+escaped)
 }
 
 func connectOnce(ctx context.Context, uri string) error {
-	connector, err := sqlite.NewConnector(uri)
-	if err != nil {
-		return err
-	}
-	conn, err := connector.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
+	return withConn(ctx, uri, func(*sql.Conn) error { return nil })
 }
 
 // privateFileBeside makes an empty file that only its owner can read.

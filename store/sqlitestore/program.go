@@ -63,16 +63,16 @@ func (c programConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver
 	if opts.ReadOnly {
 		return c.sqliteConn.BeginTx(ctx, opts)
 	}
-	endTurn, err := c.jobs.TakeTurn(ctx)
+	unlock, err := c.jobs.TakeTurn(ctx)
 	if err != nil {
 		return nil, err
 	}
 	tx, err := c.beginOnceUnlocked(ctx, opts)
 	if err != nil {
-		endTurn()
+		unlock()
 		return nil, err
 	}
-	return programTx{tx, endTurn}, nil
+	return programTx{tx, unlock}, nil
 }
 
 func (c programConn) beginOnceUnlocked(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
@@ -84,7 +84,7 @@ func (c programConn) beginOnceUnlocked(ctx context.Context, opts driver.TxOption
 		time.Sleep(rand.N(time.Millisecond))
 	}
 	if c.setWait(statementWaitMillis) != nil {
-		return nil, driver.ErrBadConn // closing the connection rolls tx back
+		return nil, driver.ErrBadConn // Closing the connection rolls tx back.
 	}
 	return tx, err
 }
@@ -101,15 +101,15 @@ func busy(err error) bool {
 
 type programTx struct {
 	driver.Tx
-	endTurn func()
+	unlock func()
 }
 
 func (t programTx) Commit() error {
-	defer t.endTurn()
+	defer t.unlock()
 	return t.Tx.Commit()
 }
 
 func (t programTx) Rollback() error {
-	defer t.endTurn()
+	defer t.unlock()
 	return t.Tx.Rollback()
 }

@@ -156,7 +156,7 @@ func overwrite(ctx context.Context, conn *sql.Conn, source string) error {
 		return err
 	}
 	err := conn.Raw(func(raw any) error { return copyPages(ctx, raw.(restorer), source) })
-	// The backup's pages bring its mode along. Leaving that first clears the journal away.
+	// The backup's pages bring its mode along. Switching to DELETE first removes the journal.
 	_, modeErr := conn.ExecContext(context.WithoutCancel(ctx), "PRAGMA journal_mode = DELETE; PRAGMA journal_mode = "+mode)
 	return errors.Join(err, modeErr)
 }

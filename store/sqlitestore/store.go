@@ -1,6 +1,3 @@
-// Package sqlitestore keeps errand's jobs in a SQLite file, which the
-// processes of one machine can share. It uses modernc.org/sqlite, so it needs
-// no cgo. A program that already has a SQLite driver wants package sqlitedb.
 package sqlitestore
 
 import (

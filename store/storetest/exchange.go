@@ -27,11 +27,11 @@ func testClaimOrder(r *rig) {
 	r.list(Jobs(store.Filter{}), store.Page{Limit: 3})
 	r.list(Jobs(store.Filter{Order: store.Oldest}), store.Page{Limit: 3})
 
-	slices.SortStableFunc(jobs, byTurn)
+	slices.SortStableFunc(jobs, inClaimOrder)
 	claimed := slices.Concat(r.claim(want(mail, 1)), r.claim(want(mail, 7)), r.claim(want(mail, 100)))
 	r.sameIDs("order of claims", claimed, jobs)
 
-	// Jobs that belong ahead of all those claimed so far.
+	// These jobs belong ahead of all those claimed so far.
 	for _, priority := range []int32{math.MinInt32, math.MaxInt32} {
 		late := r.newJob(mail, store.Enqueued)
 		late.Priority, late.Changed = priority, 1
@@ -50,7 +50,7 @@ func testClaimAcrossKinds(r *rig) {
 	for i := range 200 {
 		kind := w.Kinds[i*7%40]
 		if i%3 != 0 {
-			kind = w.Kinds[299] // one kind holds most of the jobs
+			kind = w.Kinds[299] // One kind holds most of the jobs.
 		}
 		j := r.newJob(store.Lane{Queue: w.Queue, Kind: kind}, store.Enqueued)
 		j.Priority, j.Changed = int32(i%2), epoch+store.Time(i%5)
@@ -61,7 +61,7 @@ func testClaimAcrossKinds(r *rig) {
 	for range 5 {
 		claimed = append(claimed, r.claim(w)...)
 	}
-	slices.SortStableFunc(jobs, byTurn)
+	slices.SortStableFunc(jobs, inClaimOrder)
 	r.sameIDs("order of claims", claimed, jobs)
 }
 
@@ -81,7 +81,7 @@ func testClaimFewAmongManyKinds(r *rig) {
 			}
 			r.insert(jobs...)
 			waiting = append(waiting, jobs...)
-			slices.SortStableFunc(waiting, byTurn)
+			slices.SortStableFunc(waiting, inClaimOrder)
 		}
 		r.sameIDs(fmt.Sprint("claim ", round), r.claim(w), waiting[:w.N])
 		waiting = waiting[w.N:]
@@ -123,7 +123,7 @@ func testClaimSeesPuts(r *rig) {
 	_, claimed := r.exchange(store.Exchange{Put: puts, Want: []store.Want{want(mail, 9), want(resize, 9)}, Owner: serverB, Now: epoch + 99})
 	r.sameIDs("claims", claimed, jobs[1:])
 
-	// The same job again and again, as when an attempt fails at once.
+	// The same job is claimed again and again, as when an attempt fails at once.
 	for range 3 {
 		_, claimed = r.exchange(store.Exchange{
 			Put: allMoved(claimed[:1], store.Enqueued), Want: []store.Want{want(mail, 1)}, Owner: serverA, Now: epoch + 100,

@@ -20,9 +20,9 @@ func byID(a, b store.Job) int { return bytes.Compare(a.ID[:], b.ID[:]) }
 
 func byKey(a, b store.Record) int { return strings.Compare(a.Key, b.Key) }
 
-// byTurn is the order of claims, short of the ties that stores may break by
-// order of storing.
-func byTurn(a, b store.Job) int {
+// inClaimOrder is the order of claims, without the ties, which stores may
+// break by the order of storing.
+func inClaimOrder(a, b store.Job) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Changed, b.Changed))
 }
 
@@ -51,7 +51,7 @@ func (m *model) claimable(w store.Want) []store.Job {
 	jobs := keep(m.allJobs(), func(j store.Job) bool {
 		return j.State == store.Enqueued && j.Queue == w.Queue && slices.Contains(w.Kinds, j.Kind)
 	})
-	slices.SortStableFunc(jobs, byTurn)
+	slices.SortStableFunc(jobs, inClaimOrder)
 	return jobs
 }
 

@@ -117,18 +117,18 @@ func testPagingUnderChange(r *rig) {
 	for _, l := range []Listing{Jobs(store.Filter{}), Jobs(store.Filter{Order: store.Oldest}), DueJobs(store.EndOfTime), JobsByLabel("all", store.Filter{})} {
 		r.accept(store.Change{DeleteJobs: r.allJobs()})
 		r.insertMixed(60, 3)
-		before, turn := r.find(l.matches, false), 0
+		before, round := r.find(l.matches, false), 0
 		seen := r.pages(l, store.Page{Limit: 4}, func(page []store.Job) {
-			turn++
-			if len(page) == 0 || turn > 10 {
+			round++
+			if len(page) == 0 || round > 10 {
 				return
 			}
 			// The job that the cursor points at goes, another moves, and one is added.
 			r.accept(store.Change{DeleteJobs: r.current(page[len(page)-1])})
-			other := r.allJobs()[turn*3]
-			added := r.newJob(store.Lane{Queue: "added", Kind: fmt.Sprint(turn)}, waiting)
+			other := r.allJobs()[round*3]
+			added := r.newJob(store.Lane{Queue: "added", Kind: fmt.Sprint(round)}, waiting)
 			added.Changed, added.Due = epoch+1, epoch+1
-			r.accept(store.Change{PutJobs: []store.Job{moved(other, states[turn%len(states)]), added}})
+			r.accept(store.Change{PutJobs: []store.Job{moved(other, states[round%len(states)]), added}})
 		})
 		for _, j := range keep(before, func(j store.Job) bool { return !r.stale(j) }) {
 			if n := len(keep(seen, func(s store.Job) bool { return s.ID == j.ID })); n != 1 {
@@ -141,10 +141,10 @@ func testPagingUnderChange(r *rig) {
 func testLabelPagesHoldStill(r *rig) {
 	jobs := r.insertMixed(20, 20)
 	for _, order := range []store.Order{store.Oldest, store.Newest} {
-		turn := 0
+		round := 0
 		seen := r.pages(JobsByLabel("all", store.Filter{Order: order}), store.Page{Limit: 3}, func([]store.Job) {
-			turn++
-			r.accept(store.Change{PutJobs: allMoved(r.current(jobs...), states[turn%len(states)])})
+			round++
+			r.accept(store.Change{PutJobs: allMoved(r.current(jobs...), states[round%len(states)])})
 		})
 		r.sameIDs("pages of a label", seen, jobs)
 		slices.Reverse(jobs)

@@ -41,7 +41,7 @@ func (r *rig) try(c store.Change) (bool, error) {
 	return err == nil, err
 }
 
-// rivals commits at once changes of which each makes all the others stale.
+// rivals commits several changes at once. Each of them makes all the others stale.
 func (r *rig) rivals(changes ...store.Change) {
 	r.Helper()
 	won := make([]bool, len(changes))
@@ -59,7 +59,7 @@ func (r *rig) rivals(changes ...store.Change) {
 	if winners > 1 {
 		r.Fatalf("%d commits succeeded, though each makes the others stale: %v", winners, won)
 	}
-	if winners == 0 { // each may have met the other's locks, which must now be gone
+	if winners == 0 { // Each may have met the others' locks, which must now be gone.
 		r.accept(changes[0])
 	}
 }
@@ -84,7 +84,7 @@ func testRacingClaimers(r *rig) {
 		return store.Exchange{Want: []store.Want{{Queue: mail.Queue, Kinds: kinds, N: 5 + i}}, Owner: store.ID{byte(1 + i)}, Now: epoch}
 	}
 	var claims [claimers][]store.Job
-	var locked [claimers][]store.ID // another claimer may hold a job for a moment
+	var locked [claimers][]store.ID // Another claimer may hold a job for a moment.
 	r.together(claimers+producers, func(i int) error {
 		if i >= claimers {
 			for batch := range slices.Chunk(late[i-claimers], 10) {
@@ -143,7 +143,7 @@ func testWholeWrites(r *rig) {
 				if begun {
 					return fmt.Errorf("saw only %d of the %d jobs of one write", len(seen), len(jobs))
 				}
-				begun = len(seen) > 0 // one read need not be a snapshot, but the next is later
+				begun = len(seen) > 0 // One read need not be a snapshot, but the next is later.
 			}
 			return nil
 		})

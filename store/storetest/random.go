@@ -12,7 +12,7 @@ import (
 )
 
 func init() {
-	// Defaults only: the command line is parsed later, and can ask for other
+	// These are only defaults. The command line is parsed later, and can ask for other
 	// seeds or a longer search.
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
@@ -53,8 +53,8 @@ func testRandomOperations(t *testing.T, s store.Store) {
 	})
 }
 
-// empty deletes what the store holds, which after a failure is not what the
-// model does.
+// empty deletes what the store holds. After a failure, the model may hold
+// something else.
 func (r *rig) empty() {
 	jobs := r.pages(Jobs(store.Filter{}), store.Page{Limit: 1000}, func([]store.Job) {})
 	records, err := r.store.Scan(r.ctx, "", endOfKeys, 1000)
@@ -68,10 +68,10 @@ func (r *rig) empty() {
 type walk struct {
 	*rig
 	inserted []store.ID
-	earlier  map[store.ID]store.Job // each job as it was first stored
+	earlier  map[store.ID]store.Job // This has each job as it was first stored.
 }
 
-func placed(t *rapid.T, j store.Job) store.Job {
+func drawMoved(t *rapid.T, j store.Job) store.Job {
 	j = moved(j, anyState.Draw(t, "state"))
 	j.Changed, j.Meta = anyTime.Draw(t, "changed"), anyBytes.Draw(t, "meta")
 	if j.State == store.Running {
@@ -91,7 +91,7 @@ func (w *walk) drawNew(t *rapid.T, most int) []store.Job {
 		j := w.newJob(store.Lane{Queue: anyQueue.Draw(t, "queue"), Kind: anyKind.Draw(t, "kind")}, store.Enqueued)
 		j.Priority = anyPriority.Draw(t, "priority")
 		j.Labels = rapid.SliceOfNDistinct(anyLabel, 0, 2, rapid.ID).Draw(t, "labels")
-		jobs[i] = placed(t, j)
+		jobs[i] = drawMoved(t, j)
 	}
 	return jobs
 }
@@ -124,7 +124,7 @@ func (w *walk) insertSome(t *rapid.T) {
 
 func (w *walk) exchangeSome(t *rapid.T) {
 	x := store.Exchange{Owner: anyOwner.Draw(t, "owner"), Now: anyTime.Draw(t, "now")}
-	x.Put = each(w.drawRead(t), func(j store.Job) store.Job { return placed(t, j) })
+	x.Put = each(w.drawRead(t), func(j store.Job) store.Job { return drawMoved(t, j) })
 	for range rapid.IntRange(0, 2).Draw(t, "wants") {
 		kinds := rapid.SliceOfNDistinct(anyKind, 1, 3, rapid.ID).Draw(t, "kinds")
 		x.Want = append(x.Want, store.Want{Queue: anyQueue.Draw(t, "queue"), Kinds: kinds, N: anyLimit.Draw(t, "n")})
@@ -141,7 +141,7 @@ func (w *walk) commitSome(t *rapid.T) {
 	for _, j := range w.drawRead(t) {
 		switch use.Draw(t, "use") {
 		case put:
-			c.PutJobs = append(c.PutJobs, placed(t, j))
+			c.PutJobs = append(c.PutJobs, drawMoved(t, j))
 		case remove:
 			c.DeleteJobs = append(c.DeleteJobs, j)
 		default:

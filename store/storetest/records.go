@@ -24,7 +24,7 @@ func testBinaryRecords(r *rig) {
 		r.scan("", key, 100)
 		r.scan(key, oddKeys[i*7%len(oddKeys)], 100)
 	}
-	r.set(store.Record{Key: oddKeys[3]}) // an empty value replaces a full one
+	r.set(store.Record{Key: oddKeys[3]}) // An empty value replaces a full one.
 }
 
 // The rig fails whenever a key gets a version for the second time.

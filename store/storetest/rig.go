@@ -14,7 +14,7 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// States whose meaning no store knows.
+// No store knows what these states mean.
 const (
 	waiting store.State = 3
 	done                = store.FirstEnded
@@ -49,7 +49,7 @@ type rig struct {
 	store store.Store
 	model
 	lastID   uint64
-	versions map[string][]int64 // all that each record key has had
+	versions map[string][]int64 // These are all the versions that each key has had.
 }
 
 func newRig(ctx context.Context, t reporter, s store.Store) *rig {
@@ -171,8 +171,8 @@ func (r *rig) exchange(x store.Exchange) (refused []store.ID, claimed []store.Jo
 				r.Fatalf("%+v got %d jobs of the %d that were ready", w, i, len(ready))
 			}
 			at := slices.IndexFunc(ready, func(j store.Job) bool { return j.ID == rest[0].ID })
-			if at < 0 || byTurn(ready[at], next) != 0 || r.stale(ready[at]) {
-				r.Fatalf("claim %d of %+v is\n%s\nbut it was the turn of\n%s", i, w, show(rest[0]), show(next))
+			if at < 0 || inClaimOrder(ready[at], next) != 0 || r.stale(ready[at]) {
+				r.Fatalf("claim %d of %+v is\n%s\nbut the next in order was\n%s", i, w, show(rest[0]), show(next))
 			}
 			r.sameJobs("claimed job", rest[:1], []store.Job{r.model.claim(ready[at], x)})
 			rest = rest[1:]

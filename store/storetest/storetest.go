@@ -1,11 +1,7 @@
-// Package storetest holds the suite that every store passes.
-//
-// It covers the contract of package store, apart from what needs a particular
-// back end or a stopwatch: In, hints between processes, damaged data, lost
-// replies and costs. Each store tests those itself.
 package storetest
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/errand/errand/store"
@@ -67,4 +63,30 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	}
 	t.Run("Close", func(t *testing.T) { testClose(t, open(t)) })
 	t.Run("RandomOperations", func(t *testing.T) { testRandomOperations(t, open(t)) })
+}
+
+// RunFull checks the rule of [store.Change.NeedsRoom] on a store that can go on
+// writing when it is full. The store starts empty, and fill makes it full for good.
+func RunFull(t *testing.T, s store.Store, fill func()) {
+	r := newRig(t.Context(), t, s)
+	r.insert(r.newJobs(4, mail, store.Enqueued)...)
+	fill()
+	running, record := r.claim(want(mail, 4)), []store.Record{{Key: "key"}}
+	added := func() []store.Job { return r.newJobs(1, mail, store.Enqueued) }
+	for what, err := range map[string]error{
+		"an insert":             s.Insert(r.ctx, added()),
+		"a new job":             s.Commit(r.ctx, store.Change{PutJobs: added()}),
+		"a new job, ended":      s.Commit(r.ctx, store.Change{PutJobs: r.newJobs(1, mail, done)}),
+		"a new job and a retry": s.Commit(r.ctx, store.Change{PutJobs: append(added(), moved(running[0], waiting))}),
+		"a bulky record":        s.Commit(r.ctx, store.Change{PutRecords: record, Bulky: true}),
+	} {
+		if !errors.Is(err, store.ErrFull) {
+			t.Errorf("%s returned %v; want ErrFull", what, err)
+		}
+	}
+	r.accept(store.Change{PutJobs: allMoved(running[:1], waiting), PutRecords: record})
+	r.accept(store.Change{PutJobs: append(added(), moved(running[1], done))})
+	r.accept(store.Change{PutJobs: added(), DeleteJobs: running[2:3]})
+	r.exchange(store.Exchange{Put: allMoved(running[3:], done)})
+	r.verify()
 }

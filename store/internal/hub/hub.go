@@ -1,5 +1,3 @@
-// Package hub carries hints between the users of one store value, and merges
-// them on their way to other processes.
 package hub
 
 import (
@@ -9,87 +7,113 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/store"
 )
 
 // Hub implements Notify and Watch within a process. The zero value is ready.
 type Hub struct {
-	mu       sync.Mutex
-	watchers atomic.Pointer[[]*func(store.Hint)]
+	mu       sync.RWMutex
+	watchers []*func(store.Hint) // The slice is replaced, never changed.
 }
 
 // Notify passes h to every watcher.
 func (b *Hub) Notify(h store.Hint) {
-	for _, hear := range b.current() {
+	b.mu.RLock()
+	watchers := b.watchers
+	b.mu.RUnlock()
+	for _, hear := range watchers {
 		(*hear)(h)
 	}
 }
 
 // Watch calls hear for each hint until stop is called.
-func (b *Hub) Watch(hear func(store.Hint)) (stop func()) {
+func (b *Hub) Watch(hear func(store.Hint)) (stop func()) { return b.watch(hear, func() {}) }
+
+// watch calls changed, with the lock held, as the watcher comes and as it goes.
+func (b *Hub) watch(hear func(store.Hint), changed func()) (stop func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	with := append(slices.Clone(b.current()), &hear)
-	b.watchers.Store(&with)
+	b.watchers = append(slices.Clone(b.watchers), &hear)
+	changed()
 	return func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		without := slices.DeleteFunc(slices.Clone(b.current()), func(w *func(store.Hint)) bool { return w == &hear })
-		b.watchers.Store(&without)
+		b.watchers = slices.DeleteFunc(slices.Clone(b.watchers), func(w *func(store.Hint)) bool { return w == &hear })
+		changed()
 	}
 }
 
-func (b *Hub) current() []*func(store.Hint) {
-	if watchers := b.watchers.Load(); watchers != nil {
-		return *watchers
-	}
-	return nil
-}
+const (
+	// AllTopics is what a listener passes on when it may have missed messages.
+	AllTopics = store.Work | store.JobDue | store.RecordDue | store.Ended | store.Control
 
-// sendGap is the least time between two messages to other processes.
-const sendGap = 10 * time.Millisecond
+	sendGap     = 10 * time.Millisecond // Two messages are at least this far apart.
+	sendTimeout = 2 * time.Second
+)
 
-// Outbox merges topics into few messages: the first goes at once, and those
-// that follow it closely share one.
-type Outbox struct {
+// Relay implements Notify and Watch between processes.
+type Relay struct {
+	Local   Hub // The listener passes what it hears to this.
+	listen  func(context.Context)
 	pending atomic.Uint32
-	wake    chan struct{}
+	added   wake.Signal
+
+	ctx           context.Context
+	stop          context.CancelFunc
+	stopListening context.CancelFunc // It is nil while nobody watches. Local.mu protects it.
+	loops         sync.WaitGroup
 }
 
-// NewOutbox returns an empty outbox.
-func NewOutbox() *Outbox { return &Outbox{wake: make(chan struct{}, 1)} }
-
-// Add queues a topic. It never blocks.
-func (o *Outbox) Add(topic store.Topic) {
-	if o.pending.Or(uint32(topic)) != 0 {
-		return
-	}
-	select {
-	case o.wake <- struct{}{}:
-	default:
-	}
-}
-
-// Run sends what is added until ctx is done, and then what is left, so that a
-// short-lived producer still wakes the servers.
-func (o *Outbox) Run(ctx context.Context, send func(store.Topic)) {
+// Start returns a relay that runs until Close. It calls send with the first topic
+// at once, and merges those that follow closely. It runs listen while there are watchers.
+func Start(ctx context.Context, send func(context.Context, store.Topic), listen func(context.Context)) *Relay {
+	r, lasting := &Relay{listen: listen, added: wake.New()}, context.WithoutCancel(ctx)
+	r.ctx, r.stop = context.WithCancel(lasting)
 	flush := func() {
-		if topics := o.pending.Swap(0); topics != 0 {
-			send(store.Topic(topics))
+		if topics := r.pending.Swap(0); topics != 0 {
+			ctx, cancel := context.WithTimeout(lasting, sendTimeout)
+			defer cancel()
+			send(ctx, store.Topic(topics))
 		}
 	}
-	defer flush()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-o.wake:
+	r.loops.Go(func() {
+		defer flush() // A short-lived producer still wakes the servers.
+		for r.added.Wait(r.ctx) {
+			flush()
+			wake.Sleep(r.ctx, sendGap)
 		}
-		flush()
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(sendGap):
-		}
+	})
+	return r
+}
+
+// Notify passes h to this process's watchers, and queues its topic for the others.
+func (r *Relay) Notify(h store.Hint) {
+	r.Local.Notify(h)
+	if r.pending.Or(uint32(h.Topic)) == 0 {
+		r.added.Send()
 	}
+}
+
+// Watch calls hear for each hint until stop is called. Watchers share one listener.
+func (r *Relay) Watch(hear func(store.Hint)) (stop func()) {
+	return r.Local.watch(hear, func() {
+		switch watched := len(r.Local.watchers) > 0; {
+		case watched && r.stopListening == nil && r.ctx.Err() == nil:
+			ctx, cancel := context.WithCancel(r.ctx)
+			r.stopListening = cancel
+			r.loops.Go(func() { r.listen(ctx) })
+		case !watched && r.stopListening != nil:
+			r.stopListening()
+			r.stopListening = nil
+		}
+	})
+}
+
+// Close sends the last topics, and waits for the listener to end.
+func (r *Relay) Close() {
+	r.Local.mu.Lock() // With the lock, no listener can start during the wait.
+	r.stop()
+	r.Local.mu.Unlock()
+	r.loops.Wait()
 }

@@ -3,6 +3,7 @@ package query
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -16,34 +17,48 @@ import (
 type Query struct {
 	store.Filter
 	store.Page
-	Label string   // If set, the order is by ID.
-	Owner store.ID // If set, only that server's jobs match.
-	ByDue bool     // If set, the order and the bounds are of Due, not of Changed.
+	By    By
+	Label string   // A query ByLabel selects the jobs that have it.
+	Owner store.ID // If it is set, only that server's jobs match.
 }
 
-// Jobs returns the query of Store.Jobs.
-func Jobs(f store.Filter, p store.Page) Query {
+// By names the index that a query reads.
+type By int
+
+// The indexes.
+const (
+	ByChanged By = iota
+	ByLabel      // The order is of IDs.
+	ByDue        // The order and the bounds are of Due.
+)
+
+// New returns a query by Changed.
+func New(f store.Filter, p store.Page) Query {
 	f.Until = min(cmp.Or(f.Until, store.EndOfTime), store.EndOfTime)
 	return Query{Filter: f, Page: p}
 }
 
-// ByLabel returns the query of Store.JobsByLabel.
-func ByLabel(label string, f store.Filter, p store.Page) Query {
-	q := Jobs(f, p)
-	q.Label = label
-	return q
+// A Lister reads one page. A store embeds it to get the contract's paged reads.
+type Lister func(context.Context, Query) (jobs []store.Job, cursor string, err error)
+
+// Jobs implements [store.Store].
+func (list Lister) Jobs(ctx context.Context, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return list(ctx, New(f, p))
 }
 
-// Running returns the query of Store.RunningJobs.
-func Running(owner store.ID, p store.Page) Query {
-	q := Jobs(store.Filter{States: []store.State{store.Running}}, p)
-	q.Owner = owner
-	return q
+// JobsByLabel implements [store.Store].
+func (list Lister) JobsByLabel(ctx context.Context, label string, f store.Filter, p store.Page) ([]store.Job, string, error) {
+	return list(ctx, Query{Filter: New(f, p).Filter, Page: p, By: ByLabel, Label: label})
 }
 
-// Due returns the query of Store.DueJobs.
-func Due(until store.Time, p store.Page) Query {
-	return Query{Filter: store.Filter{Until: until, Order: store.Oldest}, Page: p, ByDue: true}
+// RunningJobs implements [store.Store].
+func (list Lister) RunningJobs(ctx context.Context, owner store.ID, p store.Page) ([]store.Job, string, error) {
+	return list(ctx, Query{Filter: store.Filter{States: []store.State{store.Running}, Until: store.EndOfTime}, Page: p, Owner: owner})
+}
+
+// DueJobs implements [store.Store].
+func (list Lister) DueJobs(ctx context.Context, until store.Time, p store.Page) ([]store.Job, string, error) {
+	return list(ctx, Query{Filter: store.Filter{Until: until, Order: store.Oldest}, Page: p, By: ByDue})
 }
 
 // Allows reports whether a list of a filter is empty or holds v.
@@ -66,6 +81,14 @@ func (q *Query) Compare(a, b Position) int {
 		a, b = b, a
 	}
 	return cmp.Or(cmp.Compare(a.Time, b.Time), bytes.Compare(a.ID[:], b.ID[:]))
+}
+
+// Rank returns the priority by which an index orders a job. Only that of an Enqueued job counts.
+func Rank(j *store.Job) int32 {
+	if j.State != store.Enqueued {
+		return 0
+	}
+	return j.Priority
 }
 
 // TooLarge reports whether jobs of the given size exceed a read's maxBytes.
@@ -100,4 +123,18 @@ func Heads(heads []store.Head) []store.Head {
 		return cmp.Or(cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Since, b.Since))
 	})
 	return slices.CompactFunc(heads, func(a, b store.Head) bool { return a.Lane == b.Lane })
+}
+
+// InStep returns a record for each key: the one found, or else an absent one.
+func InStep(keys []string, found []store.Record) []store.Record {
+	byKey := make(map[string]store.Record, len(found))
+	for _, record := range found {
+		byKey[record.Key] = record
+	}
+	records := make([]store.Record, len(keys))
+	for i, key := range keys {
+		records[i] = byKey[key]
+		records[i].Key = key
+	}
+	return records
 }

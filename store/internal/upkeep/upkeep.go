@@ -1,5 +1,3 @@
-// Package upkeep tells of a store's own recurring work when it keeps failing.
-// No caller waits for that work, so its errors have nowhere else to go.
 package upkeep
 
 import (

@@ -1,4 +1,4 @@
--- The counts written from one transaction on, or by some earlier ones. Naming
+-- Returns the counts written from one transaction on, or by some earlier ones. Naming
 -- them spares a reader the dead rows that an old snapshot keeps.
 CREATE OR REPLACE FUNCTION @counts_since(first_writer bigint, other_writers bigint[]) RETURNS SETOF @counts
 LANGUAGE sql STABLE AS $$
@@ -6,7 +6,7 @@ LANGUAGE sql STABLE AS $$
 	UNION ALL SELECT * FROM @counts WHERE writer = ANY (other_writers)
 $$;
 
--- The sum of each stream's rows. A last row, with no stream, describes the read.
+-- Returns the sum of each stream's rows. A last row, with no stream, describes the read.
 CREATE OR REPLACE FUNCTION @read_counts(first_writer bigint, other_writers bigint[], only_enqueued boolean)
 RETURNS TABLE (stream bigint, n bigint, queue text, kind text, head bytea, spare_rows bigint, oldest_writer bigint, snapshot text)
 LANGUAGE plpgsql STABLE {{template "pinned"}} AS $$
@@ -45,14 +45,14 @@ BEGIN
 	SELECT s.stream, s.n, s.queue, s.kind, coalesce(first.place, s.head)
 	FROM (SELECT {{template "sums"}}, min(c.n) < 0 AND c.stream & 31 <> 2 AS shrank FROM gone c GROUP BY c.stream) s
 		LEFT JOIN LATERAL (SELECT place FROM @stretch(s.stream, s.head, '\xffffffffff', false, 1) WHERE s.shrank OFFSET 0) first ON true
-	WHERE s.n <> 0 AND (first.place IS NOT NULL OR NOT s.shrank); -- a count with no job was of jobs deleted by hand
+	WHERE s.n <> 0 AND (first.place IS NOT NULL OR NOT s.shrank); -- If a count has no job, its jobs were deleted by hand.
 END $$;
 
 {{- define "sums" -}}
 c.stream, sum(c.n)::bigint AS n, min(c.queue) AS queue, min(c.kind) AS kind, (array_agg(c.head ORDER BY c.head))[1] AS head
 {{- end}}
 
-{{- /* What a write adds to the counts, an array for each column. */}}
+{{- /* These parameters hold what a write adds to the counts, with an array for each column. */}}
 {{- define "deltas" -}}
 delta_streams bigint[], delta_ns bigint[], delta_queues text[], delta_kinds text[], delta_heads bytea[]
 {{- end}}

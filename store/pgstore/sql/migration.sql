@@ -63,12 +63,12 @@ SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off 
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off
 {{- end}}
 
-{{- /* The fields of the type @job, from the row j. The argument is the expression for args. */}}
+{{- /* This lists the fields of the type @job, from the row j. The argument is the expression for args. */}}
 {{- define "job" -}}
 j.id, j.queue, j.kind, j.priority, j.labels, j.version, {{template "state"}}, {{template "owner"}}, j.claims, {{template "changed"}}, j.due, {{.}}, j.meta, NULL::bytea
 {{- end}}
 
-{{- /* The columns that a claim overrides. */}}
+{{- /* A claim overrides these columns. */}}
 {{- define "state"}}CASE WHEN j.claimer IS NULL THEN j.state ELSE 2::smallint END{{end}}
 {{- define "owner"}}coalesce(j.claimer, j.owner){{end}}
 {{- define "changed"}}coalesce(j.claimed, j.changed){{end}}

@@ -57,7 +57,7 @@ BEGIN
 	END IF;
 END $$;
 
--- The same from the other side, for streams that hold few jobs.
+-- Finds the same jobs by reading the given streams, which is quicker if they hold few.
 CREATE OR REPLACE FUNCTION @jobs_by_label_among({{template "label query"}}, streams bigint[], lows bytea[]) RETURNS SETOF @job
 {{template "reader"}}
 	RETURN QUERY SELECT {{template "listed"}} FROM (

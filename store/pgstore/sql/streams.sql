@@ -1,5 +1,5 @@
--- The first n jobs of a stream between two places. A lane with no state added
--- stands for its enqueued jobs that have a priority, placed as if they had none.
+-- Returns the first n jobs of a stream between two positions. A lane with no state
+-- added stands for its enqueued jobs that have a priority, ordered as if they had none.
 CREATE OR REPLACE FUNCTION @stretch(stream bigint, low bytea, high bytea, backwards boolean, n int)
 RETURNS TABLE (tid tid, version bigint, place bytea)
 LANGUAGE sql STABLE AS $$
@@ -9,7 +9,7 @@ LANGUAGE sql STABLE AS $$
 	UNION ALL ({{template "by time"}} AND backwards ORDER BY 3 DESC LIMIT n)
 $$;
 
--- The claimed jobs within the spans that a row of the counts names.
+-- Returns the claimed jobs within the spans that a row of the counts names.
 CREATE OR REPLACE FUNCTION @claimed(running bigint, lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, place bytea)
 LANGUAGE sql STABLE AS $$
 	SELECT j.* FROM unnest(lows, highs) span(low, high), LATERAL (
@@ -19,8 +19,8 @@ LANGUAGE sql STABLE AS $$
 	) j
 $$;
 
--- The first n jobs of several streams, given in the order of their first jobs. A
--- sample bounds the place of the nth, so that few more than n are read however
+-- Returns the first n jobs of several streams, which come in the order of their first jobs.
+-- A sample bounds the position of the nth, so that few more than n are read however
 -- the streams interleave.
 CREATE OR REPLACE FUNCTION @merge(streams bigint[], lows bytea[], low bytea, high bytea, backwards boolean, n int)
 RETURNS TABLE (tid tid, version bigint, stream bigint)

@@ -1,4 +1,4 @@
--- A place orders the jobs of a stream: highest priority, earliest change, ID.
+-- Returns a job's position in its stream. Positions sort by highest priority, then earliest change, then ID.
 CREATE FUNCTION @place(priority int, changed bigint, id uuid) RETURNS bytea
 LANGUAGE sql IMMUTABLE
 RETURN int4send(priority # 2147483647) || int8send(changed) || uuid_send(id);
@@ -10,8 +10,8 @@ RETURN CASE state WHEN 1 THEN priority ELSE 0 END;
 
 -- State 1 is enqueued and 2 is running. Times are microseconds since 1970.
 CREATE TABLE @jobs (
-	id       uuid PRIMARY KEY WITH (fillfactor = 30), -- leaves room for an ended job's second entry
-	lane     bigint NOT NULL, -- a hash of queue and kind; lane + state names a stream
+	id       uuid PRIMARY KEY WITH (fillfactor = 30), -- This leaves room for an ended job's second entry.
+	lane     bigint NOT NULL, -- This is a hash of queue and kind, and lane + state names a stream.
 	version  bigint NOT NULL,
 	changed  bigint NOT NULL,
 	due      bigint NOT NULL,
@@ -25,10 +25,10 @@ CREATE TABLE @jobs (
 	claimed  bigint,
 	queue    text COLLATE "C" NOT NULL,
 	kind     text COLLATE "C" NOT NULL,
-	labels   text COLLATE "C", -- one a line
+	labels   text COLLATE "C", -- Each label is on a line of its own.
 	meta     bytea NOT NULL,
 	args     bytea NOT NULL
-) WITH (fillfactor = 45, -- so that a job's next version fits on its page
+) WITH (fillfactor = 45, -- A job's next version then fits on its page.
 	{{template "vacuum" 20000}});
 -- Most rows are in just one of these.
 CREATE INDEX errand_jobs_stream ON @jobs ((lane + state), @place(@rank(state, priority), changed, id)) WHERE state <> 2;
@@ -59,7 +59,7 @@ EXCEPTION WHEN feature_not_supported THEN
 END;
 
 -- Each write adds a row for each stream that it changes, so writers share none.
--- The sum of n is the number of jobs in the stream, and none of them is placed
+-- The sum of n is the number of jobs in the stream, and none of them lies
 -- before the lowest head.
 CREATE TABLE @counts (
 	writer bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
@@ -68,14 +68,14 @@ CREATE TABLE @counts (
 	queue  text COLLATE "C",
 	kind   text COLLATE "C",
 	head   bytea,
-	-- Claimed jobs stay in their enqueued stream's index, between these places.
+	-- Claimed jobs stay in their enqueued stream's index, between these positions.
 	claimer uuid,
 	lows    bytea[],
 	highs   bytea[]
 ) WITH ({{template "vacuum" 1000}});
 CREATE INDEX errand_counts_writer ON @counts (writer);
 
--- A row with a note is no job: it carries the note alone.
+-- A row with a note is not a job, and has no other field.
 CREATE TYPE @job AS (
 	id uuid, queue text, kind text, priority int, labels text, version bigint, state smallint,
 	owner uuid, claims int, changed bigint, due bigint, args bytea, meta bytea, note bytea

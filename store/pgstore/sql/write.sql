@@ -23,7 +23,7 @@ BEGIN
 	{{template "add deltas"}};
 END $$;
 
--- The same for one job without labels, which is a fifth quicker with no arrays to take apart.
+-- Stores one job without labels. It is a fifth quicker, since it has no arrays to take apart.
 CREATE OR REPLACE FUNCTION @insert_job(
 	id uuid, lane bigint, queue text, kind text, priority int, state smallint, owner uuid, claims int,
 	changed bigint, due bigint, args bytea, meta bytea, head bytea

@@ -1,4 +1,4 @@
--- Claims. A reader walks the Enqueued jobs of one shelf in the order of claiming.
+-- This file claims jobs. A reader walks the Enqueued jobs of one shelf in the order of claiming.
 local decode, encode = struct.unpack, struct.pack
 
 local function advance(reader, share, wanted)
@@ -112,7 +112,7 @@ local function claim(first, last, wanted, stamp, now, allIDs, allJobs)
       if #reader.ids > 0 then
         move(reader, stamp, now)
       elseif not reader.id then
-        left[reader.shelf] = true -- emptied just now, or by hand
+        left[reader.shelf] = true -- It was emptied just now, or by hand.
       end
     end
     if #ids == 0 then return end
@@ -127,7 +127,7 @@ local function claim(first, last, wanted, stamp, now, allIDs, allJobs)
         end
         job = head .. sub(job, HEAD + 1)
       else
-        job = stamp -- Go finds it damaged
+        job = stamp -- Go will find that it is damaged.
       end
       pairsToSet[2 * i - 1], pairsToSet[2 * i] = id, job
       allIDs[offset + i], allJobs[offset + i] = id, job

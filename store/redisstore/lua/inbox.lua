@@ -1,10 +1,10 @@
--- Shelves the jobs that wait in the inbox; inbox.go describes an entry. One that
--- is already stored is a write that arrived late, and is dropped.
+-- Shelves the jobs that wait in the inbox; inbox.go describes an entry. A job that
+-- is already stored comes from a write that arrived late, and is dropped.
 local function shelve(entries)
   local split, ids, jobs, args, shelves, n = struct.unpack, {}, {}, {}, {}, 0
   local function read(entry)
     local name, score, at = split('>I2c0I2c0', entry)
-    if #score > 16 or not string.find(score, '^%d+$') then return end -- ZADD would fail for all
+    if #score > 16 or not string.find(score, '^%d+$') then return end -- A bad score would fail the ZADD of every job.
     local shelf = shelves[name] or {}
     local size, length = #shelf, #entry
     while at <= length do
@@ -15,7 +15,7 @@ local function shelve(entries)
       shelves[name], shelf[size - 1], shelf[size] = shelf, score, id
     end
   end
-  for i = 1, #entries do pcall(read, entries[i]) end -- a damaged one must not block the rest
+  for i = 1, #entries do pcall(read, entries[i]) end -- A damaged entry must not block the rest.
   if n == 0 then return end
 
   local late
@@ -44,7 +44,7 @@ local function shelve(entries)
 end
 
 repeat
-  local entries = call('LRANGE', inboxKey, '0', '47') -- of up to 64 jobs each, as unpack takes about 8,000 values
+  local entries = call('LRANGE', inboxKey, '0', '47') -- Each has up to 64 jobs, and unpack takes about 8,000 values.
   if entries[1] then
     shelve(entries)
     call('LTRIM', inboxKey, digits(#entries), '-1')

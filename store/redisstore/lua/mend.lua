@@ -1,5 +1,5 @@
--- ARGV: a job's ID, its damaged bytes, an index and its member there, and a
--- stand-in for the job, or an empty string to drop the member instead.
+-- Replaces a damaged job with a stand-in, unless it has changed since it was read.
+-- If the stand-in is empty, it drops the job's member of the index instead.
 local id, damaged, index, member, standIn = unpack(ARGV)
 if (call('HGET', prefix .. 'jobs', id) or '') ~= damaged then return {} end
 if standIn == '' then

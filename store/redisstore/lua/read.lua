@@ -1,4 +1,4 @@
--- The reads, chosen by the last of ARGV. Each returns a list of lists of strings.
+-- The last of ARGV chooses one of these reads. Each returns a list of lists of strings.
 -- They are scripts so that a Cluster client sends them to the primary.
 local name = table.remove(ARGV)
 
@@ -36,7 +36,7 @@ local function records(keys)
   return { keys, fetch(prefix .. 'records:heads', keys, #keys), fetch(prefix .. 'records:values', keys, #keys) }
 end
 
--- ARGV: IDs. Returns their jobs, or as many as fit. A job of which only the
+-- Returns the jobs of the IDs in ARGV, or as many as fit. A job of which only the
 -- arguments are left is an empty string.
 local function jobs()
   local found = fetch(prefix .. 'jobs', ARGV, #ARGV)
@@ -53,20 +53,20 @@ elseif name == 'jobs with args' then
   local found = jobs()
   return { found, fetch(prefix .. 'args', ARGV, #found) }
 
-elseif name == 'range' then -- key, from, to, limit, and perhaps REV
+elseif name == 'range' then -- It takes a key, two bounds, a limit and perhaps REV.
   return { call('ZRANGE', ARGV[1], ARGV[2], ARGV[3], 'BYLEX', 'LIMIT', '0', ARGV[4], unpack(ARGV, 5)) }
 
-elseif name == 'sizes' then -- keys
+elseif name == 'sizes' then -- It takes keys.
   local sizes = {}
   for i, key in ipairs(ARGV) do sizes[i] = digits(call('ZCARD', key)) end
   return { sizes }
 
-elseif name == 'scores' then -- pairs of key and member
+elseif name == 'scores' then -- It takes pairs of a key and a member.
   local scores = {}
   for i = 1, #ARGV, 2 do scores[#scores + 1] = call('ZSCORE', ARGV[i], ARGV[i + 1]) end
   return { scores }
 
-elseif name == 'pages' then -- direction, limit, the score and member to start after, the last score, keys
+elseif name == 'pages' then -- It takes a direction, a limit, the score and member to start after, the last score and keys.
   local limit, score, member, bound, pages = tonumber(ARGV[2]), ARGV[3], ARGV[4], ARGV[5], {}
   for i = 6, #ARGV do
     local key, first, last = ARGV[i], nil, nil
@@ -82,13 +82,13 @@ elseif name == 'pages' then -- direction, limit, the score and member to start a
   end
   return pages
 
-elseif name == 'records' then -- keys
+elseif name == 'records' then -- It takes keys.
   return records(ARGV)
 
-elseif name == 'scan' then -- from, to, limit
+elseif name == 'scan' then -- It takes two bounds and a limit.
   return records(call('ZRANGE', prefix .. 'records:keys', ARGV[1], ARGV[2], 'BYLEX', 'LIMIT', '0', ARGV[3]))
 
-elseif name == 'due' then -- the due time and key to start after, the last due time, limit
+elseif name == 'due' then -- It takes the due time and key to start after, the last due time and a limit.
   local key = prefix .. 'records:due'
   local first = countThrough(key, ARGV[1], ARGV[2])
   local last = math.min(first + tonumber(ARGV[4]), call('ZCOUNT', key, '-inf', ARGV[3])) - 1

@@ -24,21 +24,21 @@ local function expect(key, wanted)
   end
 end
 
--- Guards. Those with a lane are for jobs that leave their shelves.
+-- First the guards are checked. Those with a lane are for jobs that leave their shelves.
 local stale, leaving = {}, {}
 for _ = 1, number() do
   local key, lane, versions = word(), word(), word()
   local first, last = list()
-  local values, place, group = call('HMGET', key, unpack(ARGV, first, last)), nil, nil
+  local values, codeAndOwner, group = call('HMGET', key, unpack(ARGV, first, last)), nil, nil
   for i = 1, #values do
     local value, version = values[i], sub(versions, 8 * i - 7, 8 * i)
     if version ~= (value and sub(value, 1, 8) or '\0\0\0\0\0\0\0\0') then
       stale[#stale + 1] = ARGV[first + i - 1] .. version
     elseif value and lane ~= '' then
       local its = sub(value, 17, 33)
-      if its ~= place then
+      if its ~= codeAndOwner then
         local state = sub(its, 1, 1)
-        place, group = its, { state = state, lane = lane, shelf = (state == RUNNING and its or state) .. lane, ids = {} }
+        codeAndOwner, group = its, { state = state, lane = lane, shelf = (state == RUNNING and its or state) .. lane, ids = {} }
         if state == RANKED then group.ranks = {} end
         leaving[#leaving + 1] = group
       end
@@ -65,7 +65,7 @@ for _, group in ipairs(leaving) do
   left[group.shelf] = true
 end
 
--- Writes. A Redis that restarted empty gets its format back.
+-- Now the writes begin. A Redis that restarted empty gets its format back.
 if not oldest then call('HSET', formatKey, 'version', format, 'oldest', format) end
 
 for _, group in ipairs(leaving) do

@@ -1,4 +1,4 @@
-package merge_test
+package query_test
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/errand/errand/store/internal/merge"
+	"github.com/errand/errand/store/internal/query"
 )
 
 func page(stream []int, after *int, n int) []int {
@@ -17,7 +17,7 @@ func page(stream []int, after *int, n int) []int {
 	return stream[:min(n, len(stream))]
 }
 
-func TestFirstMatchesSortingAndReadsLittle(t *testing.T) {
+func TestMergeMatchesSortingAndReadsLittle(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		streams := make([][]int, 1+random.IntN(20))
@@ -34,7 +34,7 @@ func TestFirstMatchesSortingAndReadsLittle(t *testing.T) {
 			}
 		}
 		read := 0
-		got, err := merge.First(streams, limit, cmp.Compare, func(s []int, after *int, n int) ([]int, error) {
+		got, err := query.Merge(streams, limit, cmp.Compare, func(s []int, after *int, n int) ([]int, error) {
 			items := page(s, after, n)
 			read += len(items)
 			return items, nil
@@ -48,11 +48,11 @@ func TestFirstMatchesSortingAndReadsLittle(t *testing.T) {
 	}
 }
 
-func TestFirstReturnsTheErrorOfAnyFetch(t *testing.T) {
+func TestMergeReturnsTheErrorOfAnyFetch(t *testing.T) {
 	broken := errors.New("broken")
 	for failAt := range 3 {
 		calls := 0
-		_, err := merge.First([][]int{{1, 2, 3, 4}, {5}}, 4, cmp.Compare, func(s []int, after *int, n int) ([]int, error) {
+		_, err := query.Merge([][]int{{1, 2, 3, 4}, {5}}, 4, cmp.Compare, func(s []int, after *int, n int) ([]int, error) {
 			calls++
 			if calls > failAt {
 				return nil, broken
@@ -60,7 +60,7 @@ func TestFirstReturnsTheErrorOfAnyFetch(t *testing.T) {
 			return page(s, after, n), nil
 		})
 		if !errors.Is(err, broken) {
-			t.Errorf("fetch %d failed, and First returned %v", failAt, err)
+			t.Errorf("fetch %d failed, and Merge returned %v", failAt, err)
 		}
 	}
 }
