@@ -17,9 +17,9 @@ const module = "github.com/errand/errand"
 // import each other, but those under one name may.
 var layers = [][]string{
 	{"cmd", "examples", "internal/dev"},
-	{"script/kudu", "web", "telemetry"},
+	{"script/kudu", "web", "telemetry", "trigger"},
 	{"internal/front"},
-	{"script", "trigger", "errandtest"},
+	{"script", "errandtest"},
 	{""},
 	{"internal/engine/worker", "internal/engine/transfer"},
 	{"internal/engine/timers", "internal/engine/search"},

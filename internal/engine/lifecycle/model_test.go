@@ -190,8 +190,17 @@ func (m *model) finish() {
 	})
 	for len(outcomes) > 0 {
 		_ = m.process(func(ctx context.Context, e *lifecycle.Engine) (err error) {
-			x, _ := e.Exchange(ctx, outcomes, func(int) lifecycle.Claim { return lifecycle.Claim{} })
-			outcomes, err = e.Conclude(ctx, append(x.Again, x.Left...))
+			// The model could not tell which of two puts of one job an exchange has refused.
+			var firsts, others []*lifecycle.Outcome
+			for _, o := range outcomes {
+				if slices.ContainsFunc(firsts, func(f *lifecycle.Outcome) bool { return f.Claimed.ID == o.Claimed.ID }) {
+					others = append(others, o)
+				} else {
+					firsts = append(firsts, o)
+				}
+			}
+			x, _ := e.Exchange(ctx, firsts, func(int) lifecycle.Claim { return lifecycle.Claim{} })
+			outcomes, err = e.Conclude(ctx, slices.Concat(x.Again, x.Left, others))
 			return err
 		})
 	}
