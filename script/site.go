@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/errand/errand"
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/codec"
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/txn"
@@ -222,7 +223,7 @@ func ifFound(err error) error {
 // unpublish removes a deleted script's kind, so that new runs are refused and do not wait for ever.
 func (c *Client) unpublish(ctx context.Context, ref Ref) error {
 	return c.db.Update(ctx, func(tx *txn.Tx) error {
-		tx.Record(keyspace.Kind + ref.Kind()).Delete()
+		cluster.Unpublish(tx, ref.Kind())
 		return nil
 	})
 }

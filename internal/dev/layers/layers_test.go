@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"internal/engine/timers", "internal/engine/search"},
 	{"internal/engine/schedule"},
 	{"internal/engine/lifecycle"},
-	{"internal/engine/cluster", "internal/engine/joblog", "internal/engine/lease"},
+	{"internal/engine/cluster", "internal/engine/joblog", "internal/engine/graph", "internal/engine/lease"},
 	{"internal/engine/stats"},
 	{"internal/engine/txn"},
 	{"internal/engine/job"},

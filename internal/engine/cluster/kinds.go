@@ -138,3 +138,6 @@ func (r KindReader) AddSecrets(jobs []*job.Job) {
 		}
 	}
 }
+
+// Unpublish forgets a kind, so that it can no longer be enqueued by name.
+func Unpublish(tx *txn.Tx, name string) { tx.Record(keyspace.Kind + name).Delete() }

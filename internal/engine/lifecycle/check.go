@@ -3,8 +3,12 @@ package lifecycle
 import (
 	"maps"
 	"slices"
+	"time"
 
+	"github.com/errand/errand/internal/engine/codec"
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
@@ -98,7 +102,7 @@ func (tx *Tx) stillAbsent(id store.ID) {
 // checkJoins refuses new members for a stored batch that has ended, or that they
 // would wait for. parents are the stored jobs that the call waits for.
 func (tx *Tx) checkJoins(c *call, parents map[store.ID]bool) error {
-	heldUp := map[store.ID]map[*job.Job]bool{} // the batches that will wait for each parent
+	heldUp := graph.HeldUp{}
 	suspects := map[*job.Job]bool{}
 	for _, j := range c.drafts {
 		if !j.Joins {
@@ -132,14 +136,16 @@ func (tx *Tx) checkJoins(c *call, parents map[store.ID]bool) error {
 			}
 		}
 	}
+	finder := &graph.Finder{Tx: tx.Tx}
 	for id := range heldUp {
 		// Only a parent that waits for others itself can close a cycle.
 		if parent := tx.Peek(id); parent.State == job.Awaiting || parent.IsBatch && !parent.State.Ended() {
-			tx.loadPending()
+			tx.loadPending(finder)
+			break
 		}
 	}
 	for batch := range suspects {
-		if parent := tx.cycle(blocked{job: batch}, heldUp); parent != job.None {
+		if parent := finder.Cycle(batch, heldUp); parent != job.None {
 			return refusal.Invalid("a member of batch %s cannot wait for %s, which ends only after that batch: it is a cycle", job.Show(batch.ID), job.Show(parent))
 		}
 	}
@@ -160,4 +166,34 @@ func (tx *Tx) batchMeant(id store.ID) store.ID {
 		batch.HasTakenKeys, batch.Dirty = true, true
 	}
 	return batch.Meant()
+}
+
+// loadPending has a finder take into account the jobs that their parents know nothing of
+// yet. There are seldom many. A job goes from a committed stage to unresolved to having
+// edges, so reading in that order misses none.
+func (tx *Tx) loadPending(f *graph.Finder) {
+	for _, r := range tx.ScanAll(keyspace.Stage) {
+		if s, _ := codec.Sound[stage](r.Value); !s.Committed {
+			continue
+		}
+		for after := ""; ; {
+			parts := tx.Scan(stagePartPrefix(r.Key), after, 1)
+			if len(parts) == 0 {
+				break
+			}
+			drafts, _ := job.DecodeDrafts(parts[0].Value) // A damaged part makes no jobs.
+			for _, draft := range drafts {
+				draft.Args = nil
+				f.AddPending(draft)
+			}
+			after = parts[0].Key
+		}
+	}
+	// An unresolved job is due from its start, by the estimate of another process.
+	const clockError = 100 * time.Millisecond
+	for stored := range tx.ListAll(txn.DueBy(tx.Now.Add(clockError))) {
+		if stored.State == job.Awaiting {
+			f.AddPending(job.Load(stored))
+		}
+	}
 }

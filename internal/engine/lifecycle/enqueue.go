@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/txn"
@@ -30,7 +31,7 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*job.Job) ([]store.ID, er
 	var order []int
 	if c.graph {
 		var err error
-		if order, err = inOrder(drafts); err != nil {
+		if order, err = graph.InOrder(drafts); err != nil {
 			return nil, err
 		}
 		c.drafts = make([]*job.Job, len(drafts))
@@ -292,4 +293,9 @@ func (tx *Tx) resolve(j *job.Job) {
 		original = tx.takeKeys(j)
 	}
 	tx.start(j, original)
+}
+
+// isGraph reports whether drafts can refer to each other, which takes a batch.
+func isGraph(drafts []*job.Job) bool {
+	return slices.ContainsFunc(drafts, func(j *job.Job) bool { return j.IsBatch })
 }

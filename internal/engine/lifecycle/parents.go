@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/store"
@@ -38,7 +39,7 @@ func (tx *Tx) meantParent(child *job.Job, p job.Parent) job.Parent {
 	parent := tx.Job(p.ID)
 	if parent != nil && parent.DuplicateOf != job.None && p.Declared() {
 		meant := []job.Parent{{ID: parent.DuplicateOf, When: p.When}}
-		tx.breakCycles(child, meant)
+		(&graph.Finder{Tx: tx.Tx}).BreakCycles(child, meant)
 		return meant[0]
 	}
 	for p.When == job.NoOverlap && !p.Met && parent != nil && parent.State.Ended() {
@@ -64,7 +65,7 @@ func (tx *Tx) checkParent(child *job.Job, p *job.Parent) (broken string) {
 	parent := tx.Job(p.ID)
 	met := false
 	switch {
-	case p.ID == cyclic:
+	case p.ID == graph.Cyclic:
 		broken = "one of its parents turned out to wait for it: it is a cycle"
 	case parent == nil:
 		met = p.Met || p.When == job.NoOverlap
@@ -169,5 +170,12 @@ func (tx *Tx) reconsider(child *job.Job, parent store.ID) {
 		tx.skip(child, by, broken)
 	case allMet(child):
 		tx.advance(child, "")
+	}
+}
+
+// breakLateCycles is for a job that gets its edges after others began to wait for it.
+func (tx *Tx) breakLateCycles(j *job.Job) {
+	if j.HasChildren {
+		(&graph.Finder{Tx: tx.Tx}).BreakCycles(j, j.Parents)
 	}
 }

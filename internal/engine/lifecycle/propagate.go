@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/txn"
@@ -71,7 +72,7 @@ func (tx *Tx) propagateToChildren(j *job.Job, at *propagation) (done bool) {
 		return false
 	}
 	// No scan sees the new ones, and the next may start beyond them.
-	fresh := tx.newChildren(j)
+	fresh := graph.NewChildren(tx.Tx, j)
 	for _, child := range tx.jobsOf(fresh) {
 		tx.reconsider(child, j.ID)
 	}
@@ -96,14 +97,6 @@ func (tx *Tx) propagateToChildren(j *job.Job, at *propagation) (done bool) {
 	}
 	tx.spent += len(tx.Jobs) - held
 	return len(edges) < room
-}
-
-// newChildren returns the children that this Tx gave to j.
-func (tx *Tx) newChildren(j *job.Job) (children []store.ID) {
-	for _, key := range tx.Written(edgePrefix(j.ID)) {
-		children = append(children, keyspace.IDAtEnd(key))
-	}
-	return children
 }
 
 // ResumePropagations goes on from records that are due.

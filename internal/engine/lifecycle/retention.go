@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/joblog"
 	"github.com/errand/errand/internal/engine/keyspace"
@@ -13,12 +14,8 @@ import (
 	"github.com/errand/errand/store"
 )
 
-const (
-	// shortestKeep is the age below which no job is removed to make room.
-	shortestKeep = time.Minute
-	// scheduleRuns is how many runs of a schedule are kept whatever their age.
-	scheduleRuns = 50
-)
+// shortestKeep is the age below which no job is removed to make room.
+const shortestKeep = time.Minute
 
 // countedStates are those of the jobs that a retention's Count is about. Void jobs go only by age.
 var countedStates = []store.State{job.Succeeded, job.Cancelled, job.Skipped}
@@ -104,7 +101,7 @@ func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep
 // expire erases ended jobs whose time is up, and sets a later look for those
 // that are still needed.
 func (tx *Tx) expire(jobs []*job.Job) {
-	needs := NewNeeds(tx.Tx)
+	needs := graph.NewNeeds(tx.Tx)
 	for _, j := range jobs {
 		switch {
 		case j.Propagating || slices.Contains(tx.moved, j):

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/errand/errand/internal/engine/cluster"
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/keyspace"
-	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
@@ -39,7 +39,7 @@ func Export(ctx context.Context, s store.Store, out io.Writer, all bool, progres
 
 	w := newWriter(out)
 	tx := db.Read(ctx)
-	if err := copyOut(ctx, s, &selection{all: all || before.hidesParents, tx: tx, needs: lifecycle.NewNeeds(tx)}, w, progress); err != nil {
+	if err := copyOut(ctx, s, &selection{all: all || before.hidesParents, tx: tx, needs: graph.NewNeeds(tx)}, w, progress); err != nil {
 		return Summary{}, err
 	}
 	after, err := survey(ctx, s, "Checking", progress)

@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/errand/errand/internal/engine/graph"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/keyspace"
-	"github.com/errand/errand/internal/engine/lifecycle"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
@@ -28,12 +28,12 @@ func hidesParents(stored store.Job) bool {
 type selection struct {
 	all      bool
 	tx       *txn.Tx
-	needs    *lifecycle.Needs
+	needs    *graph.Needs
 	logBytes int64
 }
 
 func (s *selection) takes(j *job.Job) bool {
-	return j != nil && (s.all || lifecycle.MayRun(j) || j.Kept || j.Propagating || s.needs.Needed(j))
+	return j != nil && (s.all || graph.MayRun(j) || j.Kept || j.Propagating || s.needs.Needed(j))
 }
 
 // Jobs returns those of a page that go. It reuses the page.

@@ -1,4 +1,4 @@
-package lifecycle
+package graph
 
 import (
 	"maps"
@@ -9,6 +9,9 @@ import (
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
+
+// scheduleRuns is how many runs of a schedule are kept whatever their age.
+const scheduleRuns = 50
 
 // Needs answers whether ended jobs are still needed, and remembers what many share.
 // Its reads guard nothing: a job that gains a child is rewritten, and so is safe.
@@ -57,7 +60,7 @@ func (n *Needs) neededByOthers(j *job.Job) bool {
 		return needed
 	}
 	for after := ""; j.HasChildren && !needed; {
-		edges := n.tx.Scan(edgePrefix(j.ID), after, txn.Page)
+		edges := n.tx.Scan(keyspace.OfJob(j.ID, keyspace.Edge), after, txn.Page)
 		needed = slices.ContainsFunc(n.tx.Fetch(false, keyspace.IDsAtEnd(edges)...), func(stored store.Job) bool {
 			child := job.Load(stored)
 			return MayRun(child) && slices.ContainsFunc(child.Parents, func(p job.Parent) bool {

@@ -1,17 +1,15 @@
-package lifecycle
+package graph
 
 import (
-	"slices"
-
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/store"
 )
 
-// inOrder returns the indexes of drafts so that each comes after its parents
+// InOrder returns the indexes of drafts so that each comes after its parents
 // and its batch, and otherwise as given, and counts each batch's members. It
 // refuses drafts that would wait for each other for ever.
-func inOrder(drafts []*job.Job) ([]int, error) {
+func InOrder(drafts []*job.Job) ([]int, error) {
 	index := make(map[store.ID]int, len(drafts))
 	for i, j := range drafts {
 		if _, twice := index[j.ID]; twice {
@@ -68,9 +66,4 @@ func inOrder(drafts []*job.Job) ([]int, error) {
 		}
 	}
 	return order, nil
-}
-
-// isGraph reports whether drafts can refer to each other, which takes a batch.
-func isGraph(drafts []*job.Job) bool {
-	return slices.ContainsFunc(drafts, func(j *job.Job) bool { return j.IsBatch })
 }
