@@ -47,7 +47,7 @@ func (tx *Tx) rejoinBatch(j *job.Job, reason string) {
 	tx.countMember(j, -1)
 }
 
-// countPropagating tells j's batch that j.Spreading has flipped.
+// countPropagating tells j's batch that j.Propagating has flipped.
 func (tx *Tx) countPropagating(j *job.Job) {
 	batch := tx.Job(j.Batch)
 	if batch == nil {

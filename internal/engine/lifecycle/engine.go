@@ -19,7 +19,6 @@ type Engine struct {
 	enqueues txn.Group[*call]
 	steps    txn.Group[*stepSave]
 	taker    atomic.Pointer[Taker]
-	recent   recentBatches
 	// Two groups of outcomes at once would only conflict over the same batches and gates.
 	concluding sync.Mutex
 	// Each has its own pager, since the jobs that one task reads tend to be alike.

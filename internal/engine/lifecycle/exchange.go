@@ -91,17 +91,10 @@ func (e *Engine) concludeQuickly(ctx context.Context, outcomes []*Outcome) (left
 	e.concluding.Lock()
 	defer e.concluding.Unlock()
 	for _, group := range txn.Split(outcomes, (*Outcome).size) {
-		var last *Tx
 		if err == nil {
-			err = txn.TryAll(ctx, e.DB, group, settledAll(func(tx *Tx, group []*Outcome) {
-				last = tx
-				e.recent.offer(tx)
-				tx.concludeAll(group)
-			}))
+			err = txn.TryAll(ctx, e.DB, group, settledAll((*Tx).concludeAll))
 		}
-		if err == nil {
-			e.recent.remember(last)
-		} else {
+		if err != nil {
 			left = append(left, group...)
 		}
 	}
