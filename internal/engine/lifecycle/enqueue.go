@@ -173,11 +173,12 @@ func admitAll(calls []*call) func(*Tx) error {
 		}
 		tx.prefetchDrafts(drafts)
 		for _, c := range calls {
-			if tx.Unsure && tx.landed(c.drafts, c.ids) {
+			switch {
+			case tx.Unsure && tx.landed(c.drafts, c.ids):
 				c.Err = nil
-			} else if tx.repeats(c) {
+			case tx.repeats(c):
 				c.Err = tx.checkRepeat(c)
-			} else {
+			default:
 				c.Err = tx.checkCall(c)
 				if c.Err == nil {
 					tx.join(c.drafts)

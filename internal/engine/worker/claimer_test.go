@@ -14,7 +14,7 @@ func TestAClaimerFillsTheWorkersAndNoMore(t *testing.T) {
 		r.want(first, job.Running)
 		r.want(second, job.Running)
 		r.want(third, job.Enqueued)
-		r.finish(nil)
+		r.succeed()
 		r.want(third, job.Running)
 	})
 }
@@ -23,7 +23,7 @@ func TestAnOutcomeOutlastsAnOutage(t *testing.T) {
 	withRig(t, func(r *rig) {
 		id, _ := r.begin()
 		r.store.down.Store(true)
-		r.finish(nil)
+		r.succeed()
 		r.pass(time.Second)
 		r.want(id, job.Running)
 		if r.Ready() == nil {

@@ -12,7 +12,7 @@ func TestAnOutcomeInConflictWaitsApartFromClaims(t *testing.T) {
 		r.run(r.retrier)
 		id, _ := r.begin(limited)
 		r.store.conflicts.Store(true)
-		r.finish(nil)
+		r.succeed()
 		other := r.enqueue()
 		r.pass(time.Second)
 		r.want(id, job.Running)

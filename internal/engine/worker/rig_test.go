@@ -125,8 +125,8 @@ func (r *rig) begin(options ...func(*job.Job)) (store.ID, context.Context) {
 	return id, <-r.began
 }
 
-func (r *rig) finish(err error) {
-	r.results <- err
+func (r *rig) succeed() {
+	r.results <- nil
 	synctest.Wait()
 }
 

@@ -20,6 +20,6 @@ func TestAHandlerIsStuckOnlyWellAfterItsContextHasEnded(t *testing.T) {
 		if late := *r.stuck.found.Load(); len(early) > 0 || len(late) != 1 || store.ID(late[0].Job) != id {
 			r.t.Errorf("stuck were %v, and then %v", early, late)
 		}
-		r.finish(nil)
+		r.succeed()
 	})
 }

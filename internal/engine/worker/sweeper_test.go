@@ -15,7 +15,7 @@ func TestASweeperStoresStatisticsAndRemovesOldJobs(t *testing.T) {
 		r.check(r.declarer.declare(r.t.Context()))
 		r.run(r.sweeper)
 		id, _ := r.begin()
-		r.finish(nil)
+		r.succeed()
 		r.pass(time.Minute - time.Second)
 		r.want(id, job.Succeeded)
 		r.pass(2 * sweepEvery)
