@@ -49,14 +49,14 @@ func (s unguarded) Exchange(ctx context.Context, x store.Exchange) ([]store.ID, 
 	return s.Store.Exchange(ctx, x)
 }
 
-// impatient reads every server's lease as having no length.
+// impatient reads every server's lease as having almost no length.
 type impatient struct{ store.Store }
 
 func (s impatient) Scan(ctx context.Context, from, to string, limit int) ([]store.Record, error) {
 	records, err := s.Store.Scan(ctx, from, to, limit)
 	if err == nil && from == keyspace.Heartbeat {
 		for i := range records {
-			records[i].Value, err = json.Marshal(cluster.Heartbeat{})
+			records[i].Value, err = json.Marshal(cluster.Heartbeat{Lease: time.Nanosecond})
 		}
 	}
 	return records, err
