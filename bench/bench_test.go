@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,10 +14,20 @@ import (
 	"github.com/google/pprof/profile"
 )
 
-// At this size the figures mean nothing, so only failures count.
+func TestMain(m *testing.M) {
+	runIfChild()
+	m.Run()
+}
+
+// At this size the figures mean nothing, so only failures count. The Node peers are left out, since they must be installed.
 func TestEveryWorkloadRuns(t *testing.T) {
-	r := newRunner(options{runs: 1, scale: 0.002, peerScale: 1, peers: true, sizes: []int{10_000}}, t.Output())
-	results := r.measureAll(t.Context(), groups)
+	opts := options{runs: 1, scale: 0.002, peerScale: 1, peers: true, sizes: []int{10_000}, point: point{Servers: 2, Kinds: 3, Queues: 2}}
+	chosen, err := choose(opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := newRunner(opts, t.Output())
+	results := r.measureAll(t.Context(), slices.DeleteFunc(chosen, func(g group) bool { return g.name == "node" }))
 	var report strings.Builder
 	r.report(&report, results)
 	for _, res := range results {
@@ -30,7 +41,7 @@ func TestEveryWorkloadRuns(t *testing.T) {
 			if !(res.ours >= 0) || math.IsInf(res.ours, 0) || (res.against.measure != nil && res.theirs <= 0) {
 				t.Errorf("figures are %v and %v", res.ours, res.theirs)
 			}
-			if row := "| " + string(res.store) + " | " + res.name + " | "; !strings.Contains(report.String(), row) {
+			if row := "| " + string(res.store) + " | " + res.label() + " | "; !strings.Contains(report.String(), row) {
 				t.Errorf("the report has no row %q", row)
 			}
 		})
@@ -39,6 +50,7 @@ func TestEveryWorkloadRuns(t *testing.T) {
 
 func TestVerdict(t *testing.T) {
 	either := target{ratio: 0.7, bound: 200}
+	both := target{ratio: 0.7, bound: 200, both: true}
 	for name, c := range map[string]struct {
 		unit         unit
 		target       target
@@ -46,17 +58,22 @@ func TestVerdict(t *testing.T) {
 		err          error
 		want         verdict
 	}{
-		"faster":           {perSecond, times(2, 3), 200, 100, nil, met},
-		"not fast enough":  {perSecond, times(2, 3), 199, 100, nil, missed},
-		"sooner":           {milliseconds, times(2, 3), 1, 2, nil, met},
-		"later":            {milliseconds, times(2, 3), 2, 1, nil, missed},
-		"under the bound":  {milliseconds, target{bound: 20}, 19, 0, nil, met},
-		"at the bound":     {milliseconds, target{bound: 20}, 20, 0, nil, missed},
-		"only the bound":   {perSecond, either, 201, 1000, nil, met},
-		"only the ratio":   {perSecond, either, 80, 100, nil, met},
-		"neither":          {perSecond, either, 60, 100, nil, missed},
-		"without its peer": {perSecond, times(2, 3), 200, 0, nil, unjudged},
-		"no figure":        {milliseconds, target{bound: 20}, 0, 0, io.EOF, failed},
+		"faster":            {perSecond, times(2, 3), 200, 100, nil, met},
+		"not fast enough":   {perSecond, times(2, 3), 199, 100, nil, missed},
+		"sooner":            {milliseconds, times(2, 3), 1, 2, nil, met},
+		"later":             {milliseconds, times(2, 3), 2, 1, nil, missed},
+		"under the bound":   {milliseconds, target{bound: 20}, 19, 0, nil, met},
+		"at the bound":      {milliseconds, target{bound: 20}, 20, 0, nil, missed},
+		"only the bound":    {perSecond, either, 201, 1000, nil, met},
+		"only the ratio":    {perSecond, either, 80, 100, nil, met},
+		"neither":           {perSecond, either, 60, 100, nil, missed},
+		"at most the bound": {milliseconds, target{bound: 20, inclusive: true}, 20, 0, nil, met},
+		"both":              {perSecond, both, 201, 200, nil, met},
+		"both, no ratio":    {perSecond, both, 201, 1000, nil, missed},
+		"both, no bound":    {perSecond, both, 80, 100, nil, missed},
+		"both, alone":       {perSecond, both, 201, 0, nil, unjudged},
+		"without its peer":  {perSecond, times(2, 3), 200, 0, nil, unjudged},
+		"no figure":         {milliseconds, target{bound: 20}, 0, 0, io.EOF, failed},
 	} {
 		res := result{workload: workload{unit: c.unit, target: c.target}, ours: c.ours, theirs: c.theirs, err: c.err}
 		if got := res.verdict(); got != c.want {
@@ -123,6 +140,7 @@ func TestBadFlags(t *testing.T) {
 		"-only bulk,drain":             `no group or workload is called "drain"`,
 		"-store sqlite -only snapshot": "none of those workloads",
 		"-runs 0":                      "must be above 0",
+		"-servers -1":                  "must not be negative",
 		"bulk":                         `unexpected argument "bulk"`,
 	} {
 		err := run(t.Context(), strings.Fields(flags), io.Discard, io.Discard)
@@ -133,8 +151,13 @@ func TestBadFlags(t *testing.T) {
 }
 
 func TestProfilesWithoutPeers(t *testing.T) {
+	t.Run("in this process", func(t *testing.T) { testProfiles(t, "-only bulk -peers=false") })
+	t.Run("in a child", func(t *testing.T) { testProfiles(t, "-only mixed -servers 2 -kinds 3 -queues 1 -alone") })
+}
+
+func testProfiles(t *testing.T, row string) {
 	cpu, mem := filepath.Join(t.TempDir(), "cpu"), filepath.Join(t.TempDir(), "mem")
-	flags := append(strings.Fields("-store sqlite -only bulk -peers=false -runs 2 -scale 0.01"), "-cpuprofile", cpu, "-memprofile", mem)
+	flags := append(strings.Fields("-store sqlite -runs 2 -scale 0.01 "+row), "-cpuprofile", cpu, "-memprofile", mem)
 	var progress strings.Builder
 	if err := run(t.Context(), flags, io.Discard, &progress); err != nil {
 		t.Fatal(err)

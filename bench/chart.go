@@ -39,7 +39,7 @@ type barPair struct {
 	Ours, Theirs bar
 }
 
-// writeChart draws the rates that were measured beside a peer, all to one scale.
+// writeChart draws the rates that were measured beside a peer on one server with one kind, all to one scale.
 func writeChart(path string, results []result) error {
 	if path == "" {
 		return nil
@@ -47,7 +47,7 @@ func writeChart(path string, results []result) error {
 	var drawn []result
 	var most float64
 	for _, r := range results {
-		if r.against.peer && r.theirs > 0 && !r.unit.lowerIsBetter {
+		if r.against.peer && r.point == (point{}) && r.theirs > 0 && !r.unit.lowerIsBetter {
 			drawn, most = append(drawn, r), max(most, r.ours, r.theirs)
 		}
 	}

@@ -16,9 +16,9 @@ func init() {
 	plain := plainDrain(backlogSize)
 	for _, store := range durableStores {
 		g.workloads = append(g.workloads,
-			workload{"batch", store, perSecond, drainBatch, plain, target{ratio: 0.5}},
-			workload{"limits", store, perSecond, drainLimited, plain, target{ratio: 0.25}},
-			workload{"throttled", store, perSecond, drainBesideThrottled, plain, target{ratio: 0.9}},
+			workload{name: "batch", store: store, unit: perSecond, errand: drainBatch, against: plain, target: target{ratio: 0.5}},
+			workload{name: "limits", store: store, unit: perSecond, errand: drainLimited, against: plain, target: target{ratio: 0.25}},
+			workload{name: "throttled", store: store, unit: perSecond, errand: drainBesideThrottled, against: plain, target: target{ratio: 0.9}},
 			workload{name: "chain", store: store, unit: milliseconds, errand: chainLink, target: target{bound: 3}},
 		)
 	}

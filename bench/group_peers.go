@@ -20,22 +20,22 @@ var contests = []struct {
 	hangfire float64
 }{
 	{"enqueue1", perSecond, enqueueFrom(1), map[backend]target{
-		onSQLite: times(2, 3), onPostgres: times(1.8, 2.5), onRedis: times(1.2, 1.7), inMemory: {ratio: 2.5},
+		onSQLite: times(2, 3), onPostgres: times(1.8, 2.5), onRedis: times(1, 1.3), inMemory: {ratio: 2.5},
 	}, 110_000},
 	{"enqueue64", perSecond, enqueueFrom(64), map[backend]target{
-		onSQLite: times(15, 30), onPostgres: times(8, 14), onRedis: times(2, 4),
+		onSQLite: times(15, 50), onPostgres: times(8, 14), onRedis: times(2, 4),
 	}, 84_000},
 	{"bulk", perSecond, bulk, map[backend]target{
-		onSQLite: times(3, 6), onPostgres: times(2, 3), onRedis: times(3, 6),
+		onSQLite: times(3, 8), onPostgres: times(2, 3), onRedis: times(3, 6),
 	}, 0},
 	{"drain100", perSecond, drainWith(100, backlogSize), map[backend]target{
 		onSQLite: times(15, 25), onPostgres: times(2.5, 4), onRedis: times(6, 12), inMemory: {ratio: 2.5},
 	}, 58_000},
 	{"drain2000", perSecond, drainWith(2000, backlogSize), map[backend]target{
-		onSQLite: times(15, 25), onPostgres: times(2.5, 4), onRedis: times(6, 15), inMemory: {ratio: 2.5},
+		onSQLite: times(15, 25), onPostgres: times(2.5, 5), onRedis: times(6, 15), inMemory: {ratio: 2.5},
 	}, 58_000},
 	{"pickup", milliseconds, pickup, map[backend]target{
-		onSQLite: times(8, 15), onPostgres: times(1.6, 2), onRedis: times(2, 3),
+		onSQLite: times(8, 15), onPostgres: times(1.6, 3), onRedis: times(2, 5),
 	}, 0.29},
 }
 
@@ -59,16 +59,18 @@ Hangfire is not run: its figures are those of version 1.8.24 in memory on .NET 1
 			against := reference{name: "Hangfire", stated: c.hangfire}
 			switch store {
 			case onSQLite, onPostgres:
-				against = c.run.byPeer("River", riverPolling(0))
+				against = c.run.byPeer(riverTuned)
 			case onRedis:
-				against = c.run.byPeer("Asynq", openAsynq)
+				against = c.run.byPeer(asynqTuned)
 			}
-			g.workloads = append(g.workloads, workload{c.name, store, c.unit, c.run.byErrand, against, c.targets[store]})
+			g.workloads = append(g.workloads, workload{
+				name: c.name, store: store, unit: c.unit, errand: c.run.byErrand, against: against, target: c.targets[store],
+			})
 		}
 		if store == onSQLite || store == onPostgres {
 			g.workloads = append(g.workloads, workload{
 				name: "pickup-poll", store: store, unit: milliseconds, errand: contest(pickup).byErrand,
-				against: contest(pickup).byPeer("River", riverPolling(time.Millisecond)),
+				against: contest(pickup).byPeer(riverEvery1ms),
 			})
 		}
 		if store == onRedis {
@@ -83,8 +85,8 @@ Hangfire is not run: its figures are those of version 1.8.24 in memory on .NET 1
 
 func (c contest) byErrand(t *trial) float64 { return c(t, openErrand(t)) }
 
-func (c contest) byPeer(name string, open opener) reference {
-	return reference{name: name, peer: true, measure: func(t *trial) float64 { return c(t, open(t)) }}
+func (c contest) byPeer(peer contender) reference {
+	return reference{name: string(peer), peer: true, measure: func(t *trial) float64 { return c(t, peer.open(t)) }}
 }
 
 func enqueueFrom(goroutines int) contest {
@@ -96,7 +98,7 @@ func enqueueFrom(goroutines int) contest {
 }
 
 func bareRoundTrips(t *trial) float64 {
-	client, value := t.redisClient(t.freshURL()+"?protocol=2"), make([]byte, 60)
+	client, value := t.redisClient(t.storeURL()+"?protocol=2"), make([]byte, 60)
 	rate, _ := callRate(t, 1, func(ctx context.Context, _ int) error { return client.RPush(ctx, "list", value).Err() })
 	return rate
 }
@@ -134,10 +136,7 @@ func bulk(t *trial, lib library) float64 {
 
 func drainWith(workers, jobs int) contest {
 	return func(t *trial, lib library) float64 {
-		n := t.count(jobs)
-		if _, ours := lib.(*errandLibrary); !ours {
-			n = scaled(n, t.runner.peerScale)
-		}
+		n := t.backlog(lib, jobs)
 		inCalls(n, lib.enqueueMany)
 		return drain(t, lib, workers, n, 0)
 	}

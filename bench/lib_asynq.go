@@ -18,15 +18,16 @@ type asynqLibrary struct {
 	server asynq.RedisConnOpt
 	client *asynq.Client
 	redis  *redis.Client
+	poll   time.Duration // TaskCheckInterval; 0 is its default
 }
 
-func openAsynq(t *trial) library {
-	url := t.freshURL()
+func openAsynq(t *trial, poll time.Duration) library {
+	url := t.storeURL()
 	server, err := asynq.ParseRedisURI(url)
 	t.must(err)
 	client := asynq.NewClient(server)
 	t.Cleanup(func() { t.must(client.Close()) })
-	return &asynqLibrary{t, server, client, t.redisClient(url)}
+	return &asynqLibrary{t, server, client, t.redisClient(url), poll}
 }
 
 func (a *asynqLibrary) enqueue(ctx context.Context, i int) error {
@@ -34,7 +35,8 @@ func (a *asynqLibrary) enqueue(ctx context.Context, i int) error {
 	if err != nil {
 		return err
 	}
-	_, err = a.client.EnqueueContext(ctx, asynq.NewTask(kindName, payload), asynq.Retention(24*time.Hour))
+	kind, queue := a.t.mix.of(i)
+	_, err = a.client.EnqueueContext(ctx, asynq.NewTask(a.t.mix.kinds[kind], payload), asynq.Queue(queue), asynq.Retention(24*time.Hour))
 	return err
 }
 
@@ -51,25 +53,38 @@ func (a *asynqLibrary) enqueueMany(first, end int) {
 	a.t.must(callers.Wait())
 }
 
-func (a *asynqLibrary) serve(workers int, handle func(args)) {
+func (a *asynqLibrary) newServer(workers int, handle func(args)) (start func()) {
+	weights := map[string]int{}
+	for _, queue := range a.t.mix.queues {
+		weights[queue] = 1
+	}
 	server := asynq.NewServer(a.server, asynq.Config{
-		Concurrency: workers, TaskCheckInterval: time.Millisecond, LogLevel: asynq.ErrorLevel,
+		Concurrency: workers, Queues: weights, TaskCheckInterval: a.poll, LogLevel: asynq.ErrorLevel,
 	})
-	a.t.must(server.Start(asynq.HandlerFunc(func(_ context.Context, task *asynq.Task) error {
+	handler := asynq.HandlerFunc(func(_ context.Context, task *asynq.Task) error {
 		var decoded args
 		err := json.Unmarshal(task.Payload(), &decoded)
 		handle(decoded)
 		return err
-	})))
-	a.t.Cleanup(server.Shutdown)
+	})
+	return func() {
+		a.t.must(server.Start(handler))
+		a.t.Cleanup(server.Shutdown)
+	}
 }
 
 // unfinished reads the keys itself, since Asynq's inspector also samples memory use.
-func (a *asynqLibrary) unfinished() int {
-	const queue = "asynq:{default}:"
+func (a *asynqLibrary) unfinished() (n int) {
 	ctx, tx := a.t.ctx, a.redis.TxPipeline()
-	pending, active, retry := tx.LLen(ctx, queue+"pending"), tx.LLen(ctx, queue+"active"), tx.ZCard(ctx, queue+"retry")
+	var counts []*redis.IntCmd
+	for _, queue := range a.t.mix.queues {
+		prefix := "asynq:{" + queue + "}:"
+		counts = append(counts, tx.LLen(ctx, prefix+"pending"), tx.LLen(ctx, prefix+"active"), tx.ZCard(ctx, prefix+"retry"))
+	}
 	_, err := tx.Exec(ctx)
 	a.t.must(err)
-	return int(pending.Val() + active.Val() + retry.Val())
+	for _, count := range counts {
+		n += int(count.Val())
+	}
+	return n
 }

@@ -13,20 +13,33 @@ type errandLibrary struct {
 	t      *trial
 	url    string
 	client *errand.Client
+	kinds  []*errand.Kind[args] // in step with the mix's
 
 	interfaces []operator
 }
 
 func openErrand(t *trial) *errandLibrary {
-	url := t.freshURL()
+	url := t.storeURL()
 	store, err := anystore.Open(t.ctx, url)
 	t.must(err)
 	t.Cleanup(func() { t.must(store.Close()) })
-	return &errandLibrary{t: t, url: url, client: errand.NewClient(store)}
+	e := &errandLibrary{t: t, url: url, client: errand.NewClient(store), kinds: []*errand.Kind[args]{welcome}}
+	for _, name := range t.mix.kinds[1:] {
+		e.kinds = append(e.kinds, errand.Define[args](name))
+	}
+	return e
+}
+
+func (e *errandLibrary) request(i int) errand.Request {
+	kind, queue := e.t.mix.of(i)
+	if queue == defaultQueue {
+		return e.kinds[kind].With(argsFor(i))
+	}
+	return e.kinds[kind].With(argsFor(i), errand.Queue(queue))
 }
 
 func (e *errandLibrary) enqueue(ctx context.Context, i int) error {
-	_, err := e.client.Enqueue(ctx, welcome.With(argsFor(i)))
+	_, err := e.client.Enqueue(ctx, e.request(i))
 	return err
 }
 
@@ -36,7 +49,7 @@ func (e *errandLibrary) enqueueMany(first, end int) { e.enqueueWith(first, end, 
 func (e *errandLibrary) enqueueWith(first, end int, option func(i int) errand.Option) {
 	requests := make([]errand.Request, 0, end-first)
 	for i := first; i < end; i++ {
-		request := welcome.With(argsFor(i))
+		request := e.request(i)
 		if option != nil {
 			request = request.With(option(i))
 		}
@@ -46,18 +59,26 @@ func (e *errandLibrary) enqueueWith(first, end int, option func(i int) errand.Op
 	e.t.must(err)
 }
 
-func (e *errandLibrary) serve(workers int, handle func(args)) {
-	e.serveWith(workers, func(_ context.Context, a args) error {
+func (e *errandLibrary) newServer(workers int, handle func(args)) (start func()) {
+	return e.newServerWith(errand.ServerConfig{Workers: workers}, func(_ context.Context, a args) error {
 		handle(a)
 		return nil
 	})
 }
 
-func (e *errandLibrary) serveWith(workers int, handler func(context.Context, args) error) {
-	server := errand.NewServer(e.client, errand.ServerConfig{Workers: workers})
-	welcome.Handle(server, handler)
+func (e *errandLibrary) newServerWith(config errand.ServerConfig, handler func(context.Context, args) error) (start func()) {
+	server := errand.NewServer(e.client, config)
+	for _, kind := range e.kinds {
+		kind.Handle(server, handler)
+	}
 	e.t.must(server.Start(e.t.ctx))
-	e.t.background(server.Run)
+	return func() { e.t.background(server.Run) }
+}
+
+func (e *errandLibrary) serve(workers int, handle func(args)) { e.newServer(workers, handle)() }
+
+func (e *errandLibrary) serveWith(workers int, handler func(context.Context, args) error) {
+	e.newServerWith(errand.ServerConfig{Workers: workers}, handler)()
 }
 
 func (e *errandLibrary) counts() errand.Counts {

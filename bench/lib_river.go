@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -26,28 +27,35 @@ const (
 
 var riverLogger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 
-// Kind makes args a River job.
-func (args) Kind() string { return kindName }
-
-type riverLibrary[Tx any] struct {
-	t            *trial
-	driver       riverdriver.Driver[Tx]
-	pollInterval time.Duration     // 0 for River's default
-	client       *river.Client[Tx] // the server's, once there is one
+// riverArgs makes args a River job of any kind.
+type riverArgs struct {
+	args
+	kind string
 }
 
-// riverPolling opens River with a FetchPollInterval; 0 is its default.
-func riverPolling(interval time.Duration) opener {
-	return func(t *trial) library {
-		if t.store == onSQLite {
-			return openRiver(t, riverOnSQLite(t), interval)
-		}
-		return openRiver(t, riverOnPostgres(t), interval)
+func (a riverArgs) Kind() string { return a.kind }
+
+// A riverPace is River's FetchCooldown and FetchPollInterval. Zero is the default of each.
+type riverPace struct{ cooldown, poll time.Duration }
+
+type riverLibrary[Tx any] struct {
+	t      *trial
+	driver riverdriver.Driver[Tx]
+	pace   riverPace
+	client *river.Client[Tx] // the server's, once there is one
+}
+
+func openRiver(t *trial, pace riverPace) library {
+	if t.store == onSQLite {
+		return migrateRiver(t, riverOnSQLite(t), pace)
 	}
+	return migrateRiver(t, riverOnPostgres(t), pace)
 }
 
 func riverOnSQLite(t *trial) riverdriver.Driver[*sql.Tx] {
-	db, err := sql.Open("sqlite", "file:"+t.freshURL()+"?_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)")
+	// The first two settings make a process wait for another's write rather than fail.
+	const settings = "?_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)"
+	db, err := sql.Open("sqlite", "file:"+t.storeURL()+settings)
 	t.must(err)
 	t.Cleanup(func() { t.must(db.Close()) })
 	db.SetMaxOpenConns(1)
@@ -63,7 +71,7 @@ func riverOnSQLite(t *trial) riverdriver.Driver[*sql.Tx] {
 }
 
 func riverOnPostgres(t *trial) riverdriver.Driver[pgx.Tx] {
-	config, err := pgxpool.ParseConfig(t.freshURL())
+	config, err := pgxpool.ParseConfig(t.storeURL())
 	t.must(err)
 	config.MinConns, config.MaxConns = riverPoolSize, riverPoolSize
 	pool, err := pgxpool.NewWithConfig(t.ctx, config)
@@ -73,48 +81,63 @@ func riverOnPostgres(t *trial) riverdriver.Driver[pgx.Tx] {
 	return riverpgxv5.New(pool)
 }
 
-func openRiver[Tx any](t *trial, driver riverdriver.Driver[Tx], pollInterval time.Duration) library {
+func migrateRiver[Tx any](t *trial, driver riverdriver.Driver[Tx], pace riverPace) library {
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: riverLogger})
 	t.must(err)
 	_, err = migrator.Migrate(t.ctx, rivermigrate.DirectionUp, nil)
 	t.must(err)
-	r := &riverLibrary[Tx]{t: t, driver: driver, pollInterval: pollInterval}
+	r := &riverLibrary[Tx]{t: t, driver: driver, pace: pace}
 	r.configure(nil, nil)
 	return r
 }
 
 func (r *riverLibrary[Tx]) configure(queues map[string]river.QueueConfig, workers *river.Workers) {
 	client, err := river.NewClient(r.driver, &river.Config{
-		FetchCooldown: time.Millisecond, FetchPollInterval: r.pollInterval,
+		FetchCooldown: r.pace.cooldown, FetchPollInterval: r.pace.poll,
 		Logger: riverLogger, Queues: queues, Workers: workers,
 	})
 	r.t.must(err)
 	r.client = client
 }
 
+func (r *riverLibrary[Tx]) job(i int) river.InsertManyParams {
+	kind, queue := r.t.mix.of(i)
+	return river.InsertManyParams{Args: riverArgs{argsFor(i), r.t.mix.kinds[kind]}, InsertOpts: &river.InsertOpts{Queue: queue}}
+}
+
 func (r *riverLibrary[Tx]) enqueue(ctx context.Context, i int) error {
-	_, err := r.client.Insert(ctx, argsFor(i), nil)
+	job := r.job(i)
+	_, err := r.client.Insert(ctx, job.Args, job.InsertOpts)
 	return err
 }
 
 func (r *riverLibrary[Tx]) enqueueMany(first, end int) {
 	jobs := make([]river.InsertManyParams, 0, end-first)
 	for i := first; i < end; i++ {
-		jobs = append(jobs, river.InsertManyParams{Args: argsFor(i)})
+		jobs = append(jobs, r.job(i))
 	}
 	_, err := r.client.InsertManyFast(r.t.ctx, jobs)
 	r.t.must(err)
 }
 
-func (r *riverLibrary[Tx]) serve(workers int, handle func(args)) {
+func (r *riverLibrary[Tx]) newServer(workers int, handle func(args)) (start func()) {
 	handlers := river.NewWorkers()
-	river.AddWorker(handlers, river.WorkFunc(func(_ context.Context, job *river.Job[args]) error {
-		handle(job.Args)
-		return nil
-	}))
-	r.configure(map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: workers}}, handlers)
-	r.t.must(r.client.Start(r.t.ctx))
-	r.t.Cleanup(func() { r.t.must(r.client.Stop(context.Background())) })
+	for _, kind := range r.t.mix.kinds {
+		river.AddWorkerArgs(handlers, riverArgs{kind: kind}, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
+			handle(job.Args.args)
+			return nil
+		}))
+	}
+	// River's workers belong to one queue, so each queue gets its share of them.
+	queues := map[string]river.QueueConfig{}
+	for _, queue := range r.t.mix.queues {
+		queues[queue] = river.QueueConfig{MaxWorkers: int(math.Ceil(float64(workers) * r.t.mix.share(queue)))}
+	}
+	r.configure(queues, handlers)
+	return func() {
+		r.t.must(r.client.Start(context.WithoutCancel(r.t.ctx)))
+		r.t.Cleanup(func() { r.t.must(r.client.Stop(context.Background())) })
+	}
 }
 
 func (r *riverLibrary[Tx]) unfinished() (n int) {

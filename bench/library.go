@@ -27,19 +27,56 @@ const kindName = "welcome"
 
 func argsFor(i int) args { return args{UserID: i, Email: "user@example.com", Plan: "annual"} }
 
-// A library is errand or a peer, on a fresh store. Its work includes encoding
-// and decoding the arguments.
+// A library is errand or a peer, on the trial's store and with the trial's mix.
+// Its work includes encoding and decoding the arguments.
 type library interface {
 	enqueue(ctx context.Context, i int) error
 	// enqueueMany stores the jobs from first up to end, in the fastest way.
 	enqueueMany(first, end int)
-	// serve starts a server that runs until the trial ends.
-	serve(workers int, handle func(args))
+	// newServer sets up a server, which takes jobs from start until the trial ends.
+	newServer(workers int, handle func(args)) (start func())
 	// unfinished asks the store how many jobs have not ended.
 	unfinished() int
 }
 
-type opener func(*trial) library
+// A contender is a library with its settings. Its name is how a child process finds it.
+type contender string
+
+const (
+	errandItself   contender = "errand"
+	riverTuned     contender = "River"
+	riverEvery1ms  contender = "River polling every 1 ms"
+	riverEvery20ms contender = "River polling every 20 ms"
+	riverUntuned   contender = "River at its defaults"
+	asynqTuned     contender = "Asynq"
+	asynqUntuned   contender = "Asynq at its defaults"
+)
+
+func (c contender) open(t *trial) library {
+	switch c {
+	case riverTuned:
+		return openRiver(t, riverPace{cooldown: time.Millisecond})
+	case riverEvery1ms:
+		return openRiver(t, riverPace{cooldown: time.Millisecond, poll: time.Millisecond})
+	case riverEvery20ms:
+		return openRiver(t, riverPace{cooldown: time.Millisecond, poll: 20 * time.Millisecond})
+	case riverUntuned:
+		return openRiver(t, riverPace{})
+	case asynqTuned:
+		return openAsynq(t, time.Millisecond)
+	case asynqUntuned:
+		return openAsynq(t, 0)
+	}
+	return openErrand(t)
+}
+
+// backlog returns how many of n jobs the library drains, which -peerscale lowers for a peer.
+func (t *trial) backlog(lib library, n int) int {
+	if _, ours := lib.(*errandLibrary); ours {
+		return t.count(n)
+	}
+	return scaled(t.count(n), t.runner.peerScale)
+}
 
 func inCalls(n int, call func(first, end int)) {
 	for first := 0; first < n; first += bulkCallSize {
@@ -55,11 +92,12 @@ func drain(t *trial, lib library, workers, n, staying int) float64 {
 	allHandled := make(chan struct{})
 	t.settle()
 	rate := t.rate(n, func() {
-		lib.serve(workers, func(args) {
+		start := lib.newServer(workers, func(args) {
 			if handled.Add(1) == int64(n) {
 				close(allHandled)
 			}
 		})
+		start()
 		receive(t, allHandled)
 		t.until(func() bool { return lib.unfinished() <= staying })
 	})
@@ -77,7 +115,8 @@ func pickups(t *trial, lib library, enqueue func(i int) time.Time) []time.Durati
 	}
 	from := make([]time.Time, t.count(samples))
 	starts := make(chan start, len(from))
-	lib.serve(defaultWorkers, func(a args) { starts <- start{a.UserID, time.Now()} })
+	startServer := lib.newServer(defaultWorkers, func(a args) { starts <- start{a.UserID, time.Now()} })
+	startServer()
 	t.sleep(t.duration(settleTime))
 	var waits []time.Duration
 	t.timed(func() {

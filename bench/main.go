@@ -1,5 +1,3 @@
-// Command bench measures errand beside River and Asynq, prints the figures as
-// Markdown, and exits non-zero if a required target is missed.
 package main
 
 import (
@@ -21,12 +19,16 @@ type options struct {
 	runs                   int
 	sizes                  []int
 	scale, peerScale       float64
-	peers                  bool
+	peers, alone           bool
+	point                  point // replaces the workloads' own numbers where it is not zero
+	seed                   uint64
+	profiledChild          int
 	cpuProfile, memProfile string
 	chart                  string
 }
 
 func main() {
+	runIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil && !errors.Is(err, flag.ErrHelp) {
@@ -40,7 +42,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	chosen, err := choose(opts.stores, opts.only)
+	chosen, err := choose(opts)
 	if err != nil {
 		return err
 	}
@@ -69,7 +71,13 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 	flags.IntVar(&o.runs, "runs", 3, "runs to take the median of")
 	flags.Float64Var(&o.scale, "scale", 1, "factor on job counts and durations")
 	flags.Float64Var(&o.peerScale, "peerscale", 1, "further factor on the job count of the peers' drains")
-	flags.BoolVar(&o.peers, "peers", true, "run River and Asynq")
+	flags.BoolVar(&o.peers, "peers", true, "run the other libraries")
+	flags.BoolVar(&o.alone, "alone", false, "run nothing to compare with: no peer, and no other run of errand")
+	flags.IntVar(&o.point.Servers, "servers", 0, "the `number` of servers in every row that names one")
+	flags.IntVar(&o.point.Kinds, "kinds", 0, "the `number` of kinds in every row that names one")
+	flags.IntVar(&o.point.Queues, "queues", 0, "the `number` of queues in every row that names one")
+	flags.Uint64Var(&o.seed, "seed", 1, "seed of the kinds, queues and times of jobs that run in child processes")
+	flags.IntVar(&o.profiledChild, "child", 0, "the `index` of the child process to profile, where a workload has any; servers come before producers")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of errand's timed parts to `file`")
 	flags.StringVar(&o.memProfile, "memprofile", "", "write the allocations of errand's timed parts to `file`")
 	flags.StringVar(&o.chart, "chart", "", "draw the rates beside the peers' into the SVG `file`")
@@ -80,6 +88,8 @@ func parseFlags(args []string, stderr io.Writer) (options, error) {
 		return o, fmt.Errorf("unexpected argument %q; choose workloads with -only", flags.Arg(0))
 	case !(o.runs > 0 && o.scale > 0 && o.peerScale > 0):
 		return o, errors.New("-runs, -scale and -peerscale must be above 0")
+	case min(o.point.Servers, o.point.Kinds, o.point.Queues, o.profiledChild) < 0:
+		return o, errors.New("-servers, -kinds, -queues and -child must not be negative")
 	case len(o.sizes) == 0 || slices.Min(o.sizes) < 1:
 		return o, errors.New("-sizes must be above 0")
 	}

@@ -51,6 +51,19 @@ func parseProfile(t *trial, data *bytes.Buffer) *profile.Profile {
 	return parsed
 }
 
+// add reads the files that another process's profiles wrote.
+func (p *profiles) add(t *trial, cpuPath, memPath string) {
+	read := func(path string, into *[]*profile.Profile) {
+		if path != "" {
+			data, err := os.ReadFile(path)
+			t.must(err)
+			*into = append(*into, parseProfile(t, bytes.NewBuffer(data)))
+		}
+	}
+	read(cpuPath, &p.cpu)
+	read(memPath, &p.mem)
+}
+
 func (p *profiles) write() error {
 	return errors.Join(writeMerged(p.cpuPath, p.cpu), writeMerged(p.memPath, p.mem))
 }

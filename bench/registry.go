@@ -27,6 +27,15 @@ type workload struct {
 	errand  measure
 	against reference // optional
 	target  target
+	point   point // zero unless it runs in child processes
+}
+
+// label tells a workload from the others of its store.
+func (w workload) label() string {
+	if w.point == (point{}) {
+		return w.name
+	}
+	return fmt.Sprintf("%s (%s)", w.name, w.point)
 }
 
 // A measure makes one run and returns its figure.
@@ -45,6 +54,8 @@ type reference struct {
 type target struct {
 	ratio, goal float64 // times better than the reference
 	bound       float64 // on errand's own figure
+	both        bool    // the ratio and the bound must both be reached
+	inclusive   bool    // a figure equal to the bound reaches it
 }
 
 var groups []group
@@ -56,7 +67,8 @@ func register(g group) {
 
 // choose returns the groups with only the workloads that the flags select. A
 // list of stores leaves out those that need none, unless they are named.
-func choose(stores, only []string) ([]group, error) {
+func choose(opts options) ([]group, error) {
+	stores, only := opts.stores, opts.only
 	for _, name := range stores {
 		if !slices.Contains(allStores, backend(name)) {
 			return nil, fmt.Errorf("no store is called %q; there are: %s", name, storeNames())
@@ -71,6 +83,7 @@ func choose(stores, only []string) ([]group, error) {
 			onStore := len(stores) == 0 || slices.Contains(stores, string(w.store)) || (w.store == "" && named)
 			return !onStore || (len(only) > 0 && !named)
 		})
+		g.workloads = movedTo(opts.point, g.workloads)
 		if len(g.workloads) > 0 {
 			chosen = append(chosen, g)
 		}
@@ -84,6 +97,17 @@ func choose(stores, only []string) ([]group, error) {
 		return nil, errors.New("none of those workloads runs on those stores")
 	}
 	return chosen, nil
+}
+
+// movedTo gives the workloads the numbers of p, and drops those that become repeats.
+func movedTo(p point, workloads []workload) (moved []workload) {
+	for _, w := range workloads {
+		w.point = w.point.with(p)
+		if !slices.ContainsFunc(moved, func(m workload) bool { return m.store == w.store && m.label() == w.label() }) {
+			moved = append(moved, w)
+		}
+	}
+	return moved
 }
 
 func workloadNames() string {

@@ -53,7 +53,7 @@ func (r *runner) reportConditions(w io.Writer) {
 	if r.scale != 1 {
 		fmt.Fprintf(w, "- **Job counts and durations are %g times those stated.**\n", r.scale)
 	}
-	if !r.peers {
+	if !r.peers || r.alone {
 		fmt.Fprintln(w, "- **The peers did not run, so the targets that depend on them were not judged.**")
 	} else if r.peerScale != 1 {
 		fmt.Fprintf(w, "- **The peers drained %g times as many jobs as errand, so their start and end weigh differently.**\n", r.peerScale)
@@ -70,19 +70,27 @@ func (r result) cells() []string {
 	}
 	var required []string
 	if r.target.ratio > 0 {
-		required = append(required, fmt.Sprint(r.target.ratio))
+		required = append(required, fmt.Sprintf("%.3g", r.target.ratio))
 	}
 	if r.target.bound > 0 {
-		side := "over "
+		above, below := "over ", "under "
+		if r.target.inclusive {
+			above, below = "at least ", "at most "
+		}
+		side := above
 		if r.unit.lowerIsBetter {
-			side = "under "
+			side = below
 		}
 		required = append(required, side+r.unit.format(r.target.bound))
 	}
 	if r.target.goal > 0 {
 		goal = fmt.Sprint(r.target.goal)
 	}
-	return []string{string(r.store), r.name, ours, against, theirs, ratio, strings.Join(required, ", or "), goal, string(r.verdict())}
+	conjunction := ", or "
+	if r.target.both {
+		conjunction = ", and "
+	}
+	return []string{string(r.store), r.label(), ours, against, theirs, ratio, strings.Join(required, conjunction), goal, string(r.verdict())}
 }
 
 func processor() string {

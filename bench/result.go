@@ -53,12 +53,16 @@ func (r result) ratio() float64 { return r.unit.timesBetter(r.ours, r.theirs) }
 
 func (r result) verdict() verdict {
 	byRatio, byBound := r.target.ratio > 0 && r.theirs > 0, r.target.bound > 0
+	ratioReached := byRatio && r.ratio() >= r.target.ratio
+	boundReached := byBound && (r.unit.timesBetter(r.ours, r.target.bound) > 1 || r.target.inclusive && r.ours == r.target.bound)
 	switch {
 	case r.err != nil:
 		return failed
 	case r.step != "":
 		return r.series.verdict()
-	case byRatio && r.ratio() >= r.target.ratio, byBound && r.unit.timesBetter(r.ours, r.target.bound) > 1:
+	case r.target.both && boundReached && !byRatio:
+		return unjudged
+	case ratioReached && boundReached, !r.target.both && (ratioReached || boundReached):
 		return met
 	case byRatio, byBound:
 		return missed
@@ -69,7 +73,7 @@ func (r result) verdict() verdict {
 // shortfall names each workload that failed or missed its target.
 func shortfall(results []result) (err error) {
 	for _, r := range results {
-		name := strings.TrimSpace(r.name + " " + r.step)
+		name := strings.TrimSpace(r.label() + " " + r.step)
 		if r.store != "" {
 			name += " on " + string(r.store)
 		}

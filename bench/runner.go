@@ -23,6 +23,7 @@ type runner struct {
 	postgres *testserver.Postgres
 	settings map[backend]string // as each store reported them
 	binary   string
+	nodeDir  string // where the Node peers are installed
 }
 
 func newRunner(opts options, progress io.Writer) *runner {
@@ -74,7 +75,7 @@ func (r *runner) alternate(ctx context.Context, w workload) (ours, theirs float6
 		ourRuns = append(ourRuns, figure)
 
 		figure = w.against.stated
-		if w.against.measure != nil && (r.peers || !w.against.peer) {
+		if w.against.measure != nil && !r.alone && (r.peers || !w.against.peer) {
 			if figure, err = r.once(ctx, w, i, w.against.name, w.against.measure, &profiles{}); err != nil {
 				return 0, 0, err
 			}
@@ -87,8 +88,10 @@ func (r *runner) alternate(ctx context.Context, w workload) (ours, theirs float6
 func (r *runner) once(ctx context.Context, w workload, i int, who string, m measure, p *profiles) (float64, error) {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	t := &trial{ctx: ctx, runner: r, store: w.store, profiles: p}
-	fmt.Fprintf(r.progress, "%-8s %-12s %d/%d %-12s ", w.store, w.name, i+1, r.runs, who)
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	t := &trial{ctx: ctx, abort: abort, runner: r, store: w.store, point: w.point, mix: newMix(w.point, r.seed), profiles: p}
+	fmt.Fprintf(r.progress, "%-8s %-12s %d/%d %-12s ", w.store, w.label(), i+1, r.runs, who)
 	figure, err := t.run(m)
 	if err != nil {
 		fmt.Fprintln(r.progress, err)

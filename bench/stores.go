@@ -30,9 +30,16 @@ var (
 
 func storeNames() string { return strings.Trim(fmt.Sprint(allStores), "[]") }
 
-// freshURL returns the URL of an empty store that is gone after the trial, so
-// that no run leaves upkeep for the next.
-func (t *trial) freshURL() string {
+// storeURL returns the URL of the trial's store. It starts out empty and is gone
+// after the trial, so that no run leaves upkeep for the next.
+func (t *trial) storeURL() string {
+	if t.url == "" {
+		t.url = t.freshStore()
+	}
+	return t.url
+}
+
+func (t *trial) freshStore() string {
 	switch t.store {
 	case onSQLite:
 		return filepath.Join(t.tempDir(), "jobs.db")
@@ -54,7 +61,7 @@ func (s *scope) tempDir() string {
 func (t *trial) freshDatabase() string {
 	r := t.runner
 	if r.postgres == nil {
-		r.postgres = testserver.StartPostgres(&r.servers, "fsync=on", "synchronous_commit=on")
+		r.postgres = testserver.StartPostgres(&r.servers, "fsync=on", "synchronous_commit=on", "max_connections=600")
 	}
 	admin := t.connect(r.postgres.URL)
 	var settings string
@@ -68,7 +75,7 @@ func (t *trial) freshDatabase() string {
 		t.must(err)
 	}
 	exec("CHECKPOINT") // so that none falls due in the timed part
-	t.Cleanup(func() { exec("DROP SCHEMA IF EXISTS errand, public CASCADE; CREATE SCHEMA public") })
+	t.Cleanup(func() { exec("DROP SCHEMA IF EXISTS errand, graphile_worker, public CASCADE; CREATE SCHEMA public") })
 	return r.postgres.URL
 }
 

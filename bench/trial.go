@@ -58,8 +58,12 @@ func catch(f func()) (err error) {
 type trial struct {
 	scope
 	ctx       context.Context
+	abort     context.CancelCauseFunc // ends ctx, from any goroutine
 	runner    *runner
 	store     backend
+	url       string // of the store, once there is one
+	point     point
+	mix       mix
 	profiles  *profiles
 	wall, cpu time.Duration // of the timed part
 	steps     []step

@@ -40,7 +40,7 @@ func init() {
 			workload{name: "pages", store: store, unit: milliseconds, errand: slowestPage, target: target{bound: 100}},
 			workload{name: "failures", store: store, unit: milliseconds, errand: slowestPageOfFailures, target: target{bound: 100}},
 			workload{name: "grouping", store: store, unit: milliseconds, errand: firstGrouping},
-			workload{"watched", store, perSecond, drainWatched, plainDrain(webDrain), target{ratio: 0.95}},
+			workload{name: "watched", store: store, unit: perSecond, errand: drainWatched, against: plainDrain(webDrain), target: target{ratio: 0.95}},
 			workload{name: "http64", store: store, unit: perSecond, errand: enqueueOverHTTP, target: target{bound: 10_000}},
 		)
 	}
