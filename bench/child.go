@@ -27,6 +27,8 @@ type orders struct {
 	Ledger                 string
 	Jobs                   int // in the ledger
 	CPUProfile, MemProfile string
+	// WarmUp has errand open its connections before it is ready, as River always does.
+	WarmUp bool
 }
 
 // A task is what one child does.
@@ -63,9 +65,30 @@ var roles = map[role]func(*child) (work func()){
 // A child is a trial's part in a child process. The type process describes how it speaks to its parent.
 type child struct {
 	*trial
-	task      task
-	contender contender
-	ledger    ledger
+	orders orders
+	ledger ledger
+}
+
+func (c *child) open() library {
+	if c.orders.Contender == errandItself {
+		return c.openErrand()
+	}
+	return c.orders.Contender.open(c.trial)
+}
+
+func (c *child) openErrand() *errandLibrary {
+	e := openErrand(c.trial)
+	if c.orders.WarmUp {
+		var callers errgroup.Group
+		for range riverPoolSize {
+			callers.Go(func() error {
+				_, err := e.client.Counts(c.ctx)
+				return err
+			})
+		}
+		c.must(callers.Wait())
+	}
+	return e
 }
 
 // runIfChild does not return in a child process.
@@ -100,7 +123,7 @@ func runChild(input *bufio.Reader, output io.Writer) error {
 	r := newRunner(options{cpuProfile: o.CPUProfile, memProfile: o.MemProfile}, io.Discard)
 	t := &trial{ctx: ctx, runner: r, store: o.Store, url: o.URL, point: o.Point, mix: newMix(o.Point, o.Seed), profiles: &r.profiles}
 	err = catch(func() {
-		work := roles[o.Task.Role](&child{t, o.Task, o.Contender, openLedger(t, o.Ledger, o.Jobs)})
+		work := roles[o.Task.Role](&child{t, o, openLedger(t, o.Ledger, o.Jobs)})
 		fmt.Fprintln(output, "ready")
 		receive(t, toldToGo)
 		defer t.profiles.start(t)()
@@ -115,12 +138,12 @@ func runChild(input *bufio.Reader, output io.Writer) error {
 }
 
 func serveJobs(c *child) (work func()) {
-	return c.contender.open(c.trial).newServer(defaultWorkers, c.ledger.recordAttempt)
+	return c.open().newServer(defaultWorkers, c.ledger.recordAttempt)
 }
 
 // produceJobs makes each call at its time, even if earlier ones have not returned.
 func produceJobs(c *child) (work func()) {
-	lib := c.contender.open(c.trial)
+	lib := c.open()
 	enqueue := func(call call) error {
 		if call.Key == "" {
 			return lib.enqueue(c.ctx, call.Job)
@@ -132,7 +155,7 @@ func produceJobs(c *child) (work func()) {
 	return func() {
 		var callers errgroup.Group
 		start := time.Now()
-		for _, call := range c.task.Calls {
+		for _, call := range c.orders.Task.Calls {
 			callers.Go(func() error {
 				select {
 				case <-time.After(time.Until(start.Add(call.At))):

@@ -15,8 +15,9 @@ import (
 const (
 	busyDelay = 2 * time.Millisecond
 	// busyTime is how long producers call.
-	busyTime = 4 * time.Second
-	busyRate = 1000 // a second
+	busyTime  = 4 * time.Second
+	busyRate  = 1000 // a second
+	busyLimit = 100
 )
 
 // A busyKey is an option that all jobs share.
@@ -31,7 +32,7 @@ const (
 func (k busyKey) option() errand.Option {
 	switch k {
 	case limitKey:
-		return errand.Limit("busy", 100)
+		return errand.Limit("busy", busyLimit)
 	case rateKey:
 		return errand.Rate("busy", busyRate, time.Second)
 	}
@@ -43,7 +44,7 @@ var percentOfCommits = unit{func(f float64) string { return fmt.Sprintf("%.1f%%"
 func init() {
 	g := group{name: "busykey", order: 7, title: "One busy key", about: `Servers and producers are processes of their own. Handlers take 25 to 75 ms, and 2 ms is added to each round trip.
 
-- onelimit: 8,000 jobs wait under one limit of 100, and as many producers as servers add 96 a second between them; starts a second over 4 s.
+- onelimit: 8,100 jobs wait under one limit of 100, and as many producers as servers add 96 a second between them; starts a second over the 4 s after the first 100.
 - onerate: 5,000 jobs wait under one rate of 1,000 a second; starts a second after the first 1,000.
 - onebatch, onebatch-plain: a drain of one batch of 20,000.
 - onedebounce: as many producers as servers make 320 calls a second on one debounce key, and enqueue 50 plain jobs a second; p99 of the calls.
@@ -91,6 +92,7 @@ func onOneServer(m measure) reference {
 
 func busyFleet(t *trial, jobs int) *fleet {
 	f := newFleet(t, errandItself, jobs)
+	f.common.WarmUp = true
 	f.reachThroughProxy(busyDelay)
 	return f
 }
@@ -101,16 +103,18 @@ func (e *errandLibrary) enqueueUnder(key busyKey, n int) {
 
 func underOneLimit(t *trial) float64 {
 	// The limit allows 2,000 a second, so the backlog lasts as long as the producers do.
-	e, backlog, span := openErrand(t), t.count(8000), t.duration(busyTime)
+	e, backlog, span := openErrand(t), busyLimit+t.count(8000), t.duration(busyTime)
 	n := backlog + t.count(96*int(busyTime/time.Second))
 	e.enqueueUnder(limitKey, backlog)
 	f := busyFleet(t, n)
 	f.startServers(servingSlowly)
 	f.startProducers(t.point.Servers, t.unevenCalls(backlog, n, span, limitKey))
 	f.work(e, n, f.children...)
-	starts := f.ledger.starts()
-	inSpan, _ := slices.BinarySearchFunc(starts, starts[0].Add(span), time.Time.Compare)
-	return float64(inSpan) / span.Seconds()
+	// The first jobs need not wait for a slot, so the count runs from the last of those to the first start after the span.
+	starts := f.ledger.starts()[busyLimit-1:]
+	last, _ := slices.BinarySearchFunc(starts, starts[0].Add(span), time.Time.Compare)
+	last = min(last, len(starts)-1)
+	return float64(last) / starts[last].Sub(starts[0]).Seconds()
 }
 
 func underOneRate(t *trial) float64 {
@@ -188,11 +192,11 @@ func (c *child) handleSlowly(a args) {
 }
 
 func serveSlowly(c *child) (work func()) {
-	return openErrand(c.trial).newServer(defaultWorkers, c.handleSlowly)
+	return c.openErrand().newServer(defaultWorkers, c.handleSlowly)
 }
 
 func serveAndLog(c *child) (work func()) {
-	e, line := openErrand(c.trial), strings.Repeat("x", 1500)
+	e, line := c.openErrand(), strings.Repeat("x", 1500)
 	e.client = errand.NewClient(commitCounter{e.client.Store(), c.ledger.totals})
 	return e.newServerWith(errand.ServerConfig{Workers: defaultWorkers}, func(ctx context.Context, a args) error {
 		errand.Logger(ctx).Info(line)

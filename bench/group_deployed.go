@@ -81,6 +81,7 @@ func drainMixed(jobs int, delay time.Duration) deployment {
 		n := t.backlog(lib, jobs)
 		inCalls(n, lib.enqueueMany)
 		f := newFleet(t, who, n)
+		f.common.WarmUp = true
 		if delay > 0 {
 			f.reachThroughProxy(delay)
 		}

@@ -91,7 +91,7 @@ func waitingCPU(t *trial) float64 {
 
 // waitForJobs waits for jobs that no server runs.
 func waitForJobs(c *child) (work func()) {
-	e, requests := openErrand(c.trial), make([]errand.Request, c.task.N)
+	e, requests := c.openErrand(), make([]errand.Request, c.orders.Task.N)
 	for i := range requests {
 		requests[i] = e.request(i)
 	}
@@ -114,7 +114,7 @@ func waitForJobs(c *child) (work func()) {
 }
 
 func declareSchedules(c *child) (work func()) {
-	e, schedules := openErrand(c.trial), make([]errand.Schedule, c.task.N)
+	e, schedules := c.openErrand(), make([]errand.Schedule, c.orders.Task.N)
 	month := time.Now().AddDate(0, 6, 0).Month() // so that no tick comes
 	for i := range schedules {
 		spec := fmt.Sprintf("%d %d %d %d *", i%60, i%24, 1+i%28, month)
