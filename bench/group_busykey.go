@@ -158,10 +158,21 @@ func debounceBesidePlain(t *trial, calls int) (plain, debounced []entry) {
 	begin(f.startServers(servingSlowly)...)
 	planned := append(t.unevenCalls(0, n, span, ""), t.unevenCalls(n, n+calls, span, debounceKey)...)
 	f.work(e, n, f.startProducers(t.point.Servers, planned)...)
-	if calls > 0 && len(f.ledger.starts()) == n {
-		t.Fatalf("the debounced job never ran")
+	plain, debounced = f.ledger.jobs[:n], f.ledger.jobs[n:]
+	for i := range debounced {
+		// A run of the debounced job must follow each call.
+		t.until(func() bool { return startedSince(debounced, debounced[i].called.time()) })
 	}
-	return f.ledger.jobs[:n], f.ledger.jobs[n:]
+	return plain, debounced
+}
+
+func startedSince(jobs []entry, since time.Time) bool {
+	for i := range jobs {
+		if jobs[i].started.time().After(since) {
+			return true
+		}
+	}
+	return false
 }
 
 func debounceLatency(t *trial) float64 {
