@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/job"
@@ -22,7 +23,7 @@ type Client struct {
 	engine     *lifecycle.Engine
 	middleware []EnqueueMiddleware
 	enqueue    EnqueueFunc
-	waits      *waits
+	waiter     *search.Waiter
 	failures   *search.Failures
 	actor      txn.Actor
 }
@@ -39,7 +40,7 @@ type EnqueueMiddleware func(next EnqueueFunc) EnqueueFunc
 // NewClient returns a client on a store. The first middleware is the outermost.
 func NewClient(s store.Store, middleware ...EnqueueMiddleware) *Client {
 	e := lifecycle.New(s)
-	return (&Client{middleware: slices.Clone(middleware), waits: newWaits(e), failures: new(search.Failures)}).on(e)
+	return (&Client{middleware: slices.Clone(middleware), waiter: &search.Waiter{DB: e.DB}, failures: new(search.Failures)}).on(e)
 }
 
 // on returns a copy of c that works through e.
@@ -100,6 +101,10 @@ func (c *Client) EnqueueMany(ctx context.Context, requests []Request) ([]ID, err
 	return ids, err
 }
 
+// spareDrafts saves most of what an enqueue would allocate, since a Job is large. Only
+// store uses it, and the engine keeps no draft of a call that has succeeded.
+var spareDrafts = sync.Pool{New: func() any { return new(job.Job) }}
+
 func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	if len(requests) > 1_000_000 {
 		return nil, refusal.Invalid("%d jobs are in one call; the limit is 1,000,000", len(requests))
@@ -107,7 +112,7 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	drafts := make([]*job.Job, len(requests))
 	var duplicates map[int]*bool
 	for i := range requests {
-		d, err := requests[i].draft(onJob)
+		d, err := requests[i].draft(onJob, spareDrafts.Get().(*job.Job))
 		if err != nil {
 			return nil, blame(err, requests, i)
 		}
@@ -133,6 +138,10 @@ func (c *Client) store(ctx context.Context, requests []Request) ([]ID, error) {
 	}
 	for i, duplicate := range duplicates {
 		*duplicate = stored[i] != drafts[i].ID
+	}
+	for _, d := range drafts {
+		*d = job.Job{}
+		spareDrafts.Put(d)
 	}
 	return ids, nil
 }

@@ -179,8 +179,8 @@ func DoStep(ctx context.Context, name string, fn func(context.Context) error) er
 // failed, even if the handler returns nil.
 //
 // On PostgreSQL use READ COMMITTED. At a stricter level it fails with
-// [ErrConflict] if the job (its log and progress too), its batch or its
-// Limit changed after the transaction's first statement.
+// [ErrConflict] if the job, or its log or progress, changed after the
+// transaction's first statement.
 func (c *Client) Complete(ctx context.Context) error {
 	a := worker.From(ctx)
 	switch {

@@ -153,7 +153,7 @@ func newJob(j *job.Job) *Job {
 	}
 	if m := j.Members; j.IsBatch {
 		shown.MaxAttempts = 0
-		shown.Members = &MemberCounts{m.Total, m.Succeeded, m.Failed, m.Cancelled, m.Skipped}
+		shown.Members = &MemberCounts{m.Total, m.Succeeded, max(m.Failed, 0), max(m.Cancelled, 0), max(m.Skipped, 0)}
 		shown.Progress = Progress{Done: int64(m.Total - m.Unfinished()), Total: int64(m.Total)}
 	}
 	return shown

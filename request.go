@@ -139,8 +139,8 @@ func (d *draft) apply(opts []Option, use scope) error {
 	return nil
 }
 
-// draft checks the request and builds its job, which has no ID yet.
-func (r *Request) draft(use scope) (d draft, err error) {
+// draft checks the request and builds its job, which has no ID yet, in a zero Job.
+func (r *Request) draft(use scope, room *job.Job) (d draft, err error) {
 	if r.err != nil {
 		return d, r.err
 	}
@@ -150,7 +150,7 @@ func (r *Request) draft(use scope) (d draft, err error) {
 	if err := refusal.CheckPayload("the arguments", r.args); err != nil {
 		return d, err
 	}
-	d.Job = r.kind.NewDraft()
+	d.Job = r.kind.DraftIn(room)
 	d.Args, d.IsBatch = r.args, r.isBatch
 	if len(r.opts) > 0 {
 		if d, err = d.with(r.opts, use); err != nil {

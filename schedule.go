@@ -87,7 +87,7 @@ func (s *Schedule) definition() (d schedule.Definition, err error) {
 		d.End = max(d.End, 1)
 	}
 	_, badTiming := schedule.ParseTiming(d.Timing)
-	run, badJob := s.Request.draft(onSchedule)
+	run, badJob := s.Request.draft(onSchedule, new(job.Job))
 	err = cmp.Or(badStart, badEnd, badTiming, badJob, s.Request.checkArgs(),
 		checkRange("Missed", int(s.Missed), int(MissedSkip), schedule.MaxCatchUp),
 		checkRange("Overlap", int(s.Overlap), 0, int(OverlapAllow)))

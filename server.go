@@ -10,7 +10,6 @@ import (
 
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/refusal"
-	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/engine/worker"
 )
 
@@ -21,12 +20,11 @@ type Server struct {
 	client *Client
 	config ServerConfig
 
-	mu        sync.Mutex
-	handlers  map[string]worker.Handler // by name and alias
-	kinds     []job.Kind
-	schedules []schedule.Definition
-	current   *worker.Server // from Start to the end of Run
-	running   bool
+	mu       sync.Mutex
+	handlers map[string]worker.Handler // by name and alias
+	kinds    []job.Kind
+	current  *worker.Server // from Start to the end of Run
+	running  bool
 }
 
 // Handler runs an attempt of any kind.
@@ -77,7 +75,7 @@ func (s *Server) remove(name string) {
 
 func (s *Server) changed() {
 	if s.current != nil {
-		s.current.SetCatalog(worker.NewCatalog(s.handlers, s.kinds, s.schedules))
+		s.current.SetCatalog(worker.NewCatalog(s.handlers, s.kinds))
 	}
 }
 
@@ -102,13 +100,13 @@ func (s *Server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.schedules, err = s.config.definitions(); err != nil {
+	if config.Schedules, err = s.config.definitions(); err != nil {
 		return err
 	}
 	if s.config.EchoJobLogs {
 		config.Echo = config.Logger.Handler()
 	}
-	w := worker.New(e, config, worker.NewCatalog(s.handlers, s.kinds, s.schedules))
+	w := worker.New(e, config, worker.NewCatalog(s.handlers, s.kinds))
 	if err := w.Start(ctx); err != nil {
 		return fmt.Errorf("errand: starting the server: %w", err)
 	}

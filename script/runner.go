@@ -19,6 +19,7 @@ import (
 	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/internal/engine/worker"
 	"github.com/errand/errand/script/internal/environ"
@@ -117,15 +118,19 @@ func (r *Runner) checkSchedules(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("starting scripts: %w", err)
 	}
-	for _, schedule := range r.schedules {
-		declares := func(s cluster.Server) bool {
-			return s.PID == os.Getpid() && slices.Contains(s.Schedules, schedule.Name)
-		}
-		if !slices.ContainsFunc(servers, declares) {
-			return refusal.Invalid("the server does not declare the schedule of %s; put script.Config.Schedules() in its ServerConfig.Schedules", schedule.Name)
+	tx := r.client.db.Read(ctx)
+	var declared []string
+	for _, s := range servers {
+		if s.PID == os.Getpid() {
+			declared = append(declared, schedule.Names(tx, s.Declares)...)
 		}
 	}
-	return nil
+	for _, s := range r.schedules {
+		if tx.Err == nil && !slices.Contains(declared, s.Name) {
+			return refusal.Invalid("the server does not declare the schedule of %s; put script.Config.Schedules() in its ServerConfig.Schedules", s.Name)
+		}
+	}
+	return tx.Err
 }
 
 // Run works until ctx ends, and then stops the continuous scripts, all at once.

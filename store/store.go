@@ -215,6 +215,7 @@ const (
 	RecordDue                   // A record got a Due.
 	Ended                       // A job ended or was deleted.
 	Control                     // A server should look at its jobs, peers and queues.
+	MoreWork                    // A server has been told of work that it has no room for.
 )
 
 // Hint tells watchers that something is worth a look. One from another process

@@ -67,7 +67,7 @@ func (r *rig) killDrill() (slowest time.Duration) {
 	victim := r.addNode(defaultRole)
 	r.begin(slices.Repeat([]plan{{Sticks: true}}, drillJobs)...)
 	survivors := []*node{r.addNode(defaultRole), r.addNode(defaultRole)}
-	r.awaitServers(servers)
+	r.awaitServers(usualServers)
 	// The seed picks when the kill comes between two heartbeats.
 	wake.Sleep(r.ctx, upTo(rand.New(rand.NewPCG(r.Seed, 0)), defaultLease/10))
 
@@ -88,7 +88,7 @@ func (r *rig) killDrill() (slowest time.Duration) {
 // and scripts run. Some of each end during the outage, and some after it.
 func (r *rig) outageDrill() {
 	nodes := []*node{r.addNode(defaultRole), r.addNode(defaultRole), r.addNode(defaultRole)}
-	r.awaitServers(servers)
+	r.awaitServers(usualServers)
 	during, after := r.beginScript("during"), r.beginScript("after")
 	jobs := make([]plan, drillJobs)
 	for i := range jobs {

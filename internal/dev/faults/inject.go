@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -45,7 +46,7 @@ type fault struct {
 }
 
 const (
-	servers, producers = 3, 2
+	usualServers, producers = 3, 2
 	// The store's faults and the releases are this many times rarer than the faults of one server.
 	storeCalm, releaseCalm = 6, 15
 )
@@ -53,6 +54,7 @@ const (
 // storm runs the load under faults for the run's duration, and lets the cluster come to rest.
 func (r *rig) storm() {
 	var nodes []*node
+	servers := cmp.Or(r.Servers, usualServers)
 	for range servers {
 		nodes = append(nodes, r.addNode(serverRole))
 	}

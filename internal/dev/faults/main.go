@@ -62,6 +62,7 @@ func parseFlags(args []string) (s settings, drill string, err error) {
 	flags.StringVar(&s.Store, "store", "sqlite", "one of "+strings.Join(storeNames, ", "))
 	flags.Uint64Var(&s.Seed, "seed", 1, "picks the jobs and the faults")
 	flags.DurationVar(&s.Duration, "duration", time.Minute, "how long the faults go on, or the outage of that drill")
+	flags.IntVar(&s.Servers, "servers", usualServers, "how many servers share the store")
 	flags.IntVar(&s.Rate, "rate", 1000, "jobs a second")
 	flags.DurationVar(&s.Lease, "lease", 4*time.Second, "the servers' lease, by which faults are timed")
 	flags.BoolVar(&s.Crowded, "crowded", false, "the machine is busy: count a starved process as a fault, and give clocks a lease of slack")

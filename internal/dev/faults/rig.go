@@ -27,6 +27,7 @@ const patience = 3 * time.Minute
 
 // settings describe a run.
 type settings struct {
+	Servers  int
 	Store    string
 	Seed     uint64
 	Duration time.Duration

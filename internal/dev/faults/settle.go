@@ -121,7 +121,7 @@ func (r *rig) leftovers() (jobs []store.Job, records []store.Record) {
 	return jobs, slices.DeleteFunc(records, func(record store.Record) bool {
 		// The pause of a schedule that is no longer declared is remembered for a while.
 		return strings.HasPrefix(record.Key, "kind/") || strings.HasPrefix(record.Key, "retention/") || record.Key == "servers" ||
-			record.Key == "clock" || record.Key == keyspace.SchedulePause+scheduleName
+			record.Key == keyspace.Declarations || record.Key == "clock" || record.Key == keyspace.SchedulePause+scheduleName
 	})
 }
 

@@ -66,7 +66,7 @@ func TestNothingIsLeftOnceAMixedLoadIsSwept(t *testing.T) {
 		for _, r := range records {
 			keys = append(keys, r.Key)
 		}
-		s.Same("records", keys, []string{"clock", "kind/busy", "kind/chore", "servers"})
+		s.Same("records", keys, []string{"clock", "declarations", "kind/busy", "kind/chore", "servers"})
 		s.checkInsideOfStore(len(keys))
 	})
 }

@@ -23,16 +23,16 @@ import (
 // than that grace, unless they know that the server's process is gone.
 
 const (
-	// lostMemory only clears the record away. How long it holds is never read off the
-	// store's clock, which may step.
+	// lostMemory is when the record is deleted. How long the server keeps its sole runs is
+	// measured by each watcher, since the store's clock may step.
 	lostMemory = 30 * 24 * time.Hour
 )
 
 // lostServer is the record of a server that was judged dead.
 type lostServer struct {
 	machine.Process
-	Keeps time.Duration // is how long it keeps its sole runs, from when another server first sees this
-	Until store.Time    // is about when that ends, for people
+	Keeps time.Duration // It is how long it keeps its sole runs, from when another server first sees this.
+	Until store.Time    // It is about when that ends, for people.
 }
 
 // A LostWatch remembers when this process first saw each version of such a record.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -29,13 +28,8 @@ type Server struct {
 	Workers   int
 	Queues    []string `json:",omitzero"` // If empty, it serves all.
 	Kinds     []string `json:",omitzero"`
-	Schedules []string `json:",omitzero"` // sorted
-}
-
-// Declares reports whether the server declares the named schedule.
-func (s *Server) Declares(schedule string) bool {
-	_, found := slices.BinarySearch(s.Schedules, schedule)
-	return found
+	// Declares is the digest of its program and its schedules; see package schedule.
+	Declares string `json:",omitzero"`
 }
 
 // StartedAfter orders servers by their start, with no ties.
@@ -50,6 +44,8 @@ type Heartbeat struct {
 	Lease    time.Duration
 	Running  int
 	Stopping bool `json:",omitzero"`
+	// Serves is a digest of its kinds and queues. Servers with the same one take the same jobs.
+	Serves string `json:",omitzero"`
 	stats.Tally
 	// FormerIDs are those under which it began the sole runs that it still has.
 	FormerIDs []uuid.UUID `json:",omitzero"`

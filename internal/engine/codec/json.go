@@ -3,7 +3,9 @@ package codec
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 )
 
 // Sound decodes JSON whose damage must hold nothing up, and so counts as absence.
@@ -52,7 +54,7 @@ func carryMembers(old, known, next []byte) []byte {
 	o, k, n := decodeAll[map[string]json.RawMessage](old, known, next)
 	for name, value := range o {
 		switch {
-		case k[name] == nil && n[name] == nil:
+		case !hasMember(k, name) && !hasMember(n, name):
 			n[name] = value
 		case k[name] != nil && n[name] != nil:
 			n[name] = carry(value, k[name], n[name])
@@ -60,6 +62,11 @@ func carryMembers(old, known, next []byte) []byte {
 	}
 	merged, _ := json.Marshal(n) // Its parts are all JSON.
 	return merged
+}
+
+// hasMember ignores case, as decoding does.
+func hasMember(members map[string]json.RawMessage, name string) bool {
+	return members[name] != nil || slices.ContainsFunc(slices.Collect(maps.Keys(members)), func(other string) bool { return strings.EqualFold(other, name) })
 }
 
 // carryItems follows the items that are unchanged wherever they have moved, and a

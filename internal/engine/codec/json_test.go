@@ -21,6 +21,7 @@ func TestOverCarriesUnknownMembersAlong(t *testing.T) {
 		{`{"List":[{"Later":1},{"Later":2}]}`, record{List: []item{{}, {5}}}, `{"List":[{"Later":1},{"Later":2,"N":5}]}`},
 		{`{"List":[{"N":1,"Later":1},{"N":2,"Later":2}]}`, record{List: []item{{2}, {3}}}, `{"List":[{"N":2,"Later":2},{"N":3}]}`},
 		{`{"Name":7,"Later":1}`, record{Name: "mended"}, `{"Name":"mended"}`},
+		{`{"name":"a"}`, record{Name: "b"}, `{"Name":"b"}`},
 		{``, record{Name: "new"}, `{"Name":"new"}`},
 	} {
 		if got, err := Over([]byte(c.old), c.next); err != nil || string(got) != c.want {

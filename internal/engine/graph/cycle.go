@@ -82,8 +82,8 @@ func (tx *Finder) cycle(from blocked, heldUp HeldUp) store.ID {
 // Cyclic stands in for a parent that turned out to wait for its own child.
 var Cyclic = store.ID{1}
 
-// BreakCycles is for parents that no call could check, since a key put them in
-// start or the child was unresolved. A child that would wait for itself is skipped.
+// BreakCycles is for parents that no call could check, because a key chose them or the child
+// was unresolved. A child that would wait for itself is skipped.
 func (tx *Finder) BreakCycles(child *job.Job, parents []job.Parent) {
 	heldUp := HeldUp{}
 	for _, p := range parents {

@@ -46,7 +46,7 @@ func (n *Needs) NextPage() {
 func (n *Needs) Needed(j *job.Job) bool {
 	skipper := n.tx.Peek(j.SkippedBy)
 	return skipper != nil && skipper.State != job.Succeeded ||
-		j.Void && n.tx.Peek(j.DuplicateOf) != nil ||
+		j.Void && n.standsForStored(j) ||
 		(j.HasChildren || j.Batch != job.None) && n.neededByOthers(j) ||
 		j.KeepLast > 0 && n.among(j, series{job.KindLabel + j.Kind, j.KeepLast}) ||
 		j.Schedule != "" && n.among(j, series{job.ScheduleLabel + j.Schedule, scheduleRuns}) && n.tx.PeekRecord(keyspace.Schedule+j.Schedule).Exists
@@ -90,4 +90,11 @@ func (n *Needs) among(j *job.Job, s series) bool {
 		n.newest[s] = newest
 	}
 	return slices.Contains(newest, j.ID)
+}
+
+// standsForStored reports whether a void job's ID must still lead to its original. The
+// calls of a busy debounce key are so many that theirs need to only while that may run.
+func (n *Needs) standsForStored(j *job.Job) bool {
+	original := n.tx.Peek(j.DuplicateOf)
+	return original != nil && (j.DebounceKey == "" || MayRun(original))
 }

@@ -14,7 +14,7 @@ type Details struct {
 	// LenientArgs lets the handler pass over fields of the arguments that its type lacks.
 	LenientArgs bool
 
-	Delay        time.Duration // becomes NotBefore once the parents are done
+	Delay        time.Duration // It becomes NotBefore once the parents are done.
 	NotBefore    store.Time
 	DisplacedDue store.Time // what Due was before the clock stepped back
 	Delayed      bool       // NotBefore comes from a Delay, and is not a time that a user named.
@@ -24,7 +24,7 @@ type Details struct {
 	Losses        int
 	Error         string
 	Result        []byte
-	ResultSecrets []string // names of members of the result
+	ResultSecrets []string // It names of members of the result.
 	Progress      Progress
 	Cancelling    string // why, once a cancel has been asked for
 	Erasing       bool   // It was deleted, and goes as soon as it has ended.
@@ -207,8 +207,8 @@ type Members struct {
 
 	Total, Succeeded, Failed, Cancelled, Skipped int
 
-	Propagating int          // counts the members whose change may yet bring others back
-	Action      MemberAction // is still on its way to the members
+	Propagating int          // It counts the members whose change may yet bring others back.
+	Action      MemberAction // It is still on its way to the members.
 	GaveUp      bool         // Someone gave up on a member, so that the batch would go on.
 }
 

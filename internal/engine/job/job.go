@@ -181,6 +181,12 @@ const (
 	VoidBit store.State = 8
 )
 
+// EndedStates has the stored states of ended jobs.
+var EndedStates = []store.State{
+	Succeeded, Failed, Cancelled, Skipped, Skipped | VoidBit,
+	Succeeded | KeptBit, Failed | KeptBit, Cancelled | KeptBit, Skipped | KeptBit, Skipped | KeptBit | VoidBit,
+}
+
 var stateNames = map[store.State]string{
 	Enqueued: "enqueued", Running: "running", Awaiting: "awaiting", Scheduled: "scheduled", Throttled: "throttled",
 	Retrying: "retrying", Succeeded: "succeeded", Failed: "failed", Cancelled: "cancelled", Skipped: "skipped",

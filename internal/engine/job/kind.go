@@ -36,7 +36,7 @@ type Policy struct {
 	RatePer      time.Duration `json:",omitzero"`
 	OnFailure    string        `json:",omitzero"` // the kind of an alert
 	OnEnd        string        `json:",omitzero"`
-	Secrets      []string      `json:",omitzero"` // names of members of the arguments
+	Secrets      []string      `json:",omitzero"` // It names of members of the arguments.
 	Headers      []Header      `json:",omitzero"`
 }
 
@@ -115,8 +115,10 @@ func (k *Kind) AtMostOnceWith(attempts int) bool {
 }
 
 // NewDraft returns a draft with the kind's defaults, and no ID or arguments.
-func (k *Kind) NewDraft() *Job {
-	j := new(Job)
+func (k *Kind) NewDraft() *Job { return k.DraftIn(new(Job)) }
+
+// DraftIn is NewDraft in the room of a zero Job.
+func (k *Kind) DraftIn(j *Job) *Job {
 	j.Queue, j.Kind, j.Priority, j.Labels = cmp.Or(k.Queue, DefaultQueue), k.Name, k.Priority, slices.Clip(k.Labels)
 	j.Policy = k.Policy
 	return j

@@ -10,7 +10,7 @@ import (
 // The keys, and with a closing slash the prefixes of keys. In the first three, the *
 // stands for a job's ID; see OfJob.
 const (
-	Edge    = "job/*/child/" // names a child of the job
+	Edge    = "job/*/child/" // It names a child of the job.
 	LogPart = "job/*/log/"
 	Step    = "job/*/step/"
 
@@ -25,17 +25,24 @@ const (
 	StagePart   = "staged/"
 	Alerts      = "alerts" // the kinds that hear of every failure
 
-	Logged   = "logs/job/" // marks a job that has parts of a log
+	// A note is a change to a busy record, which one server folds into it; see package txn.
+	GateNote  = "note/gate/"
+	BatchNote = "note/batch/"
+	LogNote   = "note/logs/"
+
+	Logged   = "logs/job/" // It marks a job that has parts of a log.
 	LogSize  = "logs/size"
-	LogFreed = "logs/freed" // what is yet to be taken off that size
+	LogFreed = "logs/freed" // Format 1 kept here what was yet to be taken off that size.
 
 	Schedule      = "schedule/"
+	Declarations  = "declarations"         // how far the schedules are in line with each declaration
+	Declared      = "declared/"            // the names in one declaration
 	SchedulePause = expiring + "pause/"    // the pause of a schedule that nobody declares for now
-	Skipping      = expiring + "skipping/" // marks a schedule that keeps skipping ticks
+	Skipping      = expiring + "skipping/" // It marks a schedule that keeps skipping ticks.
 
 	Kind         = "kind/"
 	Server       = "server/"
-	Servers      = "servers" // is rewritten whenever a server comes or goes
+	Servers      = "servers" // It is rewritten whenever a server comes or goes.
 	Heartbeat    = "pulse/"
 	LostServer   = expiring + "lost/"
 	Retention    = "retention/"
@@ -54,7 +61,7 @@ const (
 	ScriptUpload   = "script/upload/" // a bundle that no script has yet
 	ScriptLog      = "script/log/"
 	ScriptSite     = "script/site"
-	ScriptRevision = "script/revision" // is rewritten with every script, so that a server polls one record
+	ScriptRevision = "script/revision" // It is rewritten with every script, so that a server polls one record.
 	ScriptServer   = expiring + "script/server/"
 	KuduHooks      = "script/kudu/hooks"
 
@@ -88,11 +95,13 @@ var Classes = []Class{
 	{Idempotency, "lifecycle", Moves}, {Unique, "lifecycle", Moves}, {Debounce, "lifecycle", Moves},
 	{Limit, "lifecycle", Moves}, {Rate, "lifecycle", Moves}, {Line, "lifecycle", Moves},
 	{Propagation, "lifecycle", Moves}, {Stage, "lifecycle", Moves}, {StagePart, "lifecycle", Moves},
-	{Alerts, "lifecycle", Replaces},
+	{Alerts, "lifecycle", Replaces}, {GateNote, "lifecycle", Moves}, {BatchNote, "lifecycle", Moves},
 
-	{LogPart, "joblog", WithJobs}, {Logged, "joblog", WithJobs}, {LogSize, "joblog", Moves}, {LogFreed, "joblog", Stays},
+	{LogPart, "joblog", WithJobs}, {Logged, "joblog", WithJobs},
+	{LogSize, "joblog", Moves}, {LogNote, "joblog", Moves}, {LogFreed, "joblog", Stays},
 
 	{Schedule, "schedule", Moves}, {SchedulePause, "schedule", Replaces}, {Skipping, "schedule", Replaces},
+	{Declarations, "schedule", Stays}, {Declared, "schedule", Stays},
 
 	{Kind, "cluster", Replaces}, {Retention, "cluster", Replaces}, {PausedQueues, "cluster", Moves},
 	{Server, "cluster", Stays}, {Servers, "cluster", Stays}, {Heartbeat, "cluster", Stays}, {LostServer, "cluster", Stays},

@@ -24,7 +24,8 @@ func (tx *Tx) enterWith(j *job.Job, due store.Time, e job.Event) {
 
 // advance takes j through the waits before an attempt, as far as it can go now.
 func (tx *Tx) advance(j *job.Job, reason string) {
-	if batch := tx.Job(j.Batch); batch != nil && batch.Cancelling != "" {
+	// This needs no guard: a cancel that comes meanwhile goes on to every member.
+	if batch := tx.Peek(j.Batch); batch != nil && batch.Cancelling != "" {
 		tx.Cancel(j, "its batch was cancelled")
 		return
 	}
@@ -74,7 +75,7 @@ func (tx *Tx) end(j *job.Job, e job.Event) {
 		j.Kept, j.Due = true, tx.Now.Add(j.Keep)
 	}
 	tx.freeKeys(j)
-	tx.countMember(j, +1)
+	tx.countEnd(j)
 	tx.notifyDependents(j)
 	tx.alertEnd(j)
 }

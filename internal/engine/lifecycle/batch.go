@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/keyspace"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
@@ -20,13 +21,23 @@ func (tx *Tx) openBatch(batch *job.Job, reason string) {
 	}
 }
 
-// countMember adds j's final state to its batch's counts, or with -1 takes it back.
-func (tx *Tx) countMember(j *job.Job, n int) {
-	batch := tx.Job(j.Batch)
+// countEnd adds j's final state to its batch's counts.
+func (tx *Tx) countEnd(j *job.Job) {
+	if tx.batchIsBusy(j.Batch) {
+		tx.note(keyspace.BatchNote, keyspace.Hex(j.Batch), entry{event: uint8(j.State)})
+	} else {
+		tx.countInto(j.Batch, j.State, +1)
+	}
+}
+
+// countInto adds n to a batch's count of a state. The count is below zero for a moment
+// if a member is requeued while its end is still in a note.
+func (tx *Tx) countInto(id store.ID, state store.State, n int) {
+	batch := tx.Job(id)
 	if batch == nil {
 		return
 	}
-	switch m := &batch.Members; j.State {
+	switch m := &batch.Members; state {
 	case job.Succeeded:
 		m.Succeeded += n
 	case job.Failed:
@@ -44,7 +55,7 @@ func (tx *Tx) rejoinBatch(j *job.Job, reason string) {
 	if batch := tx.Job(j.Batch); batch != nil && batch.State.Ended() {
 		tx.Fail(tx.revive(batch, reason))
 	}
-	tx.countMember(j, -1)
+	tx.countInto(j.Batch, j.State, -1)
 }
 
 // countPropagating tells j's batch that j.Propagating has flipped.
@@ -104,7 +115,7 @@ func (tx *Tx) members(batch *job.Job, cursor string, limit int) ([]*job.Job, str
 }
 
 // unsuccessfulMembers yields a batch's failed and cancelled members that are not
-// deleted. It is unguarded, but a member that ends or comes back rewrites its batch.
+// deleted. It is unguarded, but a member of an ended batch cannot change without rewriting it.
 func (tx *Tx) unsuccessfulMembers(batch *job.Job) iter.Seq[*job.Job] {
 	return func(yield func(*job.Job) bool) {
 		unsuccessful := store.Filter{States: slices.Concat(job.StoredStates("failed"), job.StoredStates("cancelled"))}
@@ -127,7 +138,7 @@ func (tx *Tx) lostMembers(batch *job.Job) bool {
 	return batch.Members.Failed+batch.Members.Cancelled > 0
 }
 
-// actOnMember leaves a member with something in its way as it is.
+// actOnMember applies a batch's action to one member. A member that refuses it stays as it is.
 func (tx *Tx) actOnMember(j *job.Job, action job.MemberAction) {
 	switch unsuccessful := j.State == job.Failed || j.State == job.Cancelled; {
 	case action == job.CancelMembers:

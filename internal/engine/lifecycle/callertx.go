@@ -91,12 +91,13 @@ func (e *Engine) insertUnresolved(ctx context.Context, c *call, indexes []int) e
 	if err != nil {
 		return err
 	}
-	jobs := make([]store.Job, 0, len(indexes))
+	offline, jobs := newScratch(now), make([]store.Job, 0, len(indexes))
+	defer offline.free()
 	for _, i := range indexes {
 		var plain bool
-		jobs, plain = appendPlain(jobs, c.drafts[i:i+1], now)
+		jobs, plain = offline.appendPlain(jobs, c.drafts[i:i+1])
 		if !plain {
-			offline(now).addUnresolved(c.drafts[i])
+			offline.tx.addUnresolved(c.drafts[i])
 			jobs = append(jobs, c.drafts[i].Stored())
 		}
 	}

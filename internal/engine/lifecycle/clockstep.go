@@ -11,7 +11,8 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// These are the rules for jobs after a step back of the clock. Package timers has the reasons.
+// These rules shorten the waits of jobs after the clock has stepped back. Package timers
+// explains why that is safe.
 
 // bringForward has a wait that began in the future begin now.
 func (tx *Tx) bringForward(j *job.Job) {
@@ -86,7 +87,7 @@ func (tx *Tx) BringRecordForward(key string) {
 		if tx.IsAhead(r.Due) {
 			tx.gate(key) // It is then saved with a new Due.
 		}
-	case keyspace.Propagation:
+	case keyspace.Propagation, keyspace.GateNote, keyspace.BatchNote:
 		dueWithin(0)
 	case keyspace.Stage:
 		dueWithin(stagingPatience)

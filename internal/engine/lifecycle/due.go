@@ -18,15 +18,15 @@ const StuckPause = 5 * time.Millisecond
 const pagesPerLook, longestLook = 8, time.Second
 
 // FireJobs acts on some of the jobs that are due. It returns when to look
-// again, or zero if no job has a Due.
-func (e *Engine) FireJobs(ctx context.Context) (next store.Time, err error) {
+// again, or zero if no job has a Due. It does nothing until one is overdue by patience.
+func (e *Engine) FireJobs(ctx context.Context, patience time.Duration) (next store.Time, err error) {
 	first, _, err := e.Store.DueJobs(ctx, store.EndOfTime, store.Page{Limit: 1})
 	if err != nil || len(first) == 0 {
 		return 0, err
 	}
 	now, err := e.Now(ctx)
-	if err != nil || first[0].Due > now {
-		return first[0].Due, err
+	if err != nil || first[0].Due.Add(patience) > now {
+		return first[0].Due.Add(patience), err
 	}
 	q, fired := store.Page{Limit: txn.Page}, 0
 	for range pagesPerLook {
@@ -56,7 +56,9 @@ func (e *Engine) firePage(ctx context.Context, due []store.Job) (fired int, err 
 		return 0, err
 	}
 	var plain, related []store.Job
-	tx, j := offline(now), new(job.Job)
+	offline := newScratch(now)
+	defer offline.free()
+	tx, j := &offline.tx, &offline.job
 	for _, stored := range due {
 		tx.Err = nil
 		j.Load(stored)

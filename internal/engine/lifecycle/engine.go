@@ -2,9 +2,11 @@ package lifecycle
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
@@ -13,14 +15,14 @@ import (
 // Engine applies the rules to one store. It is safe for concurrent use.
 type Engine struct {
 	*txn.DB
+	// Lost outlasts a run of a server, so that the time which short runs have watched adds up.
+	Lost cluster.LostWatch
 	// besideOthers says that DB is a caller's transaction which does not keep other writers out.
 	besideOthers bool
 
 	enqueues txn.Group[*call]
 	steps    txn.Group[*stepSave]
 	taker    atomic.Pointer[Taker]
-	// Two groups of outcomes at once would only conflict over the same batches and gates.
-	concluding sync.Mutex
 	// Each has its own pager, since the jobs that one task reads tend to be alike.
 	sweeps, timers txn.Pager
 }
@@ -75,15 +77,36 @@ func settledAll[T any](rule func(*Tx, []T)) func(*txn.Tx, []T) {
 // Tx is a [txn.Tx] with the work that its rules have set off.
 type Tx struct {
 	*txn.Tx
-	gates   map[string]*gate
-	toPump  []*gate
-	moved   []*job.Job // Their children or members must hear of a change.
-	batches []*job.Job // These may have ended.
-	spent   int        // counts the items of such work that it has taken on
+	gates     map[string]*gate
+	gateNotes []store.Record // It has the first stored ones, once arrivesByNote has read them.
+	toPump    []*gate
+	moved     []*job.Job // Their children or members must hear of a change.
+	batches   []*job.Job // These may have ended.
+	spent     int        // It counts the items of such work that it has taken on.
 }
 
-// offline returns a Tx that fails at its first need of the store. Clearing Err readies it for another job.
-func offline(now store.Time) *Tx { return &Tx{Tx: &txn.Tx{Now: now}} }
+// A scratch is room for the rules of one plain job after another. Its Tx is offline,
+// and fails at its first need of the store. Clearing Err readies it for the next job.
+type scratch struct {
+	tx   Tx
+	base txn.Tx
+	job  job.Job
+}
+
+// A scratch is large, and a lone enqueue needs one.
+var spareScratch = sync.Pool{New: func() any { return new(scratch) }}
+
+// newScratch returns a scratch, for its caller to free.
+func newScratch(now store.Time) *scratch {
+	s := spareScratch.Get().(*scratch)
+	s.base.Now, s.tx.Tx = now, &s.base
+	return s
+}
+
+func (s *scratch) free() {
+	*s = scratch{}
+	spareScratch.Put(s)
+}
 
 // settle does what the rules of a Tx have set off, until nothing more follows.
 // Batches come last, when their counts are at rest.
@@ -124,15 +147,15 @@ func (tx *Tx) jobsOf(ids []store.ID) []*job.Job {
 // prefetch reads, in two round trips, what ending or advancing jobs will need.
 func (tx *Tx) prefetch(jobs []*job.Job) {
 	var related []store.ID
-	var keys []string
+	var keys, gates []string
 	for _, j := range jobs {
-		if j.Batch != job.None {
+		if j.Batch != job.None && !tx.batchIsBusy(j.Batch) {
 			related = append(related, j.Batch)
 		}
-		keys = appendKeys(appendGates(keys, j), j)
+		keys, gates = appendKeys(keys, j), appendGates(gates, j)
 	}
 	tx.LoadJobs(related...)
-	tx.LoadRecords(keys...)
+	tx.LoadRecords(append(keys, slices.DeleteFunc(gates, tx.gateIsBusy)...)...)
 }
 
 // reread returns jobs that were read before the Tx. The first try trusts that read.

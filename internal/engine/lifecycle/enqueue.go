@@ -75,18 +75,17 @@ func (e *Engine) Enqueue(ctx context.Context, drafts []*job.Job) ([]store.ID, er
 }
 
 // appendPlain admits drafts offline. It reports false if any needs the store.
-func appendPlain(jobs []store.Job, drafts []*job.Job, now store.Time) ([]store.Job, bool) {
-	tx, j := offline(now), new(job.Job)
+func (s *scratch) appendPlain(jobs []store.Job, drafts []*job.Job) ([]store.Job, bool) {
 	for i, draft := range drafts {
-		if len(draft.Parents) > 0 || draft.IsBatch {
+		s.job, s.tx.Err = *draft, nil
+		related := len(draft.Parents) > 0 || draft.IsBatch
+		if !related {
+			s.tx.Admit(&s.job, false)
+		}
+		if related || s.tx.Err != nil {
 			return jobs[:len(jobs)-i], false
 		}
-		*j = *draft
-		tx.Admit(j, false)
-		if tx.Err != nil {
-			return jobs[:len(jobs)-i], false
-		}
-		jobs = append(jobs, j.Stored())
+		jobs = append(jobs, s.job.Stored())
 	}
 	return jobs, true
 }
@@ -104,11 +103,13 @@ func (e *Engine) write(ctx context.Context, calls []*call) {
 		fail(calls, err)
 		return
 	}
+	offline := newScratch(now)
+	defer offline.free()
 	var plain, related []*call
 	jobs := make([]store.Job, 0, len(calls)+len(calls[0].drafts)-1)
 	for _, c := range calls {
 		var ok bool
-		jobs, ok = appendPlain(jobs, c.drafts, now)
+		jobs, ok = offline.appendPlain(jobs, c.drafts)
 		if ok {
 			plain = append(plain, c)
 		} else {
@@ -135,7 +136,7 @@ func (e *Engine) write(ctx context.Context, calls []*call) {
 }
 
 func (e *Engine) writeRelated(ctx context.Context, calls []*call) error {
-	// Busy servers can keep a large write from ever finding all its gates
+	// Busy servers can keep a large write from ever finding all its parents
 	// unchanged. Where no caller needs an answer, they can resolve it themselves.
 	needsAnswer := slices.ContainsFunc(calls, func(c *call) bool {
 		return hasKeys(c.drafts) || joins(c.drafts)
@@ -205,9 +206,12 @@ func (tx *Tx) prefetchDrafts(drafts []*job.Job) {
 				related = append(related, id)
 			}
 		}
-		keys, gates = appendKeys(keys, j), appendGates(gates, j)
+		if !tx.debouncesLater(j) {
+			keys, gates = appendKeys(keys, j), appendGates(gates, j)
+		}
 	}
 	if len(keys)+len(gates) > 0 {
+		gates = slices.DeleteFunc(gates, tx.arrivesByNote)
 		// An unfinished import may yet bring the same keys and gates.
 		tx.LoadRecords(slices.Concat(keys, gates, []string{keyspace.Importing})...)
 		if tx.Err == nil && tx.PeekRecord(keyspace.Importing).Exists {
@@ -247,6 +251,10 @@ func (tx *Tx) admitDrafts(drafts []*job.Job, ids []store.ID, keepDuplicates bool
 
 // Admit adds a new job and returns its ID, or that of the job that it repeats.
 func (tx *Tx) Admit(j *job.Job, keepDuplicate bool) store.ID {
+	if tx.debouncesLater(j) {
+		tx.addUnresolved(j)
+		return j.ID
+	}
 	tx.startDebounce(j)
 	original := tx.takeKeys(j)
 	if original == job.None || keepDuplicate {
@@ -260,6 +268,12 @@ func (tx *Tx) Admit(j *job.Job, keepDuplicate bool) store.ID {
 		return original
 	}
 	return j.ID
+}
+
+// debouncesLater reports whether a draft has a busy debounce key, and nobody who needs to
+// hear what came of it. Such a job is its own note: a server resolves many in one commit.
+func (tx *Tx) debouncesLater(j *job.Job) bool {
+	return j.DebounceKey != "" && j.Version == 0 && !j.AsksIfDuplicate && j.IdempotencyKey == "" && tx.Busy(exclusiveRecords(j)[0])
 }
 
 // start sends a job on its way, or skips it as a duplicate of original.
@@ -282,7 +296,7 @@ func (tx *Tx) addUnresolved(j *job.Job) {
 	}
 }
 
-// resolve does for an unresolved job what admit would have done.
+// resolve does for an unresolved job what Admit would have done.
 func (tx *Tx) resolve(j *job.Job) {
 	if batch := tx.Job(j.Batch); batch != nil && batch.Unresolved {
 		tx.resolve(batch)

@@ -16,57 +16,21 @@ import (
 // server, reports on their attempts, and hands in an outcome for each. A report or an
 // outcome of an attempt that is no longer its job's current one is dropped.
 
-// A Claim asks for jobs for a server.
-type Claim struct {
-	Owner store.ID
-	Wants []store.Want
+// Plain is outcomes that one write each records, with those writes.
+type Plain struct {
+	Outcomes []*Outcome
+	puts     []store.Job
 }
 
-// Exchanged is what came of an exchange.
-type Exchanged struct {
-	Claimed []store.Job
-	// Again has the outcomes that the next exchange should get again.
-	Again []*Outcome
-	// Left has the outcomes that met a conflict or a failure. They are for Conclude.
-	Left []*Outcome
-}
-
-// Exchange records outcomes and claims jobs, for plain jobs in one round trip. It asks
-// plan what to claim, and tells it how many workers the outcomes free. The result holds
-// with an error too.
-func (e *Engine) Exchange(ctx context.Context, outcomes []*Outcome, plan func(freed int) Claim) (Exchanged, error) {
-	now, err := e.Now(ctx)
-	if err != nil {
-		return Exchanged{Again: outcomes}, err
+// SortOutcomes returns the outcomes that are for Exchange, and those that are for Conclude.
+func SortOutcomes(outcomes []*Outcome, now store.Time) (plain Plain, related []*Outcome) {
+	if len(outcomes) == 0 {
+		return plain, nil
 	}
-	plain, puts, related := sortOutcomes(outcomes, now)
-	var x Exchanged
-	var failure error
-	x.Left, failure = e.concludeQuickly(ctx, related)
-	claim := plan(len(outcomes) - len(x.Left))
-	if len(puts)+len(claim.Wants) == 0 {
-		return x, failure
-	}
-	refused, claimed, err := e.Store.Exchange(ctx, store.Exchange{Put: puts, Want: claim.Wants, Owner: claim.Owner, Now: e.Estimate()})
-	if err != nil {
-		x.Again = plain
-		return x, err
-	}
-	for _, o := range plain {
-		if slices.Contains(refused, o.Claimed.ID) {
-			o.Stale, x.Again = true, append(x.Again, o)
-		}
-	}
-	x.Claimed = claimed
-	e.Announce(puts)
-	return x, failure
-}
-
-// sortOutcomes returns the outcomes that one write each records, with those writes,
-// and the outcomes that need more.
-func sortOutcomes(outcomes []*Outcome, now store.Time) (plain []*Outcome, puts []store.Job, related []*Outcome) {
-	plain, puts = make([]*Outcome, 0, len(outcomes)), make([]store.Job, 0, len(outcomes))
-	tx, j := offline(now), new(job.Job)
+	plain = Plain{make([]*Outcome, 0, len(outcomes)), make([]store.Job, 0, len(outcomes))}
+	offline := newScratch(now)
+	defer offline.free()
+	tx, j := &offline.tx, &offline.job
 	for _, o := range outcomes {
 		tx.Err = nil
 		if !o.Stale {
@@ -76,20 +40,35 @@ func sortOutcomes(outcomes []*Outcome, now store.Time) (plain []*Outcome, puts [
 		if o.Stale || tx.Err != nil {
 			related = append(related, o)
 		} else {
-			plain, puts = append(plain, o), append(puts, j.Stored())
+			plain.Outcomes, plain.puts = append(plain.Outcomes, o), append(plain.puts, j.Stored())
 		}
 	}
-	return plain, puts, related
+	return plain, related
 }
 
-// concludeQuickly is Conclude for a caller that claims wait on. It leaves a group in
-// conflict whole, rather than search it for the outcomes at fault.
-func (e *Engine) concludeQuickly(ctx context.Context, outcomes []*Outcome) (left []*Outcome, err error) {
-	if len(outcomes) == 0 {
-		return nil, nil
+// Exchange records plain outcomes and claims jobs for a server, in one round trip. It also
+// returns the outcomes that it has not recorded, which must be sorted again.
+func (e *Engine) Exchange(ctx context.Context, plain Plain, owner store.ID, wants []store.Want) (claimed []store.Job, again []*Outcome, err error) {
+	now, err := e.Now(ctx)
+	if err != nil {
+		return nil, plain.Outcomes, err
 	}
-	e.concluding.Lock()
-	defer e.concluding.Unlock()
+	refused, claimed, err := e.Store.Exchange(ctx, store.Exchange{Put: plain.puts, Want: wants, Owner: owner, Now: now})
+	if err != nil {
+		return nil, plain.Outcomes, err
+	}
+	for _, o := range plain.Outcomes {
+		if slices.Contains(refused, o.Claimed.ID) {
+			again = append(again, o)
+		}
+	}
+	e.Announce(plain.puts)
+	return claimed, markStale(again), nil
+}
+
+// ConcludeQuickly is Conclude for a caller that claims wait on. It leaves a group in
+// conflict whole, rather than search it for the outcomes at fault.
+func (e *Engine) ConcludeQuickly(ctx context.Context, outcomes []*Outcome) (left []*Outcome, err error) {
 	for _, group := range txn.Split(outcomes, (*Outcome).size) {
 		if err == nil {
 			err = txn.TryAll(ctx, e.DB, group, settledAll((*Tx).concludeAll))
@@ -130,22 +109,8 @@ func (tx *Tx) concludeAll(outcomes []*Outcome) {
 	}
 }
 
-// LogFlood is the size of logs at which a write of reports should take no more.
-const LogFlood = 2 << 20
-
 // Checkpoint records reports of attempts that go on. It returns those to try again.
 func (e *Engine) Checkpoint(ctx context.Context, reports []*Report) (left []*Report, err error) {
-	total := 0
-	for _, r := range reports {
-		_, bytes := r.size()
-		total += bytes
-	}
-	if total >= LogFlood {
-		// A flood of logs would keep spoiling the commits of outcomes, so an outcome waits
-		// for one such write and then has the store to itself.
-		e.concluding.Lock()
-		defer e.concluding.Unlock()
-	}
 	return Each(ctx, e, func(tx *Tx, reports []*Report) {
 		tx.loadAttempts(reports)
 		for _, r := range reports {
@@ -156,8 +121,8 @@ func (e *Engine) Checkpoint(ctx context.Context, reports []*Report) (left []*Rep
 	}, txn.Split(reports, (*Report).size)...)
 }
 
-// loadAttempts brings the jobs of reports into the txn. The first try trusts
-// the claims, and saves a read; a commit that they spoil is tried again.
+// loadAttempts brings the jobs of reports into tx. The first try uses them as claimed, which
+// saves a read. If one has changed, the commit conflicts and the next try reads it.
 func (tx *Tx) loadAttempts(reports []*Report) {
 	all := make([]store.ID, len(reports))
 	for i, r := range reports {

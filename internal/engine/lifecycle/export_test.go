@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"context"
+	"time"
 
 	"github.com/errand/errand/store"
 )
@@ -12,4 +13,4 @@ const IdempotencyLife, LinePage = idempotencyLife, linePage
 func (e *Engine) SetBesideOthers(on bool) { e.besideOthers = on }
 
 // FireRecords is set by the external tests, since its package imports this one.
-var FireRecords func(context.Context, *Engine) (store.Time, error)
+var FireRecords func(context.Context, *Engine, time.Duration) (store.Time, error)

@@ -34,7 +34,7 @@ type foreignRig struct {
 
 func newForeignRig(t *testing.T) *foreignRig {
 	r := &foreignRig{
-		Engine: lifecycle.New(memstore.New()), t: t, server: &cluster.Server{ID: uuid.UUID(job.NewID()), Program: "shop", Schedules: []string{"daily"}},
+		Engine: lifecycle.New(memstore.New()), t: t, server: &cluster.Server{ID: uuid.UUID(job.NewID()), Program: "shop"},
 		daily: schedule.Definition{Name: "daily", Timing: schedule.Timing{Spec: "@every 24h"}, CatchUp: 1},
 	}
 	r.daily.SetDraft(r.draft())
@@ -75,9 +75,9 @@ func TestRewritesKeepALaterVersionsMembers(t *testing.T) {
 	r, ctx := newForeignRig(t), t.Context()
 	r.check(schedule.Set(ctx, r.DB, r.daily, txn.Actor{}))
 	r.addLaterMember("schedule/daily", 1)
-	_, err := timers.FireRecords(ctx, r.Engine)
+	_, err := timers.FireRecords(ctx, r.Engine, 0)
 	r.check(errors.Join(err, schedule.Pause(ctx, r.DB, "daily", true, txn.Actor{Name: "ada"}), schedule.Pause(ctx, r.DB, "daily", false, txn.Actor{})))
-	r.check(schedule.Declare(ctx, r.DB, r.server, []schedule.Definition{r.daily}))
+	r.check(schedule.NewDeclaration("shop", []schedule.Definition{r.daily}).Declare(ctx, r.DB, r.server))
 	if s, err := schedule.Get(ctx, r.DB, "daily"); err != nil || s.Paused || s.ChangedBy != "" || s.LastRun == (uuid.UUID{}) {
 		t.Errorf("got %+v, %v", s, err)
 	}
@@ -130,7 +130,7 @@ func TestADamagedScheduleIsReplacedAndSaysSo(t *testing.T) {
 		r, ctx := newForeignRig(t), t.Context()
 		r.write("schedule/daily", []byte(damage), 0)
 		r.write("server/other", []byte(damage), 0)
-		r.check(schedule.Declare(ctx, r.DB, r.server, []schedule.Definition{r.daily}))
+		r.check(schedule.NewDeclaration("shop", []schedule.Definition{r.daily}).Declare(ctx, r.DB, r.server))
 		s, err := schedule.Get(ctx, r.DB, "daily")
 		r.check(err)
 		if s.Next == 0 || s.Paused || len(s.Skips) != 1 || !strings.Contains(s.Skips[0].Reason, "damaged") {

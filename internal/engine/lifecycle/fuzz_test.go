@@ -73,7 +73,7 @@ func FuzzDueRecords(f *testing.F) {
 		e := New(s)
 		var due []store.Record
 		for range 10 {
-			_, _ = FireRecords(t.Context(), e) // it reports the damage
+			_, _ = FireRecords(t.Context(), e, 0) // it reports the damage
 			if due, err = s.DueRecords(t.Context(), e.Estimate(), 10); err != nil {
 				t.Fatal(err)
 			}

@@ -29,7 +29,7 @@ type gate struct {
 	starts []starts      // oldest first
 	line   line
 
-	unknown []byte // holds the fields of a later version
+	unknown []byte // It holds the fields of a later version.
 	pumping bool
 }
 
@@ -43,7 +43,8 @@ const (
 	// windowParts bounds a gate's size: starts this fraction of a window apart
 	// are counted together, as of the later one.
 	windowParts = 64
-	// mostKnown bounds it too. A slot that goes missing matters most where there are few.
+	// mostKnown bounds how many holders a gate remembers. They serve to free the slot of a damaged
+	// job, which matters most at a small limit.
 	mostKnown = 16
 )
 
@@ -116,10 +117,10 @@ func (tx *Tx) room(g *gate) int {
 // The limit comes first: a token that waited for a slot would idle the rate.
 func (tx *Tx) passGates(j *job.Job, reason string) bool {
 	if j.LimitKey != "" && !j.HoldsSlot {
-		j.HoldsSlot = tx.passGate(j, tx.gate(keyspace.Limit+j.LimitKey), j.LimitN, 0)
+		j.HoldsSlot = tx.passGate(j, keyspace.Limit+j.LimitKey, j.LimitN, 0)
 	}
 	if j.RateKey != "" && !j.HoldsToken && j.Ticket == 0 {
-		j.HoldsToken = tx.passGate(j, tx.gate(keyspace.Rate+j.RateKey), j.RateN, j.RatePer)
+		j.HoldsToken = tx.passGate(j, keyspace.Rate+j.RateKey, j.RateN, j.RatePer)
 	}
 	if j.Ticket != 0 && j.State != job.Throttled {
 		tx.enter(j, job.Throttled, 0, reason)
@@ -127,7 +128,13 @@ func (tx *Tx) passGates(j *job.Job, reason string) bool {
 	return j.Ticket == 0
 }
 
-func (tx *Tx) passGate(j *job.Job, g *gate, n int, per time.Duration) bool {
+func (tx *Tx) passGate(j *job.Job, key string, n int, per time.Duration) bool {
+	if tx.arrivesByNote(key) {
+		j.Ticket = noted
+		tx.note(keyspace.GateNote, key, entry{event: arrived, job: j.ID})
+		return false
+	}
+	g := tx.gate(key)
 	if bytes.Compare(j.ID[:], g.newest[:]) > 0 || tx.isFromTheFuture(g.newest) && !tx.isFromTheFuture(j.ID) {
 		g.n, g.per, g.newest = n, per, j.ID
 	}
@@ -139,22 +146,26 @@ func (tx *Tx) passGate(j *job.Job, g *gate, n int, per time.Duration) bool {
 	return false
 }
 
+// waitsAt returns the gate at which a Throttled job waits.
+func waitsAt(j *job.Job) string {
+	if j.LimitKey != "" && !j.HoldsSlot {
+		return keyspace.Limit + j.LimitKey
+	}
+	return keyspace.Rate + j.RateKey
+}
+
 // leaveGates takes j out of any line and gives back what it holds.
 func (tx *Tx) leaveGates(j *job.Job, keepSlot bool) {
-	if j.Ticket != 0 {
-		key := keyspace.Rate + j.RateKey
-		if j.LimitKey != "" && !j.HoldsSlot {
-			key = keyspace.Limit + j.LimitKey
-		}
-		tx.gate(key).line.leave(tx, j.Ticket, j.ID)
-		j.Ticket = 0
+	if j.Ticket > 0 {
+		tx.gate(waitsAt(j)).line.leave(tx, j.Ticket, j.ID)
 	}
+	j.Ticket = 0
 	if j.HoldsToken {
-		tx.gate(keyspace.Rate + j.RateKey).release(j.ID)
+		tx.giveBack(keyspace.Rate+j.RateKey, released, j)
 		j.HoldsToken = false
 	}
 	if j.HoldsSlot && !keepSlot {
-		tx.gate(keyspace.Limit + j.LimitKey).release(j.ID)
+		tx.giveBack(keyspace.Limit+j.LimitKey, released, j)
 		j.HoldsSlot = false
 	}
 }
@@ -173,17 +184,23 @@ func (g *gate) release(id store.ID) {
 
 // spendToken records that j's handler has begun.
 func (tx *Tx) spendToken(j *job.Job) {
-	if !j.HoldsToken {
+	if j.HoldsToken {
+		j.HoldsToken, j.Dirty = false, true
+		tx.giveBack(keyspace.Rate+j.RateKey, started, j)
+	}
+}
+
+// takeBack applies a release or a start to a gate.
+func (tx *Tx) takeBack(g *gate, e entry) {
+	g.release(e.job)
+	if e.event != started {
 		return
 	}
-	j.HoldsToken, j.Dirty = false, true
-	g := tx.gate(keyspace.Rate + j.RateKey)
-	g.release(j.ID)
 	part := max(1, store.Time(g.per.Microseconds())/windowParts)
-	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= tx.Now/part && !tx.IsAhead(g.starts[last].at) {
-		g.starts[last] = starts{max(tx.Now, g.starts[last].at), g.starts[last].n + 1}
+	if last := len(g.starts) - 1; last >= 0 && g.starts[last].at/part >= e.at/part && !tx.IsAhead(g.starts[last].at) {
+		g.starts[last] = starts{max(e.at, g.starts[last].at), g.starts[last].n + 1}
 	} else {
-		g.starts = append(g.starts, starts{tx.Now, 1})
+		g.starts = append(g.starts, starts{e.at, 1})
 	}
 }
 
@@ -201,9 +218,7 @@ func (tx *Tx) pump() {
 	var pages []string
 	for _, g := range gates {
 		g.pumping = false
-		if tx.room(g) > 0 {
-			pages = g.line.appendNextPage(pages)
-		}
+		pages = g.line.appendNextPages(pages, tx.room(g))
 	}
 	tx.LoadRecords(pages...)
 
@@ -228,7 +243,7 @@ func (tx *Tx) pump() {
 	tx.LoadRecords(rates...)
 	for _, id := range next {
 		j, g := tx.Job(id), from[id]
-		if j == nil || j.Ticket == 0 {
+		if j == nil || j.Ticket <= 0 {
 			tx.gate(g.key).release(id) // The job was damaged or removed by hand.
 			tx.failIfDamaged(j)
 			continue

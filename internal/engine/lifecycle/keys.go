@@ -84,12 +84,13 @@ func (tx *Tx) keyHolder(j *job.Job) store.ID {
 	for _, key := range exclusiveRecords(j) {
 		r := tx.Record(key)
 		holders := holdersOf(r)
-		// A follow-up that was enqueued under an old name is only in that name's record.
+		// A debounced job that was enqueued under an old name of its kind is only in that name's
+		// record.
 		if len(holders) <= len(longest) || r.Due != 0 && r.Due <= tx.Now {
 			continue
 		}
-		// A holder that was damaged or removed by hand never gave its key back, and
-		// one that ended by a fast clock set too late a time.
+		// A key is free in two more cases. Its holder was damaged or removed by hand, and never gave
+		// it back. Or its holder ended while the clock was fast, so that the key's expiry is too late.
 		switch holder := tx.Peek(holders[len(holders)-1]); {
 		case r.Due == 0 && (holder == nil || holder.State.Ended()):
 		case r.Due != 0 && holder != nil && tx.IsAhead(holder.Changed) && tx.AsOfStep(holder.Changed).Add(holder.UniqueFor) <= tx.Now:
@@ -171,7 +172,8 @@ func (tx *Tx) debounce(pending, call *job.Job) {
 		pending.Args = tx.args(call)
 	}
 	pending.Headers, pending.Secrets, pending.LenientArgs = call.Headers, call.Secrets, call.LenientArgs
-	// By a fast clock the call may lie ahead, or the burst's start.
+	// If the clock has stepped back, this call or the first of the burst may lie in the future. It
+	// then counts as of the step.
 	pending.NotBefore = call.NotBefore - called + tx.AsOfStep(called)
 	if pending.DebounceLongest > 0 {
 		pending.NotBefore = min(pending.NotBefore, tx.AsOfStep(pending.Created).Add(pending.DebounceLongest))
@@ -255,7 +257,7 @@ func (tx *Tx) ExpireIdempotency(keys []string) {
 
 // inDuplicate reports whether j is within a batch that repeats another.
 func (tx *Tx) inDuplicate(j *job.Job) bool {
-	batch := tx.Job(j.Batch)
+	batch := tx.Peek(j.Batch)
 	return batch != nil && (batch.DuplicateOf != job.None || tx.inDuplicate(batch))
 }
 

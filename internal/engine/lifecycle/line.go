@@ -9,6 +9,7 @@ import (
 
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/keyspace"
+	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
 )
 
@@ -82,12 +83,25 @@ func withoutID(ids []byte, id store.ID) (rest []byte, found bool) {
 	return ids, false
 }
 
-// appendNextPage adds the key of the page that pop is about to need, if any.
-func (l *line) appendNextPage(keys []string) []string {
-	if l.length > 0 && len(l.front) == 0 {
-		return append(keys, l.pageKey(l.frontPage+1))
+// appendNextPages adds the keys of the pages that n calls of pop are likely to need.
+func (l *line) appendNextPages(keys []string, n int) []string {
+	n = min(n, l.length, txn.MaxWrite) - len(l.front)/len(job.None)
+	for number := l.frontPage + 1; n > 0 && number <= l.lastTicket/linePage; number++ {
+		keys, n = append(keys, l.pageKey(number)), n-linePage
 	}
 	return keys
+}
+
+// appendNext adds the IDs that n calls of pop are likely to return.
+func (l *line) appendNext(tx *Tx, ids []store.ID, n int) []store.ID {
+	next := slices.Clone(l.front)
+	for _, key := range l.appendNextPages(nil, n) {
+		next = append(next, tx.PeekRecord(key).Value...)
+	}
+	for ; n > 0 && len(next) >= len(job.None); n, next = n-1, next[len(job.None):] {
+		ids = append(ids, store.ID(next))
+	}
+	return ids
 }
 
 // appendLastPage adds the key of the page that join is about to need, if any.

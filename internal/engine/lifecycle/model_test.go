@@ -199,8 +199,9 @@ func (m *model) finish() {
 					firsts = append(firsts, o)
 				}
 			}
-			x, _ := e.Exchange(ctx, firsts, func(int) lifecycle.Claim { return lifecycle.Claim{} })
-			outcomes, err = e.Conclude(ctx, slices.Concat(x.Again, x.Left, others))
+			plain, related := lifecycle.SortOutcomes(firsts, m.now)
+			_, again, _ := e.Exchange(ctx, plain, job.None, nil)
+			outcomes, err = e.Conclude(ctx, slices.Concat(again, related, others))
 			return err
 		})
 	}
@@ -235,11 +236,11 @@ func (m *model) loseServer() {
 func (m *model) fireOnce() (quiet bool) {
 	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
 		later := func(next store.Time) bool { return next == 0 || next > m.now.Add(modelTick) }
-		records, err := timers.FireRecords(ctx, e)
+		records, err := timers.FireRecords(ctx, e, 0)
 		if err != nil {
 			return err
 		}
-		jobs, err := e.FireJobs(ctx)
+		jobs, err := e.FireJobs(ctx, 0)
 		quiet = later(records) && later(jobs)
 		return err
 	})

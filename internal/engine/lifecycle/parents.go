@@ -33,8 +33,9 @@ func (tx *Tx) linkParents(j *job.Job) {
 	}
 }
 
-// meantParent returns p, or the job that has taken its place: the one that it
-// turned out to repeat, or the run before it if it ended while it still waited for that.
+// meantParent returns the parent that child really waits for. If p is a duplicate, that is its
+// original. If p only prevents an overlap and ended before it could start, that is the job
+// which p was waiting for.
 func (tx *Tx) meantParent(child *job.Job, p job.Parent) job.Parent {
 	parent := tx.Job(p.ID)
 	if parent != nil && parent.DuplicateOf != job.None && p.Declared() {

@@ -71,7 +71,8 @@ func (tx *Tx) propagateToChildren(j *job.Job, at *propagation) (done bool) {
 	if room <= 0 {
 		return false
 	}
-	// No scan sees the new ones, and the next may start beyond them.
+	// A scan does not see the children that this Tx added, and a later scan may start beyond them,
+	// so they are handled now.
 	fresh := graph.NewChildren(tx.Tx, j)
 	for _, child := range tx.jobsOf(fresh) {
 		tx.reconsider(child, j.ID)

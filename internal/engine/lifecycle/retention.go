@@ -17,31 +17,34 @@ import (
 // shortestKeep is the age below which no job is removed to make room.
 const shortestKeep = time.Minute
 
-// countedStates are those of the jobs that a retention's Count is about. Void jobs go only by age.
-var countedStates = []store.State{job.Succeeded, job.Cancelled, job.Skipped}
+// A retention's Count holds for each of these groups of states. Users cannot see void jobs,
+// so those must not crowd out the others.
+var sweptStates = [][]store.State{{job.Succeeded, job.Cancelled, job.Skipped}, {job.Skipped | job.VoidBit}}
 
-// Sweep removes the ended jobs and the logs that r no longer covers. steppedBack is
-// when the clock last did so, if ever.
+// Sweep removes the ended jobs and the logs that r no longer covers. steppedBack is the time
+// of the clock's last step back, or zero.
 func (e *Engine) Sweep(ctx context.Context, r cluster.Retention, steppedBack store.Time) error {
 	now, err := e.Now(ctx)
 	if err != nil {
 		return err
 	}
 	// Jobs that ended by a fast clock are at least as old as its step back, and so go first.
-	sweepOlderThan := func(age time.Duration, keep int) error {
+	sweepOlderThan := func(states []store.State, age time.Duration, keep int) error {
 		if steppedBack != 0 && now.Sub(steppedBack) >= age {
-			if err := e.sweepBetween(ctx, now.Add(txn.ClockSlack), 0, keep); err != nil {
+			if err := e.sweepBetween(ctx, states, now.Add(txn.ClockSlack), 0, keep); err != nil {
 				return err
 			}
 		}
-		return e.sweepBetween(ctx, 0, max(1, now.Add(-age)), keep)
+		return e.sweepBetween(ctx, states, 0, max(1, now.Add(-age)), keep)
 	}
-	if err := sweepOlderThan(r.Age, 0); err != nil {
+	if err := sweepOlderThan(slices.Concat(sweptStates...), r.Age, 0); err != nil {
 		return err
 	}
-	excess, err := e.excess(ctx, r.Count)
-	if err == nil && excess > 0 {
-		err = sweepOlderThan(shortestKeep, r.Count)
+	counts, err := e.Store.Counts(ctx)
+	for _, states := range sweptStates {
+		if err == nil && excessOf(counts, states, r.Count) > 0 {
+			err = sweepOlderThan(states, shortestKeep, r.Count)
+		}
 	}
 	if err != nil {
 		return err
@@ -49,32 +52,28 @@ func (e *Engine) Sweep(ctx context.Context, r cluster.Retention, steppedBack sto
 	return joblog.Trim(ctx, e.DB, r.LogBytes)
 }
 
-// excess returns how many jobs a sweep may take and still leave keep.
-func (e *Engine) excess(ctx context.Context, keep int) (int, error) {
-	counts, err := e.Store.Counts(ctx)
+// excessOf returns how many jobs in some states a sweep may take and still leave keep.
+func excessOf(counts []store.Count, states []store.State, keep int) int {
 	n := -keep
 	for _, c := range counts {
-		if slices.Contains(countedStates, c.State) {
+		if slices.Contains(states, c.State) {
 			n += c.N
 		}
 	}
-	return max(0, n), err
+	return max(0, n)
 }
 
 // sweepBetween expires the jobs that ended within a span, oldest first, down to keep jobs.
-func (e *Engine) sweepBetween(ctx context.Context, since, until store.Time, keep int) error {
-	f, q := store.Filter{States: countedStates, Since: since, Until: until, Order: store.Oldest}, store.Page{Limit: txn.Page}
-	if keep == 0 {
-		f.States = append(slices.Clip(f.States), job.Skipped|job.VoidBit)
-	}
+func (e *Engine) sweepBetween(ctx context.Context, states []store.State, since, until store.Time, keep int) error {
+	f, q := store.Filter{States: states, Since: since, Until: until, Order: store.Oldest}, store.Page{Limit: txn.Page}
 	for {
 		found, cursor, err := e.sweeps.Read(ctx, e.Store, txn.Matching("", f), q)
 		// The count follows the read, so that what another server sweeps meanwhile
 		// is either out of the count or spoils the commit.
 		if err == nil && keep > 0 && len(found) > 0 {
-			var excess int
-			excess, err = e.excess(ctx, keep)
-			if excess <= len(found) {
+			var counts []store.Count
+			counts, err = e.Store.Counts(ctx)
+			if excess := excessOf(counts, states, keep); excess <= len(found) {
 				found, cursor = found[:excess], ""
 			}
 		}
@@ -116,7 +115,8 @@ func (tx *Tx) expire(jobs []*job.Job) {
 	}
 }
 
-// erase deletes j and all that is its own, or as much as fits in this txn.
+// erase deletes j and its records, or as many as fit in this commit, and reports whether it
+// finished.
 func (tx *Tx) erase(j *job.Job) (done bool) {
 	if j.IsBatch && j.Erasing && !tx.eraseMembers(j) {
 		return false

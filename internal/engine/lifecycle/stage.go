@@ -125,8 +125,8 @@ func (e *Engine) giveUpStage(ctx context.Context, key string, full error) error 
 	return full
 }
 
-// unpacked tells a stage that servers have finished from one that they cleared.
-// They store duplicates too, so the first job of some part is there.
+// unpacked reports whether servers have turned a missing stage into jobs, rather than cleared
+// it. They store duplicates too, so the first job of some part then exists.
 func (tx *Tx) unpacked(parts [][]*job.Job) bool {
 	return slices.ContainsFunc(parts, func(part []*job.Job) bool { return tx.Job(part[0].ID) != nil })
 }

@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/errand/errand/internal/engine/codec"
@@ -17,7 +16,7 @@ type Search struct {
 	Skipping bool
 	After    string // a name
 	Limit    int
-	MaxScan  int // names to look at before it returns a cursor; 0 is any number
+	MaxScan  int // It names to look at before it returns a cursor; 0 is any number.
 }
 
 // Find returns up to s.Limit schedules by name, and the name after which to go on
@@ -73,26 +72,6 @@ func schedulesAmong(tx *txn.Tx, named []store.Record, prefix, text string) (sche
 		schedules = append(schedules, tx.Record(key).Record)
 	}
 	return schedules
-}
-
-// markSkipping adds the marks that format 1 did not have.
-func markSkipping(ctx context.Context, db *txn.DB, stored []Schedule) error {
-	skipping := slices.DeleteFunc(slices.Clone(stored), func(s Schedule) bool { return !s.keepsSkipping() })
-	for some := range slices.Chunk(skipping, txn.Page) {
-		err := db.Update(ctx, func(tx *txn.Tx) error {
-			loadMarksOf(tx, some)
-			for i := range some {
-				if !tx.PeekRecord(keyspace.Skipping + some[i].Name).Exists {
-					markIfSkipping(tx, &some[i])
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // loadMarksOf reads, in one round trip, the marks that a tick of the schedules may write.

@@ -83,7 +83,7 @@ type Schedule struct {
 	Paused        bool       `json:",omitzero"`
 	// ChangedBy names who last set, paused or resumed it, if known.
 	ChangedBy string   `json:",omitzero"`
-	Change    txn.Deed `json:",omitzero"` // is the last thing that a person or a program did to it
+	Change    txn.Deed `json:",omitzero"` // It is the last thing that a person or a program did to it.
 
 	LastTick    store.Time    `json:",omitzero"`
 	LastRun     uuid.UUID     `json:",omitzero"`
@@ -154,6 +154,9 @@ func set(tx *txn.Tx, d Definition, program string, by txn.Actor) error {
 	}
 	if (!exists || s.Timing != d.Timing) && !s.Paused {
 		s.Next = ticks.first(tx.Now)
+	}
+	if program == "" {
+		overrideDeclared(tx, &s)
 	}
 	s.Definition, s.Programs, s.Owner, s.ChangedBy = d, programs, by.Owner, by.Name
 	s.recordChange(tx.Now, by.Did("set"))
@@ -234,6 +237,7 @@ func Delete(ctx context.Context, db *txn.DB, name string, by txn.Actor) error {
 			if err := cmp.Or(s.checkVersion(by), s.checkOwner(by)); err != nil {
 				return err
 			}
+			overrideDeclared(tx, &s)
 			if s.Paused && by.Owner != "" {
 				tx.Record(keyspace.SchedulePause+name).Put(nil, 0)
 			}

@@ -152,7 +152,9 @@ func (tx ticker) startRun(s *Schedule, id store.ID, tick store.Time, reason stri
 	if len(unfinished) > 0 && s.Overlap != OverlapAllow {
 		j.Parents = append(j.Parents, job.Parent{ID: unfinished[len(unfinished)-1].ID, When: job.NoOverlap})
 	}
-	// An owner's unique key only has a tick give way to a job from elsewhere.
+	// In a schedule with an owner, the unique key only makes a tick yield to a job that was
+	// enqueued elsewhere. A triggered run, or one that follows the schedule's own, goes without
+	// it.
 	if s.Owner != "" && (reason != "" || len(unfinished) > 0) {
 		j.UniqueKey = ""
 	}

@@ -26,7 +26,7 @@ type Query struct {
 	Text    string     // in lower case
 	Group   string     // the ID of a Group
 	AsOf    store.Time // see heldAsOf
-	MaxScan int        // is how many jobs to look at before a cursor is returned; 0 is any number
+	MaxScan int        // It is how many jobs to look at before a cursor is returned; 0 is any number.
 }
 
 const (
@@ -103,6 +103,9 @@ func candidates(ctx context.Context, db *txn.DB, s *Query, cursor string, n int)
 	cursor = ""
 	if len(some) > n {
 		some, cursor = some[:n], keyspace.Hex(some[n-1])
+	}
+	if len(some) == 0 {
+		return nil, "", nil
 	}
 	found, err := db.Store.JobsByID(ctx, some, q.WithArgs, q.MaxBytes)
 	slices.SortFunc(found, func(a, b store.Job) int { return compareIDs(a.ID, b.ID) })

@@ -12,10 +12,10 @@ import (
 	"github.com/errand/errand/store"
 )
 
-// heldAsOf reports whether j was there to be counted at s.AsOf. An unfinished job goes
-// round and round, so it mostly needs only to have existed. But one must have been in one
-// of the states if it has ended since, or a new failure would go with the old. So must one
-// that may have moved up because of the action itself, into a worker or a slot that it freed.
+// heldAsOf reports whether j matched at s.AsOf. An unfinished job keeps changing state, so it
+// usually needs only to have existed then. Two sorts of job must also have been in one of
+// s.States: one that has ended since, and one that may have taken a worker or a slot that the
+// action itself freed.
 func (s *Query) heldAsOf(j *job.Job) bool {
 	switch {
 	case s.AsOf == 0:

@@ -44,7 +44,7 @@ func (s series) periodPrefix(t store.Time) string {
 type Attempts struct {
 	Tally
 	Run, Wait Histogram
-	unknown   [][]byte // holds the fields of a later version, which only that can add up
+	unknown   [][]byte // It holds the fields of a later version, which only that can add up.
 }
 
 // ByKind has the attempts of each kind that had any.

@@ -1,6 +1,7 @@
 package timers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,12 +23,14 @@ type class struct {
 	// group is the most that share a commit. Some can fill a write alone.
 	group        int
 	fire         func(tx *lifecycle.Tx, keys []string)
-	bringForward func(tx *lifecycle.Tx, key string) // is nil if its times may stay ahead
+	bringForward func(tx *lifecycle.Tx, key string) // It is nil if its times may stay ahead.
 }
 
 // classes is in the order in which they are fired.
 var classes = []class{
 	{keyspace.Schedule, 100, schedule.Tick, schedule.BringForward},
+	{keyspace.GateNote, 500, (*lifecycle.Tx).FoldGates, (*lifecycle.Tx).BringRecordForward},
+	{keyspace.BatchNote, 500, (*lifecycle.Tx).FoldBatches, (*lifecycle.Tx).BringRecordForward},
 	{keyspace.Limit, 500, (*lifecycle.Tx).PumpGates, (*lifecycle.Tx).BringRecordForward},
 	{keyspace.Rate, 500, (*lifecycle.Tx).PumpGates, (*lifecycle.Tx).BringRecordForward},
 	{keyspace.Propagation, 500, (*lifecycle.Tx).ResumePropagations, (*lifecycle.Tx).BringRecordForward},
@@ -46,48 +49,93 @@ var others = class{group: 500, fire: func(tx *lifecycle.Tx, keys []string) {
 	}
 }}
 
+// longestLook keeps a call of FireRecords well within a server's patience.
+const longestLook = time.Second
+
 // FireRecords acts on some of the records that are due. It returns when to look
-// again, or zero if no record has a Due.
-func FireRecords(ctx context.Context, e *lifecycle.Engine) (next store.Time, err error) {
+// again, or zero if no record has a Due. It does nothing until one is overdue by patience.
+func FireRecords(ctx context.Context, e *lifecycle.Engine, patience time.Duration) (next store.Time, err error) {
 	first, err := e.Store.DueRecords(ctx, store.EndOfTime, 1)
 	if err != nil || len(first) == 0 {
 		return 0, err
 	}
 	now, err := e.Now(ctx)
-	if err != nil || first[0].Due > now {
-		return first[0].Due, err
+	if err != nil || first[0].Due.Add(patience) > now {
+		return first[0].Due.Add(patience), err
 	}
-	due, err := e.Store.DueRecords(ctx, now, txn.Page/2)
-	fired := 0
+	// While records keep coming due, as the notes of a busy gate do, a round trip is saved.
+	for began := now; now.Sub(began) < longestLook; now = e.Estimate() {
+		due, err := e.Store.DueRecords(ctx, now, txn.Page/2)
+		if err != nil {
+			return 0, err
+		}
+		fired, err := fire(ctx, e, due)
+		switch {
+		case fired == 0 && len(due) > 0:
+			return now.Add(lifecycle.StuckPause), err
+		case fired == 0, err != nil, patience > 0, now == e.Estimate():
+			return now, err
+		}
+	}
+	return now, nil
+}
+
+// FoldNotes is for a server that stops, and may be the last. It fires only notes.
+func FoldNotes(ctx context.Context, e *lifecycle.Engine) error {
+	tx := e.Read(ctx)
+	notes := slices.Concat(tx.Scan(keyspace.GateNote, "", txn.Page), tx.Scan(keyspace.BatchNote, "", txn.Page))
+	_, err := fire(ctx, e, notes)
+	return errors.Join(tx.Err, err)
+}
+
+// fire returns how many of the records it has acted on.
+func fire(ctx context.Context, e *lifecycle.Engine, due []store.Record) (fired int, err error) {
+	slices.SortFunc(due, func(a, b store.Record) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Key, b.Key)) })
 	for _, c := range append(slices.Clip(classes), others) {
-		var own []store.Record
-		due = slices.DeleteFunc(due, func(r store.Record) bool {
-			if strings.HasPrefix(r.Key, c.prefix) {
-				own = append(own, r)
-			}
-			return strings.HasPrefix(r.Key, c.prefix)
-		})
-		for group := range slices.Chunk(own, c.group) {
+		var units []unit
+		units, due = c.take(due)
+		for group := range slices.Chunk(units, c.group) {
 			left, failure := lifecycle.Each(ctx, e, whenDue(c.fire), group)
 			if errors.Is(failure, codec.ErrDamaged) {
-				left, failure = nil, c.fireSingly(ctx, e, left)
+				left, failure = nil, c.fireSingly(ctx, e, slices.Concat(left...))
 			}
 			fired, err = fired+len(group)-len(left), errors.Join(err, failure)
 		}
 	}
-	if fired == 0 {
-		return now.Add(lifecycle.StuckPause), err
+	return fired, err
+}
+
+// A unit is records that one commit fires together: one, or to keep their order, a gate's notes.
+type unit = []store.Record
+
+// take returns the records of the class as units, and the rest.
+func (c class) take(records []store.Record) (units []unit, rest []store.Record) {
+	indexOf := map[string]int{}
+	for _, r := range records {
+		if !strings.HasPrefix(r.Key, c.prefix) {
+			rest = append(rest, r)
+			continue
+		}
+		name := r.Key
+		if c.prefix == keyspace.GateNote {
+			name = txn.NoteTarget(c.prefix, r.Key)
+		}
+		if i, known := indexOf[name]; known {
+			units[i] = append(units[i], r)
+		} else {
+			indexOf[name], units = len(units), append(units, unit{r})
+		}
 	}
-	return now, err
+	return units, rest
 }
 
 // fireSingly finds the damaged ones among some records, and puts them off.
 func (c class) fireSingly(ctx context.Context, e *lifecycle.Engine, due []store.Record) (err error) {
-	for one := range slices.Chunk(due, 1) {
-		_, failure := lifecycle.Each(ctx, e, whenDue(c.fire), one)
+	for _, r := range due {
+		_, failure := lifecycle.Each(ctx, e, whenDue(c.fire), []unit{{r}})
 		if errors.Is(failure, codec.ErrDamaged) {
-			_, notPutOff := lifecycle.Each(ctx, e, whenDue(putOff), one)
-			failure = errors.Join(fmt.Errorf("record %q is put off: %w", one[0].Key, failure), notPutOff)
+			_, notPutOff := lifecycle.Each(ctx, e, whenDue(putOff), []unit{{r}})
+			failure = errors.Join(fmt.Errorf("record %q is put off: %w", r.Key, failure), notPutOff)
 		}
 		err = errors.Join(err, failure)
 	}
@@ -103,9 +151,9 @@ func putOff(tx *lifecycle.Tx, keys []string) {
 }
 
 // whenDue returns the rule that fires those of some records that are still due.
-func whenDue(fire func(*lifecycle.Tx, []string)) func(*lifecycle.Tx, []store.Record) {
-	return func(tx *lifecycle.Tx, due []store.Record) {
-		fire(tx, slices.DeleteFunc(reread(tx, due), func(key string) bool {
+func whenDue(fire func(*lifecycle.Tx, []string)) func(*lifecycle.Tx, []unit) {
+	return func(tx *lifecycle.Tx, due []unit) {
+		fire(tx, slices.DeleteFunc(reread(tx, slices.Concat(due...)), func(key string) bool {
 			r := tx.Record(key)
 			return !r.Exists || r.Due == 0 || r.Due > tx.Now
 		}))

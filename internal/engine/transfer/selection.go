@@ -71,10 +71,14 @@ func (s *selection) Records(page []store.Record) ([]store.Record, error) {
 	left := func(id store.ID) bool { return !s.takes(tx.Peek(id)) }
 	for _, r := range page {
 		switch class := keyspace.ClassOf(r.Key); {
-		case class.Export == keyspace.Stays, slices.ContainsFunc(keyspace.JobsIn(r.Key), left), class.Key == keyspace.LogSize && s.logBytes == 0:
+		case class.Export == keyspace.Stays, slices.ContainsFunc(keyspace.JobsIn(r.Key), left):
 			continue
-		case class.Key == keyspace.LogSize:
-			r.Value = binary.AppendVarint(nil, s.logBytes)
+		case class.Key == keyspace.LogSize, class.Key == keyspace.LogNote:
+			// The size of the logs that go replaces the first of these, and the others stay.
+			if s.logBytes == 0 {
+				continue
+			}
+			r, s.logBytes = store.Record{Key: keyspace.LogSize, Value: binary.AppendVarint(nil, s.logBytes)}, 0
 		case class.Key == keyspace.Propagation:
 			r.Value = []byte("{}") // It starts again, since a cursor is good only in its own store.
 		}

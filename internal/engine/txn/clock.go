@@ -82,9 +82,9 @@ const (
 
 // ClockMark is what a store remembers of its clock.
 type ClockMark struct {
-	Latest      store.Time // is the latest time that it has shown, give or take markEvery
-	SteppedBack store.Time `json:",omitzero"` // is when a step back was last noticed
-	Mended      bool       `json:",omitzero"` // says that nothing waits because of that step
+	Latest      store.Time // It is the latest time that it has shown, give or take markEvery.
+	SteppedBack store.Time `json:",omitzero"` // It is when a step back was last noticed.
+	Mended      bool       `json:",omitzero"` // It says that nothing waits because of that step.
 }
 
 // IsAhead reports whether t must have come from a clock that has since stepped back.

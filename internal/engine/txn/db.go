@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
@@ -26,8 +25,6 @@ const (
 	MaxWriteBytes = 4 << 20
 	// PatientTries is the number of conflicts after which a change is split or put off.
 	PatientTries = 5
-	// After this many conflicts, an update runs while no other of its process does.
-	sharedTries = 2
 	// After a lost reply and this many further failures, the outcome is left unknown.
 	unsureTries = 5
 )
@@ -40,9 +37,9 @@ type DB struct {
 	clock *clock
 	inTx  bool
 	pager Pager
-	// Updates share this lock until one keeps losing and takes it alone, so that the
-	// small updates of a process cannot starve a large one.
-	updating sync.RWMutex
+	busy  busyRecords
+	// besideOthers says that the caller's transaction does not keep other writers out.
+	besideOthers bool
 }
 
 // A Rule reads and changes the store through a Tx. If it returns an error, nothing is written.
@@ -58,14 +55,13 @@ func (db *DB) In(tx store.CallerTx) *DB {
 	if err != nil {
 		view = refusingStore{db.Store, refusal.Invalid("%w", err)}
 	}
-	return &DB{Store: view, Traits: db.Traits, clock: db.clock, inTx: true}
+	return &DB{Store: view, Traits: db.Traits, clock: db.clock, inTx: true, besideOthers: !tx.Exclusive}
 }
 
 // InTx reports whether db works inside a caller's transaction.
 func (db *DB) InTx() bool { return db.inTx }
 
-// Read returns a Tx that is never committed, and whose Now is zero. It waits for no
-// update, since one may itself be waiting for the caller's transaction.
+// Read returns a Tx that is never committed, and whose Now is zero.
 func (db *DB) Read(ctx context.Context) *Tx {
 	tx := &Tx{DB: db, Ctx: ctx}
 	tx.Forget()
@@ -94,8 +90,8 @@ func (db *DB) Try(ctx context.Context, tries int, unknown error, rule Rule) erro
 	for conflicts, failures, noRoom := 0, 0, false; ; {
 		tx := db.Read(ctx)
 		tx.Repeat, tx.Unsure = conflicts > 0 || unknown != nil, unknown != nil
-		tx.Losing, tx.NoRoom = conflicts >= PatientTries-1, noRoom
-		err := db.runLocked(tx, rule, conflicts >= sharedTries)
+		tx.conflicted, tx.Losing, tx.NoRoom = conflicts > 0, conflicts >= PatientTries-1, noRoom
+		err := tx.run(rule)
 		if errors.Is(err, store.ErrUnknown) && !db.inTx {
 			unknown = err
 		}
@@ -125,15 +121,8 @@ func (db *DB) Try(ctx context.Context, tries int, unknown error, rule Rule) erro
 	}
 }
 
-func (db *DB) runLocked(tx *Tx, rule Rule, alone bool) (err error) {
-	if alone {
-		db.updating.Lock()
-		defer db.updating.Unlock()
-	} else {
-		db.updating.RLock()
-		defer db.updating.RUnlock()
-	}
-	if tx.Now, err = db.Now(tx.Ctx); err != nil {
+func (tx *Tx) run(rule Rule) (err error) {
+	if tx.Now, err = tx.DB.Now(tx.Ctx); err != nil {
 		return err
 	}
 	err = rule(tx)

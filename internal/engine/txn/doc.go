@@ -6,6 +6,9 @@
 // a repeat would double, and when [Tx.Unsure] is set, it must look whether its
 // change is already there.
 //
-// The package knows jobs and records, and no rule about either. It owns the record
+// A record that many processes change gets notes in place of rewrites; see [Tx.Busy].
+//
+// The package knows jobs and records, and nothing of what happens to a job next.
+// It owns the record
 // of the clock.
 package txn

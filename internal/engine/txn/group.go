@@ -18,8 +18,8 @@ type Share struct {
 	Items, Bytes int
 	Err          error // The write leaves the caller's result here.
 
-	abandon func(cause error) // is set once a shared write has taken it
-	done    chan struct{}     // is closed after the write, if the caller waits
+	abandon func(cause error) // It is set once a shared write has taken it.
+	done    chan struct{}     // It is closed after the write, if the caller waits.
 }
 
 func (s *Share) share() *Share { return s }

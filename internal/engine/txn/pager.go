@@ -29,7 +29,7 @@ func Matching(label string, f store.Filter) Listing {
 	}
 }
 
-// RunningOn lists the Running jobs of a server.
+// RunningOn lists the Running jobs of a server, or of all servers if owner is zero.
 func RunningOn(owner store.ID) Listing {
 	return func(ctx context.Context, s store.Store, p store.Page) ([]store.Job, string, error) {
 		return s.RunningJobs(ctx, owner, p)

@@ -42,6 +42,10 @@ type Tx struct {
 	Added    []*job.Job
 	records  map[string]*Record
 	prefixes []string
+
+	conflicted bool // An earlier try met a conflict.
+	busy       map[string]bool
+	noteID     string
 }
 
 // Forget drops all that tx has read, so that a long walk holds only a page.

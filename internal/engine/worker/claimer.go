@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lifecycle"
@@ -25,6 +26,8 @@ type claimer struct {
 	runner  *runner
 	retrier *retrier
 	poller  *poller
+	// answersForOthers is set by a hint that other servers have left to this one.
+	answersForOthers atomic.Bool
 }
 
 func (c *claimer) run(ctx context.Context) {
@@ -41,35 +44,35 @@ func (c *claimer) exchange(ctx context.Context) bool {
 	writers := c.engine.Traits.Writers
 	most := min((c.Workers+writers-1)/writers, maxExchange)
 	finished := c.roster.takeFinished(most)
-	if len(finished) == 0 && !c.roster.load().hasWork {
-		return c.poller.refreshPauses(ctx, pausesLife)
-	}
+	plain, related := lifecycle.SortOutcomes(outcomesOf(finished), c.engine.Estimate())
+	others, finished := splitAttempts(finished, related)
+	// These go first, since they may free jobs for the claim.
+	_, ok := c.retrier.record(ctx, others, c.engine.ConcludeQuickly)
+	ok = c.poller.refreshPauses(ctx, pausesLife) && ok
 
-	var x lifecycle.Exchanged
-	var res reservation
-	pausesKnown := false
-	answered := c.call(ctx, exchangeTask, func(limited context.Context) (err error) {
-		x, err = c.engine.Exchange(limited, outcomesOf(finished), func(freed int) (claim lifecycle.Claim) {
-			pausesKnown = c.poller.refreshPauses(ctx, pausesLife)
-			c.roster.claiming.RLock()
-			res, claim.Wants = c.roster.reserve(c.self.Load(), freed, most)
-			claim.Owner = res.self.id
-			return claim
-		})
+	c.roster.claiming.RLock()
+	res, wants := c.roster.reserve(c.self.Load(), len(finished), most)
+	if len(wants) == 0 && c.answersForOthers.Load() && c.roster.load().hasWork && c.answersForOthers.Swap(false) {
+		defer c.engine.Store.Notify(store.Hint{Topic: store.MoreWork})
+	}
+	if len(finished)+len(wants) == 0 {
+		c.roster.claiming.RUnlock()
+		return ok
+	}
+	var claimed []store.Job
+	var refused []*lifecycle.Outcome
+	answered := c.call(ctx, exchangeTask, func(ctx context.Context) (err error) {
+		claimed, refused, err = c.engine.Exchange(ctx, plain, res.self.id, wants)
 		return err
 	})
-	again, rest := splitAttempts(finished, x.Again)
-	left, recorded := splitAttempts(rest, x.Left)
-	c.retrier.add(left)
-	start := c.roster.exchanged(recorded, again, res, c.runner.newAttempts(x.Claimed), answered, c.self.Load())
-	if res.self != nil {
-		c.roster.claiming.RUnlock()
-	}
+	again, recorded := splitAttempts(finished, refused)
+	start := c.roster.exchanged(recorded, again, res, c.runner.newAttempts(claimed), answered, c.self.Load())
+	c.roster.claiming.RUnlock()
 
 	// Quick handlers have returned by the time that the last has begun, so
 	// waiting for that makes the next exchange a full one.
 	<-c.runner.crew.start(start)
-	return answered && pausesKnown
+	return ok && answered
 }
 
 func outcomesOf(attempts []*Attempt) []*lifecycle.Outcome {
@@ -82,8 +85,11 @@ func outcomesOf(attempts []*Attempt) []*lifecycle.Outcome {
 
 // splitAttempts returns the attempts that have one of some outcomes, and the others.
 func splitAttempts(attempts []*Attempt, outcomes []*lifecycle.Outcome) (with, others []*Attempt) {
-	if len(outcomes) == 0 {
+	switch len(outcomes) {
+	case 0:
 		return nil, attempts
+	case len(attempts):
+		return attempts, nil
 	}
 	for _, a := range attempts {
 		if slices.Contains(outcomes, &a.outcome) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/store"
 )
 
 func TestAClaimerFillsTheWorkersAndNoMore(t *testing.T) {
@@ -45,5 +46,17 @@ func TestAnIdleServerTakesALoneJobAsItIsStored(t *testing.T) {
 		r.want(second, job.Running)
 		r.want(third, job.Enqueued)
 		<-r.began
+	})
+}
+
+func TestAnExchangeWithNothingToSendProvesNothing(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.health.Report(exchangeTask, errDown)
+		r.roster.withQueues(func(qs *queues) { qs.add(store.Lane{Queue: "default", Kind: "work"}) })
+		r.roster.stop()
+		r.claimer.exchange(r.t.Context())
+		if r.Ready() == nil {
+			r.t.Error("the server says that it is ready")
+		}
 	})
 }

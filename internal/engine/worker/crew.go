@@ -1,6 +1,10 @@
 package worker
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/errand/errand/internal/engine/job"
+)
 
 // crew runs attempts on goroutines that it keeps, since growing a new one's
 // stack costs more than a short job.
@@ -9,7 +13,7 @@ import "sync"
 // behind first calls up a goroutine for those. Quick handlers are thus run one
 // after another by a few goroutines, and slow ones each get their own.
 type crew struct {
-	handle func(a *Attempt, goroutine string)
+	handle func(a *Attempt, g *goroutine)
 
 	mu      sync.Mutex
 	waiting []task
@@ -17,6 +21,12 @@ type crew struct {
 	called  bool        // A goroutine is on its way to the waiting tasks.
 	members sync.WaitGroup
 	done    bool
+}
+
+// A goroutine is what one of the crew brings to each of its attempts.
+type goroutine struct {
+	name string
+	job  job.Job // It is room for the decoded job, which would be most of what an attempt allocates.
 }
 
 type task struct {
@@ -57,7 +67,7 @@ func (c *crew) callUp() {
 
 // work runs tasks until it is dismissed, or a handler calls runtime.Goexit.
 func (c *crew) work() {
-	wake, goroutine := make(chan bool, 1), thisGoroutine()
+	wake, g := make(chan bool, 1), &goroutine{name: thisGoroutine()}
 	for awake := true; awake; awake = <-wake {
 		c.mu.Lock()
 		c.called = false
@@ -69,7 +79,7 @@ func (c *crew) work() {
 			if t.begun != nil {
 				close(t.begun)
 			}
-			c.handle(t.attempt, goroutine)
+			c.handle(t.attempt, g)
 			c.mu.Lock()
 		}
 		if c.done {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/cluster"
-	"github.com/errand/errand/internal/engine/schedule"
 )
 
 // A declarer keeps the store in step with the catalog, when that changes and when
@@ -46,5 +45,5 @@ func (d *declarer) declare(ctx context.Context) error {
 			return err
 		}
 	}
-	return schedule.Declare(ctx, db, server, catalog.Schedules)
+	return d.declaration.Declare(ctx, db, server)
 }

@@ -12,7 +12,7 @@ func TestANewCatalogIsPublishedOnceTheStoreIsBack(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.run(r.declarer)
 		r.store.down.Store(true)
-		r.SetCatalog(NewCatalog(nil, []job.Kind{{Name: "new"}}, nil))
+		r.SetCatalog(NewCatalog(nil, []job.Kind{{Name: "new"}}))
 		r.pass(time.Second)
 		r.store.down.Store(false)
 		r.pass(pollEvery)

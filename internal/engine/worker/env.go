@@ -27,10 +27,13 @@ const pollEvery = 200 * time.Millisecond
 // env is what all the loops of a server need.
 type env struct {
 	Config
-	engine  *lifecycle.Engine
-	catalog atomic.Pointer[Catalog]
-	self    atomic.Pointer[identity]
-	health  Health
+	engine      *lifecycle.Engine
+	declaration *schedule.Declaration // Only the declarer uses more than its digest.
+	catalog     atomic.Pointer[Catalog]
+	self        atomic.Pointer[identity]
+	standby     atomic.Bool // Another server goes first with what is due; see timer.
+	duty        atomic.Pointer[duty]
+	health      Health
 }
 
 func (e *env) handles(kind string) bool { return e.catalog.Load().Handlers[kind] != nil }
@@ -80,16 +83,12 @@ func (i *identity) trustedAt(t time.Time) bool {
 func (e *env) describe(self *identity, c *Catalog) *cluster.Server {
 	d := &cluster.Server{
 		ID: uuid.UUID(self.id), Name: e.Name, Program: e.Program, Retention: e.Retention,
-		Process: machine.Process{Space: machine.Space(), PID: os.Getpid()},
-		Started: self.started, Workers: e.Workers, Kinds: slices.Sorted(maps.Keys(c.Handlers)),
+		Process:  machine.Process{Space: machine.Space(), PID: os.Getpid()},
+		Declares: e.declaration.Digest, Started: self.started, Workers: e.Workers, Kinds: c.names,
 	}
 	for _, q := range e.Queues {
 		d.Queues = append(d.Queues, q.Name)
 	}
-	for _, s := range c.Schedules {
-		d.Schedules = append(d.Schedules, s.Name)
-	}
-	slices.Sort(d.Schedules)
 	return d
 }
 
@@ -102,6 +101,7 @@ type Config struct {
 	Lease         time.Duration
 	StopGrace     time.Duration
 	Retention     cluster.Retention
+	Schedules     []schedule.Definition
 	Logger        *slog.Logger
 	Echo          slog.Handler // also gets jobs' logs, if set
 }
@@ -113,17 +113,17 @@ type Queue struct {
 	Max    int
 }
 
-// Handler runs an attempt of a job.
+// Handler runs an attempt of a job. The job is its own only until it returns.
 type Handler func(context.Context, *job.Job) error
 
-// Catalog is what a server handles and declares. It is not changed once set.
+// Catalog is what a server handles. It is not changed once set.
 type Catalog struct {
-	Handlers  map[string]Handler // by name and alias
-	Kinds     []job.Kind
-	Schedules []schedule.Definition
+	Handlers map[string]Handler // by name and alias
+	Kinds    []job.Kind
+	names    []string // These are the keys of Handlers, sorted.
 }
 
 // NewCatalog returns a catalog that shares nothing that its caller may change.
-func NewCatalog(handlers map[string]Handler, kinds []job.Kind, schedules []schedule.Definition) *Catalog {
-	return &Catalog{maps.Clone(handlers), slices.Clone(kinds), schedules}
+func NewCatalog(handlers map[string]Handler, kinds []job.Kind) *Catalog {
+	return &Catalog{maps.Clone(handlers), slices.Clone(kinds), slices.Sorted(maps.Keys(handlers))}
 }

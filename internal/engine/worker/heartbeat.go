@@ -33,9 +33,9 @@ type heartbeat struct {
 
 	judge  lease.Judge
 	ticker *time.Ticker
-	pace   time.Duration // is the lease for which the ticker is set
-	peers  []string      // has the keys of the heartbeats at the last look
-	dead   *identity     // is the last of its own that was judged dead
+	pace   time.Duration // It is the lease for which the ticker is set.
+	peers  []string      // It has the keys of the heartbeats at the last look.
+	dead   *identity     // It is the last of its own that was judged dead.
 }
 
 func (h *heartbeat) run(ctx context.Context) {
@@ -45,7 +45,7 @@ func (h *heartbeat) run(ctx context.Context) {
 	h.trust.renew(h.self.Load(), time.Time{})
 	for more := true; more; more = wake.Signal(nil).WaitUntil(ctx, h.ticker.C) {
 		wasTrusted := h.self.Load().trusted()
-		if !h.callWithin(ctx, heartbeatTask, lease.Patience(h.Lease), h.beat) {
+		if !h.callWithin(ctx, heartbeatTask, 2*lease.Patience(h.Lease), h.beat) {
 			continue
 		}
 		h.inspector.wake.Send()
@@ -81,7 +81,7 @@ func (h *heartbeat) news(self *identity) *cluster.Heartbeat {
 	now, l := h.engine.Estimate(), h.roster.load()
 	beat := &cluster.Heartbeat{
 		ID: uuid.UUID(self.id), At: now, Lease: h.Lease, Running: l.running, Stopping: l.stopping,
-		Tally: h.statistics.total(), Failing: h.health.lasting(now),
+		Serves: h.serves(), Tally: h.statistics.total(), Failing: h.health.lasting(now),
 	}
 	if stuck := h.stuck.found.Load(); stuck != nil {
 		beat.Stuck, beat.StuckFirst = len(*stuck), (*stuck)[:min(len(*stuck), mostNamed)]
@@ -94,8 +94,11 @@ func (h *heartbeat) news(self *identity) *cluster.Heartbeat {
 
 // beat renews the server's lease and, only if that succeeds, judges the others'.
 func (h *heartbeat) beat(ctx context.Context) error {
-	self, sent := h.self.Load(), time.Now()
-	beats, err := h.engine.ScanAll(ctx, keyspace.Heartbeat)
+	self := h.self.Load()
+	// Busy handlers can hold up each round trip for long, so each gets the whole patience.
+	reading, cancel := context.WithTimeout(ctx, lease.Patience(h.Lease))
+	defer cancel()
+	beats, err := h.engine.ScanAll(reading, keyspace.Heartbeat)
 	if err != nil {
 		return err
 	}
@@ -104,10 +107,13 @@ func (h *heartbeat) beat(ctx context.Context) error {
 		peers[i] = r.Key
 	}
 	own := slices.Index(peers, cluster.HeartbeatKey(self.id))
+	ctx, cancel = context.WithTimeout(ctx, lease.Patience(h.Lease))
+	defer cancel()
+	news, sent := h.news(self), time.Now()
 	if own < 0 {
 		return h.rejoin(ctx, self, sent)
 	}
-	if err := cluster.Beat(ctx, h.engine.DB, beats[own], h.news(self)); err != nil {
+	if err := cluster.Beat(ctx, h.engine.DB, beats[own], news); err != nil {
 		return err
 	}
 	h.trust.renew(self, sent)
@@ -117,6 +123,7 @@ func (h *heartbeat) beat(ctx context.Context) error {
 		h.rescuer.wake.Send()
 		h.declarer.wake.Send()
 	}
+	h.takeRoles(beats, own, news.Serves)
 	h.keepPace(beats)
 	if dead := h.judge.Look(slices.Delete(beats, own, own+1), h.termOf); len(dead) > 0 {
 		h.rescuer.dead.Store(&dead)
@@ -148,7 +155,8 @@ func (h *heartbeat) termOf(r store.Record) time.Duration {
 	return cmp.Or(beat.Lease, h.Lease)
 }
 
-// keepPace has a judge that goes by the shorter term look often enough for the shortest.
+// keepPace makes the heartbeat as frequent as the shortest lease of any server needs. Only a
+// local store judges by that lease.
 func (h *heartbeat) keepPace(beats []store.Record) {
 	if !h.judge.ByShorter {
 		return

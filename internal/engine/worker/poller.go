@@ -10,6 +10,9 @@ import (
 	"github.com/errand/errand/store"
 )
 
+// A server on standby wakes its timers at one in so many polls.
+const standbyTicks = 4
+
 // A poller looks for what the server got no hint of. Its ticker serves the timers
 // too, so that an idle process wakes seldom.
 type poller struct {
@@ -20,7 +23,7 @@ type poller struct {
 }
 
 func (p *poller) run(ctx context.Context) {
-	for tick := time.Tick(pollEvery); ; {
+	for tick, ticks := time.Tick(pollEvery), 0; ; {
 		p.call(ctx, "looking for work", p.refreshLanes)
 		p.refreshPauses(ctx, pollEvery/2)
 		select {
@@ -28,8 +31,11 @@ func (p *poller) run(ctx context.Context) {
 			return
 		case <-p.wake:
 		case <-tick:
+			ticks++
 			for _, t := range p.timers {
-				t.wake.Send()
+				if !p.standby.Load() || ticks%standbyTicks == 0 {
+					t.wake.Send()
+				}
 			}
 		}
 	}

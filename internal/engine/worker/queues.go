@@ -12,8 +12,8 @@ import (
 const (
 	// maxWants bounds the queues asked in one exchange. The others come in later ones.
 	maxWants = 8
-	// On a database server each queue asked costs as much as a dozen jobs. So while a
-	// crowd of queues keeps filling large shares, fewer are asked at a time, for more.
+	// On a remote store, asking one queue costs as much as claiming a dozen jobs. So while many
+	// queues keep filling large shares, an exchange asks fewer queues for more jobs each.
 	crowd, crowdWants, largeShare = 4 * maxWants, 2, 4
 )
 
@@ -33,7 +33,7 @@ type queues struct {
 
 	byName map[string]*queue // those with work or running jobs
 	active []*queue          // those with work
-	clock  int               // counts additions
+	clock  int               // It counts additions.
 	served float64           // the pass of the queue served last
 	filled int               // large shares in a row that were filled
 
@@ -46,7 +46,7 @@ type queues struct {
 type queue struct {
 	Queue
 	rank  int
-	kinds []string // is replaced and never changed, since exchanges in flight share it
+	kinds []string // It is replaced and never changed, since exchanges in flight share it.
 	added int      // the clock at the last sign of work
 	taken int      // workers that run its jobs or are reserved for them
 	// pass grows with each job, more slowly at a greater weight; the queue with

@@ -16,6 +16,8 @@ const (
 	// startDelay is the same for the start of a job under a rate, which must not
 	// be recorded before its handler has begun.
 	startDelay = 10 * time.Millisecond
+	// maxReportBytes is the size of logs at which a write takes no more reports.
+	maxReportBytes = 2 << 20
 )
 
 // A reporter stores the news of running attempts, after a delay.
@@ -79,7 +81,7 @@ func (r *reporter) reportSome(ctx context.Context, attempts []*Attempt) (rest []
 	var reports []*lifecycle.Report
 	of := map[*lifecycle.Report]*Attempt{}
 	bytes := 0
-	for ; len(attempts) > 0 && bytes < lifecycle.LogFlood; attempts = attempts[1:] {
+	for ; len(attempts) > 0 && bytes < maxReportBytes; attempts = attempts[1:] {
 		a := attempts[0]
 		a.mu.Lock()
 		if !a.closed {

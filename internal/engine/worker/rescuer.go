@@ -18,8 +18,7 @@ import (
 type rescuer struct {
 	*env
 	wake wake.Signal
-	dead atomic.Pointer[[]store.Record] // has the heartbeats that have stood still
-	lost cluster.LostWatch
+	dead atomic.Pointer[[]store.Record] // It has the heartbeats that have stood still.
 }
 
 func (r *rescuer) run(ctx context.Context) {
@@ -54,7 +53,7 @@ func (r *rescuer) rescue(ctx context.Context) (someLeft bool, err error) {
 	if err != nil || len(running) == 0 {
 		return false, err
 	}
-	orphans, someLeft, err := r.lost.Orphans(ctx, r.engine.DB, running)
+	orphans, someLeft, err := r.engine.Lost.Orphans(ctx, r.engine.DB, running)
 	if len(orphans) == 0 {
 		return someLeft, err
 	}

@@ -67,7 +67,7 @@ func withRig(t *testing.T, test func(*rig)) {
 func newRig(t *testing.T, s store.Store) *rig {
 	r := &rig{t: t, store: &faultyStore{Store: s}, began: make(chan context.Context, 100), results: make(chan error)}
 	config := Config{Name: "test", Program: "test", Workers: 2, Lease: testLease, StopGrace: time.Second, Logger: slog.New(slog.DiscardHandler)}
-	r.Server = New(lifecycle.New(r.store), config, NewCatalog(map[string]Handler{"work": r.handle}, nil, nil))
+	r.Server = New(lifecycle.New(r.store), config, NewCatalog(map[string]Handler{"work": r.handle}, nil))
 	r.runner.base = t.Context()
 	r.check(r.Start(t.Context()))
 	t.Cleanup(r.runner.crew.dismiss)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/errand/errand/internal/base/wake"
@@ -16,6 +17,7 @@ import (
 type roster struct {
 	workers int
 	logs    logBudget
+	behind  atomic.Bool // The process cannot keep up with its handlers; see pacer.
 
 	work    wake.Signal // There may be an outcome to record, or a job to claim.
 	changed wake.Signal // The load has fallen during a stop.
@@ -28,8 +30,8 @@ type roster struct {
 	mu       sync.Mutex
 	attempts map[attemptKey]*Attempt
 	finished []*Attempt // Nobody has taken their outcomes yet.
-	running  int        // counts the handlers that have not returned
-	reserved int        // counts the workers that claims in flight will add to attempts
+	running  int        // It counts the handlers that have not returned.
+	reserved int        // It counts the workers that claims in flight will add to attempts.
 	stopping bool
 	queues   queues
 }
@@ -75,8 +77,8 @@ func (r *roster) withQueues(use func(*queues)) {
 type reservation struct {
 	self   *identity
 	shares []share
-	extra  int // counts those that no outcome of the same exchange frees
-	since  int // is the queues' clock when it was made
+	extra  int // It counts those that no outcome of the same exchange frees.
+	since  int // It is the queues' clock when it was made.
 }
 
 // reserve sets aside up to most workers, counting those that an exchange will free.
@@ -85,7 +87,7 @@ func (r *roster) reserve(self *identity, freed, most int) (reservation, []store.
 	defer r.mu.Unlock()
 	res := reservation{self: self, since: r.queues.clock}
 	free := r.workers - len(r.attempts) - r.reserved + freed
-	if free <= 0 || r.stopping || r.queues.pausesRead.IsZero() || !self.trusted() {
+	if free <= 0 || r.stopping || r.behind.Load() || r.queues.pausesRead.IsZero() || !self.trusted() {
 		return res, nil
 	}
 	res.shares = r.queues.plan(min(free, most))
@@ -106,7 +108,7 @@ func (r *roster) reserve(self *identity, freed, most int) (reservation, []store.
 func (r *roster) reserveOne(self *identity, queue string) (reservation, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stopping || len(r.attempts)+r.reserved >= r.workers {
+	if r.stopping || r.behind.Load() || len(r.attempts)+r.reserved >= r.workers {
 		return reservation{}, false
 	}
 	q := r.queues.takeIdle(queue)
@@ -118,7 +120,8 @@ func (r *roster) reserveOne(self *identity, queue string) (reservation, bool) {
 }
 
 // admit ends a reservation, takes in the attempts that its claim brought, and returns
-// those to start. answered says that a short share means an empty queue. The caller holds r.mu.
+// those to start. If answered is set, a queue that gave fewer jobs than its share is taken
+// to be empty. The caller holds r.mu.
 func (r *roster) admit(res reservation, attempts []*Attempt, answered bool, current *identity) (start []*Attempt) {
 	r.reserved -= res.extra
 	rest := attempts
@@ -173,7 +176,6 @@ func (r *roster) exchanged(recorded, again []*Attempt, res reservation, claimed 
 // forget lets go of attempts whose outcomes were recorded outside an exchange.
 func (r *roster) forget(recorded []*Attempt) {
 	r.exchanged(recorded, nil, reservation{}, nil, false, nil)
-	r.work.Send()
 }
 
 // finish takes an attempt whose handler has returned.

@@ -39,7 +39,7 @@ type runner struct {
 	reports, starts *reporter
 	statistics      *statistics
 	crew            crew
-	base            context.Context // has the values of the server's context, and outlasts it
+	base            context.Context // It has the values of the server's context, and outlasts it.
 	born            time.Time       // time.Since of it reads one clock, where time.Now reads two.
 }
 
@@ -65,8 +65,10 @@ func (r *runner) newAttempts(claimed []store.Job) []*Attempt {
 }
 
 // handle calls a's handler and hands in the outcome, however the handler ends.
-func (r *runner) handle(a *Attempt, goroutine string) {
-	ctx, j := a.ctx, a.Decode()
+func (r *runner) handle(a *Attempt, g *goroutine) {
+	ctx, j := a.ctx, &g.job
+	j.Load(*a.Job)
+	defer func() { g.job.Args, g.job.Meta, g.job.Result = nil, nil, nil }() // An idle goroutine must not hold these.
 	if j.Damaged {
 		r.Logger.Error("errand: a job's stored data is damaged", "job", job.Show(j.ID), "kind", j.Kind)
 		a.outcome.Verdict = lifecycle.Unstarted
@@ -80,7 +82,7 @@ func (r *runner) handle(a *Attempt, goroutine string) {
 		defer stop()
 	}
 	a.mu.Lock()
-	a.running = handlerState{ctx: ctx, goroutine: goroutine}
+	a.running = handlerState{ctx: ctx, goroutine: g.name}
 	a.mu.Unlock()
 	if j.HoldsToken {
 		r.starts.add(a)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/errand/errand/internal/engine/cluster"
 	"github.com/errand/errand/internal/engine/job"
 	"github.com/errand/errand/internal/engine/lifecycle"
+	"github.com/errand/errand/internal/engine/schedule"
 	"github.com/errand/errand/internal/engine/timers"
 	"github.com/errand/errand/store"
 )
@@ -40,6 +42,7 @@ type Server struct {
 	declarer  *declarer
 	sweeper   *sweeper
 	stuck     *stuckWatch
+	pacer     *pacer
 
 	jobTimer, recordTimer *timer
 }
@@ -47,20 +50,23 @@ type Server struct {
 // New returns a server that has not started.
 func New(engine *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 	e := &env{Config: config, engine: engine, health: Health{Logger: config.Logger}}
+	e.declaration = schedule.NewDeclaration(config.Program, config.Schedules)
+	e.duty.Store(new(duty))
 	e.catalog.Store(catalog)
 	r := newRoster(config, engine.Traits)
 	s := &Server{env: e, roster: r, runner: newRunner(e, r)}
 	s.jobTimer = newTimer(e, "starting due jobs", r.quiet, engine.FireJobs)
-	s.recordTimer = newTimer(e, "firing schedules and follow-ups", r.quiet, func(ctx context.Context) (store.Time, error) {
-		return timers.FireRecords(ctx, engine)
+	s.recordTimer = newTimer(e, "firing schedules and follow-ups", r.quiet, func(ctx context.Context, patience time.Duration) (store.Time, error) {
+		return timers.FireRecords(ctx, engine, patience)
 	})
-	s.retrier = &retrier{env: e, roster: r, wake: wake.New(), waiting: map[contended][]*Attempt{}, trying: map[contended]bool{}}
+	s.retrier = &retrier{env: e, roster: r, wake: wake.New()}
 	s.poller = &poller{env: e, roster: r, wake: wake.New(), timers: []*timer{s.jobTimer, s.recordTimer}}
 	s.claimer = &claimer{env: e, roster: r, runner: s.runner, retrier: s.retrier, poller: s.poller}
 	s.inspector = &inspector{env: e, roster: r, wake: wake.New()}
 	s.rescuer = &rescuer{env: e, wake: wake.New()}
 	s.declarer = &declarer{env: e, wake: wake.New()}
 	s.sweeper = &sweeper{env: e, declarer: s.declarer, statistics: s.runner.statistics}
+	s.pacer = &pacer{env: e, roster: r, yield: runtime.Gosched}
 	s.stuck = &stuckWatch{env: e, roster: r}
 	s.heartbeat = &heartbeat{
 		env: e, roster: r, trust: newTrust(e, r), statistics: s.runner.statistics, stuck: s.stuck,
@@ -69,7 +75,7 @@ func New(engine *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 	return s
 }
 
-// SetCatalog changes what a server handles and declares while it runs.
+// SetCatalog changes what a server handles while it runs.
 func (s *Server) SetCatalog(c *Catalog) {
 	s.catalog.Store(c)
 	s.declarer.wake.Send()
@@ -107,7 +113,7 @@ func (s *Server) Run(ctx context.Context) error {
 		}
 	}
 	start(ctx, s.poller, s.rescuer, s.declarer, s.sweeper, s.jobTimer, s.recordTimer)
-	start(serving, s.heartbeat, s.heartbeat.trust, s.inspector, s.stuck, s.retrier, s.runner.reports, s.runner.starts)
+	start(serving, s.heartbeat, s.heartbeat.trust, s.inspector, s.stuck, s.pacer, s.retrier, s.runner.reports, s.runner.starts)
 	for range s.engine.Traits.Writers {
 		start(serving, s.claimer)
 	}
@@ -128,9 +134,14 @@ func (s *Server) Run(ctx context.Context) error {
 // hear passes a hint on to the loops that it concerns.
 func (s *Server) hear(h store.Hint) {
 	switch {
+	case h.Topic&store.MoreWork != 0:
+		s.poller.wake.Send()
 	case h.Topic&store.Work == 0:
 	case h.Lane == store.Lane{}:
-		s.poller.wake.Send()
+		if d := s.duty.Load(); d.isOn(s.engine.Estimate()) {
+			s.claimer.answersForOthers.Store(d.among > 1)
+			s.poller.wake.Send()
+		}
 	case s.handles(h.Lane.Kind):
 		s.roster.withQueues(func(q *queues) { q.add(h.Lane) })
 		s.roster.work.Send()
@@ -193,7 +204,7 @@ func (s *Server) leave(ctx context.Context) {
 		err = errors.Join(s.inspector.handBack(ctx, strays), statistics.flushTally(ctx), statistics.flushKinds(ctx))
 	}
 	if err == nil {
-		err = cluster.Unregister(ctx, s.engine.DB, id, 0)
+		err = errors.Join(cluster.Unregister(ctx, s.engine.DB, id, 0), timers.FoldNotes(ctx, s.engine))
 	}
 	// With nothing at stake, a store that is away is no reason to fail the stop.
 	if err != nil {

@@ -17,7 +17,7 @@ const flushPausePerKind = 20 * time.Millisecond
 // goroutine at a time flushes it.
 type statistics struct {
 	*env
-	flushed                   stats.Tally // is the part of the total that the store has
+	flushed                   stats.Tally // It is the part of the total that the store has.
 	kindsFlushed, kindsMerged time.Time
 
 	mu     sync.Mutex

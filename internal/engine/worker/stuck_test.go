@@ -11,7 +11,7 @@ import (
 
 func TestAHandlerIsStuckOnlyWellAfterItsContextHasEnded(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.SetCatalog(NewCatalog(map[string]Handler{"work": func(context.Context, *job.Job) error { return <-r.results }}, nil, nil))
+		r.SetCatalog(NewCatalog(map[string]Handler{"work": func(context.Context, *job.Job) error { return <-r.results }}, nil))
 		id := r.enqueue(func(j *job.Job) { j.Timeout = time.Minute })
 		r.run(r.poller, r.claimer, r.stuck)
 		r.pass(time.Minute + stuckAfter - time.Second)

@@ -25,7 +25,7 @@ type sweeper struct {
 	declarer   *declarer
 	statistics *statistics
 	clock      timers.ClockWatch
-	servers    int64 // is the version of the list of servers at the last look
+	servers    int64 // It is the version of the list of servers at the last look.
 }
 
 func (s *sweeper) run(ctx context.Context) {

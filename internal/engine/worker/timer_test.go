@@ -22,3 +22,16 @@ func TestATimerSleepsUntilTheEarliestTime(t *testing.T) {
 		r.want(late, job.Enqueued)
 	})
 }
+
+func TestAnOlderServerFiresOnlyWhatTheNewestHasLeft(t *testing.T) {
+	withRig(t, func(r *rig) {
+		newRig(r.t, r.store.Store) // It runs no loop.
+		id := r.enqueue(func(j *job.Job) { j.Delay = time.Second })
+		r.run(r.heartbeat)
+		r.run(r.jobTimer)
+		r.pass(time.Second + standbyPatience - time.Millisecond)
+		r.want(id, job.Scheduled)
+		r.pass(time.Millisecond)
+		r.want(id, job.Enqueued)
+	})
+}

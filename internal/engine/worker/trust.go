@@ -31,6 +31,7 @@ func newTrust(e *env, r *roster) *trust {
 		})
 	})
 	t.grace = time.AfterFunc(math.MaxInt64, func() { r.cancelWhere(refusal.ErrLeaseLost, (*Attempt).isSoleRun) })
+	t.stop() // A timer that waits would keep a server that never runs in memory.
 	return t
 }
 
@@ -39,7 +40,8 @@ func (t *trust) stop() {
 	t.grace.Stop()
 }
 
-// renew takes a moment from which no other server can judge self dead for a whole lease.
+// renew extends the trust. The caller knows that no other server can judge self dead until a
+// whole lease after from.
 func (t *trust) renew(self *identity, from time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -62,8 +64,8 @@ func (t *trust) run(ctx context.Context) {
 		return
 	}
 	renewal := lease.Renewal(t.Lease)
-	var versions map[string]int64 // has those of all heartbeats
-	var still time.Time           // is since when they are known to have been so
+	var versions map[string]int64 // It has those of all heartbeats.
+	var still time.Time           // It is since when they are known to have been so.
 	for tick := time.Tick(renewal / 2); wake.Signal(nil).WaitUntil(ctx, tick); {
 		self, sent := t.self.Load(), time.Now()
 		if sent.Sub(*self.renewed.Load()) < renewal*3/2 {
