@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/errand/errand/internal/engine/codec"
@@ -46,16 +45,38 @@ func (tx *Tx) note(class, target string, e entry) {
 	tx.Note(class, target, c.Buf, tx.Now)
 }
 
-// takeNote deletes a note and returns its entries.
-func (tx *Tx) takeNote(key string) (entries []entry) {
-	r := tx.Record(key)
-	c := codec.Reader(r.Value)
+// entriesOf returns the entries of a note, as far as they can be read.
+func entriesOf(note *txn.Record) (entries []entry) {
+	c := codec.Reader(note.Value)
 	codec.List(&c, 1, &entries, (*entry).fields)
-	if c.Damaged {
-		tx.Fail(fmt.Errorf("record %q: %w", key, codec.ErrDamaged))
-	}
-	r.Delete()
 	return entries
+}
+
+// takeNote deletes a note and returns its entries.
+func (tx *Tx) takeNote(key string) []entry {
+	note := tx.Record(key)
+	defer note.Delete()
+	return entriesOf(note)
+}
+
+// inOrder returns the notes to fold, given some that are due. Jobs must join a line in
+// the order of their notes' keys, so a gate with an arrival has its first notes read.
+func (tx *Tx) inOrder(due []string) (notes []string) {
+	read, hasArrival := map[string]bool{}, func(e entry) bool { return e.event == arrived }
+	for _, key := range due {
+		switch gate := txn.NoteTarget(keyspace.GateNote, key); {
+		case !slices.ContainsFunc(entriesOf(tx.Record(key)), hasArrival):
+			notes = append(notes, key)
+		case !read[gate] && len(read) < txn.Page/scanCost+1:
+			read[gate] = true
+			for _, r := range tx.Scan(keyspace.GateNote+gate+"/", "", txn.Page) {
+				tx.AdoptRecords(r)
+				notes = append(notes, r.Key)
+			}
+		}
+	}
+	slices.Sort(notes)
+	return slices.Compact(notes)
 }
 
 // gateIsBusy reports whether a gate gets notes. One that tx rewrites anyway does not.
@@ -97,8 +118,9 @@ func (tx *Tx) giveBack(key string, event uint8, j *job.Job) {
 	}
 }
 
-// FoldGates applies notes to their gates, in the order given, as far as fits in tx.
-func (tx *Tx) FoldGates(notes []string) {
+// FoldGates applies notes that are due to their gates, as far as fits in tx.
+func (tx *Tx) FoldGates(due []string) {
+	notes := tx.inOrder(due)
 	var gates, pages []string
 	for _, key := range notes {
 		gates = append(gates, txn.NoteTarget(keyspace.GateNote, key))

@@ -136,3 +136,30 @@ func testBusyDebounceKey(t *testing.T) {
 		}
 	}
 }
+
+// fast is a store whose clock can be put ahead.
+type fast struct {
+	conflicting
+	by time.Duration
+}
+
+func (s *fast) Now(ctx context.Context) (store.Time, error) {
+	now, err := s.conflicting.Now(ctx)
+	return now.Add(s.by), err
+}
+
+func TestNotesKeepTheirOrderWhenTheClockStepsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newForeignRig(t)
+		s := &fast{conflicting{r.Store, true}, time.Minute}
+		producer := lifecycle.New(s)
+		first := r.enqueue(producer, mutex)
+		s.by = 0
+		time.Sleep(10 * time.Second)
+		r.enqueue(producer, mutex)
+		r.fold()
+		if ran := r.finish(r.Engine, lifecycle.Success); !slices.Equal(ran, []store.ID{first}) {
+			t.Errorf("ran %v, want only %v", ran, first)
+		}
+	})
+}

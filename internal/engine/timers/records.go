@@ -1,7 +1,6 @@
 package timers
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,14 +89,14 @@ func FoldNotes(ctx context.Context, e *lifecycle.Engine) error {
 
 // fire returns how many of the records it has acted on.
 func fire(ctx context.Context, e *lifecycle.Engine, due []store.Record) (fired int, err error) {
-	slices.SortFunc(due, func(a, b store.Record) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Key, b.Key)) })
 	for _, c := range append(slices.Clip(classes), others) {
-		var units []unit
-		units, due = c.take(due)
-		for group := range slices.Chunk(units, c.group) {
+		isOwn := func(r store.Record) bool { return strings.HasPrefix(r.Key, c.prefix) }
+		own := slices.DeleteFunc(slices.Clone(due), func(r store.Record) bool { return !isOwn(r) })
+		due = slices.DeleteFunc(due, isOwn)
+		for group := range slices.Chunk(own, c.group) {
 			left, failure := lifecycle.Each(ctx, e, whenDue(c.fire), group)
 			if errors.Is(failure, codec.ErrDamaged) {
-				left, failure = nil, c.fireSingly(ctx, e, slices.Concat(left...))
+				left, failure = nil, c.fireSingly(ctx, e, left)
 			}
 			fired, err = fired+len(group)-len(left), errors.Join(err, failure)
 		}
@@ -105,36 +104,12 @@ func fire(ctx context.Context, e *lifecycle.Engine, due []store.Record) (fired i
 	return fired, err
 }
 
-// A unit is records that one commit fires together: one, or to keep their order, a gate's notes.
-type unit = []store.Record
-
-// take returns the records of the class as units, and the rest.
-func (c class) take(records []store.Record) (units []unit, rest []store.Record) {
-	indexOf := map[string]int{}
-	for _, r := range records {
-		if !strings.HasPrefix(r.Key, c.prefix) {
-			rest = append(rest, r)
-			continue
-		}
-		name := r.Key
-		if c.prefix == keyspace.GateNote {
-			name = txn.NoteTarget(c.prefix, r.Key)
-		}
-		if i, known := indexOf[name]; known {
-			units[i] = append(units[i], r)
-		} else {
-			indexOf[name], units = len(units), append(units, unit{r})
-		}
-	}
-	return units, rest
-}
-
 // fireSingly finds the damaged ones among some records, and puts them off.
 func (c class) fireSingly(ctx context.Context, e *lifecycle.Engine, due []store.Record) (err error) {
 	for _, r := range due {
-		_, failure := lifecycle.Each(ctx, e, whenDue(c.fire), []unit{{r}})
+		_, failure := lifecycle.Each(ctx, e, whenDue(c.fire), []store.Record{r})
 		if errors.Is(failure, codec.ErrDamaged) {
-			_, notPutOff := lifecycle.Each(ctx, e, whenDue(putOff), []unit{{r}})
+			_, notPutOff := lifecycle.Each(ctx, e, whenDue(putOff), []store.Record{r})
 			failure = errors.Join(fmt.Errorf("record %q is put off: %w", r.Key, failure), notPutOff)
 		}
 		err = errors.Join(err, failure)
@@ -151,9 +126,9 @@ func putOff(tx *lifecycle.Tx, keys []string) {
 }
 
 // whenDue returns the rule that fires those of some records that are still due.
-func whenDue(fire func(*lifecycle.Tx, []string)) func(*lifecycle.Tx, []unit) {
-	return func(tx *lifecycle.Tx, due []unit) {
-		fire(tx, slices.DeleteFunc(reread(tx, slices.Concat(due...)), func(key string) bool {
+func whenDue(fire func(*lifecycle.Tx, []string)) func(*lifecycle.Tx, []store.Record) {
+	return func(tx *lifecycle.Tx, due []store.Record) {
+		fire(tx, slices.DeleteFunc(reread(tx, due), func(key string) bool {
 			r := tx.Record(key)
 			return !r.Exists || r.Due == 0 || r.Due > tx.Now
 		}))

@@ -22,6 +22,17 @@ const (
 type clock struct {
 	last       atomic.Pointer[reading]
 	refreshing atomic.Bool
+	highest atomic.Int64
+}
+
+// rising returns now, or more than it has ever returned if that is later.
+func (c *clock) rising(now store.Time) int64 {
+	for {
+		last := c.highest.Load()
+		if next := max(int64(now), last+1); c.highest.CompareAndSwap(last, next) {
+			return next
+		}
+	}
 }
 
 type reading struct {

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -63,9 +64,10 @@ func (tx *Tx) Busy(target string) bool {
 }
 
 // Note adds an entry to the note that tx leaves for a target. class is the notes' prefix.
+// The keys of a target's notes are in the order of writing, even if the clock steps back.
 func (tx *Tx) Note(class, target string, entry []byte, due store.Time) {
 	if tx.noteID == "" {
-		tx.noteID = keyspace.Hex(job.NewID())
+		tx.noteID = fmt.Sprintf("%016x%s", tx.DB.clock.rising(tx.Now), keyspace.Hex(job.NewID()))
 	}
 	r := tx.NewRecord(class + target + "/" + tx.noteID)
 	r.Put(append(r.Value, entry...), due)
