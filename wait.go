@@ -13,6 +13,9 @@ import (
 // Wait returns a job once it has ended, whichever process runs it. Unless the
 // job succeeded, it comes with a [*JobError]. For a duplicate it waits for the
 // original. Once it has found the job, Wait rides out a store outage until ctx ends.
+//
+// While a client waits for over 64 jobs, it may take 10 s to notice that one was
+// deleted, or was completed in a long transaction.
 func (c *Client) Wait(ctx context.Context, id ID) (*Job, error) {
 	j, err := search.Get(ctx, c.engine.DB, store.ID(id), true)
 	if err == nil && !j.State.Ended() {

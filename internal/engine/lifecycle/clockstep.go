@@ -87,7 +87,7 @@ func (tx *Tx) BringRecordForward(key string) {
 		if tx.IsAhead(r.Due) {
 			tx.gate(key) // It is then saved with a new Due.
 		}
-	case keyspace.Propagation, keyspace.GateNote, keyspace.BatchNote:
+	case keyspace.Propagation:
 		dueWithin(0)
 	case keyspace.Stage:
 		dueWithin(stagingPatience)

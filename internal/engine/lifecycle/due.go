@@ -71,17 +71,16 @@ func (e *Engine) firePage(ctx context.Context, due []store.Job) (fired int, err 
 			related = append(related, stored)
 		}
 	}
-	stuck := 0
+	// These go first, since an unresolved call may be meant for a debounced job that is due.
+	left, failure := Each(ctx, e, func(tx *Tx, due []store.Job) { tx.fireAll(tx.reread(due)) }, splitStored(related)...)
+	var refused []store.ID
 	if len(plain) > 0 {
-		refused, _, err := e.Store.Exchange(ctx, store.Exchange{Put: plain, Now: now})
-		if err != nil {
+		if refused, _, err = e.Store.Exchange(ctx, store.Exchange{Put: plain, Now: now}); err != nil {
 			return 0, err
 		}
-		stuck = len(refused)
 		e.Announce(plain)
 	}
-	left, err := Each(ctx, e, func(tx *Tx, due []store.Job) { tx.fireAll(tx.reread(due)) }, splitStored(related)...)
-	return len(due) - stuck - len(left), err
+	return len(due) - len(refused) - len(left), failure
 }
 
 func (tx *Tx) fireAll(jobs []*job.Job) {

@@ -77,12 +77,12 @@ func settledAll[T any](rule func(*Tx, []T)) func(*txn.Tx, []T) {
 // Tx is a [txn.Tx] with the work that its rules have set off.
 type Tx struct {
 	*txn.Tx
-	gates     map[string]*gate
-	gateNotes []store.Record // It has the first stored ones, once arrivesByNote has read them.
-	toPump    []*gate
-	moved     []*job.Job // Their children or members must hear of a change.
-	batches   []*job.Job // These may have ended.
-	spent     int        // It counts the items of such work that it has taken on.
+	gates   map[string]*gate
+	byNote  map[string]bool // See arrivesByNote.
+	toPump  []*gate
+	moved   []*job.Job // Their children or members must hear of a change.
+	batches []*job.Job // These may have ended.
+	spent   int        // It counts the items of such work that it has taken on.
 }
 
 // A scratch is room for the rules of one plain job after another. Its Tx is offline,

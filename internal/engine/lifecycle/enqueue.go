@@ -252,6 +252,7 @@ func (tx *Tx) admitDrafts(drafts []*job.Job, ids []store.ID, keepDuplicates bool
 // Admit adds a new job and returns its ID, or that of the job that it repeats.
 func (tx *Tx) Admit(j *job.Job, keepDuplicate bool) store.ID {
 	if tx.debouncesLater(j) {
+		j.LastCall = tx.Now
 		tx.addUnresolved(j)
 		return j.ID
 	}

@@ -23,7 +23,7 @@ import (
 
 // These are about records that another version, or an accident, has written.
 
-func init() { lifecycle.FireRecords = timers.FireRecords }
+func init() { lifecycle.FireRecords = new(timers.Records).Fire }
 
 type foreignRig struct {
 	*lifecycle.Engine
@@ -75,7 +75,7 @@ func TestRewritesKeepALaterVersionsMembers(t *testing.T) {
 	r, ctx := newForeignRig(t), t.Context()
 	r.check(schedule.Set(ctx, r.DB, r.daily, txn.Actor{}))
 	r.addLaterMember("schedule/daily", 1)
-	_, err := timers.FireRecords(ctx, r.Engine, 0)
+	_, err := new(timers.Records).Fire(ctx, r.Engine, 0)
 	r.check(errors.Join(err, schedule.Pause(ctx, r.DB, "daily", true, txn.Actor{Name: "ada"}), schedule.Pause(ctx, r.DB, "daily", false, txn.Actor{})))
 	r.check(schedule.NewDeclaration("shop", []schedule.Definition{r.daily}).Declare(ctx, r.DB, r.server))
 	if s, err := schedule.Get(ctx, r.DB, "daily"); err != nil || s.Paused || s.ChangedBy != "" || s.LastRun == (uuid.UUID{}) {

@@ -141,6 +141,11 @@ func (tx *Tx) takeExclusiveKey(j *job.Job) (original store.ID) {
 		tx.debounce(current, j)
 		return holder
 	}
+	// A call that found its key busy may be looked at after a newer one's run has begun. Any
+	// other late call was made in a transaction, whose writes that run may not have seen.
+	if j.LastCall != 0 && tx.isOlderCall(j, current) {
+		return holder
+	}
 	j.Parents = append(j.Parents, job.Parent{ID: holder, When: job.NoOverlap})
 	for _, key := range exclusiveRecords(j) {
 		// A holder from before a rename gives back only its own record.
@@ -158,15 +163,20 @@ func (tx *Tx) startDebounce(j *job.Job) {
 	}
 }
 
-// debounce folds a call into the job that has not started yet.
-func (tx *Tx) debounce(pending, call *job.Job) {
-	// A call in a transaction is looked at late, perhaps after a newer one.
-	called, last := cmp.Or(call.Created, tx.Now), cmp.Or(pending.LastCall, pending.Created)
+// isOlderCall reports whether a call came before the last that went into a debounced job.
+func (tx *Tx) isOlderCall(call, run *job.Job) bool {
+	called, last := cmp.Or(call.Created, tx.Now), cmp.Or(run.LastCall, run.Created)
 	// The clock of Windows is coarse, so two calls may have one time. IDs then tell their order.
-	older := called < last || called == last && bytes.Compare(call.ID[:], pending.ID[:]) < 0
-	if older && !tx.IsAhead(last) {
+	return !tx.IsAhead(last) && (called < last || called == last && bytes.Compare(call.ID[:], run.ID[:]) < 0)
+}
+
+// debounce merges a call into the job that has not started yet.
+func (tx *Tx) debounce(pending, call *job.Job) {
+	// An unresolved call is looked at late, perhaps after a newer one.
+	if tx.isOlderCall(call, pending) {
 		return
 	}
+	called := cmp.Or(call.Created, tx.Now)
 	pending.Args, pending.LastCall, pending.NewArgs, pending.Dirty = call.Args, called, true, true
 	if call.Version > 0 {
 		pending.Args = tx.args(call)

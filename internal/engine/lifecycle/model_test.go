@@ -236,7 +236,7 @@ func (m *model) loseServer() {
 func (m *model) fireOnce() (quiet bool) {
 	_ = m.process(func(ctx context.Context, e *lifecycle.Engine) error {
 		later := func(next store.Time) bool { return next == 0 || next > m.now.Add(modelTick) }
-		records, err := timers.FireRecords(ctx, e, 0)
+		records, err := new(timers.Records).Fire(ctx, e, 0)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/errand/errand/internal/engine/codec"
@@ -45,38 +46,22 @@ func (tx *Tx) note(class, target string, e entry) {
 	tx.Note(class, target, c.Buf, tx.Now)
 }
 
-// entriesOf returns the entries of a note, as far as they can be read.
-func entriesOf(note *txn.Record) (entries []entry) {
+// takeNote deletes a note and returns its entries, as far as they can be read.
+func (tx *Tx) takeNote(note store.Record) (entries []entry) {
+	tx.AdoptRecords(note)
+	tx.Record(note.Key).Delete()
 	c := codec.Reader(note.Value)
 	codec.List(&c, 1, &entries, (*entry).fields)
 	return entries
 }
 
-// takeNote deletes a note and returns its entries.
-func (tx *Tx) takeNote(key string) []entry {
-	note := tx.Record(key)
-	defer note.Delete()
-	return entriesOf(note)
-}
-
-// inOrder returns the notes to fold, given some that are due. Jobs must join a line in
-// the order of their notes' keys, so a gate with an arrival has its first notes read.
-func (tx *Tx) inOrder(due []string) (notes []string) {
-	read, hasArrival := map[string]bool{}, func(e entry) bool { return e.event == arrived }
-	for _, key := range due {
-		switch gate := txn.NoteTarget(keyspace.GateNote, key); {
-		case !slices.ContainsFunc(entriesOf(tx.Record(key)), hasArrival):
-			notes = append(notes, key)
-		case !read[gate] && len(read) < txn.Page/scanCost+1:
-			read[gate] = true
-			for _, r := range tx.Scan(keyspace.GateNote+gate+"/", "", txn.Page) {
-				tx.AdoptRecords(r)
-				notes = append(notes, r.Key)
-			}
-		}
+// targetsOf returns, each once, the targets of the notes with the given keys.
+func targetsOf(class string, keys []string) (targets []string) {
+	for _, key := range keys {
+		targets = append(targets, txn.NoteTarget(class, key))
 	}
-	slices.Sort(notes)
-	return slices.Compact(notes)
+	slices.Sort(targets)
+	return slices.Compact(targets)
 }
 
 // gateIsBusy reports whether a gate gets notes. One that tx rewrites anyway does not.
@@ -90,19 +75,22 @@ func (tx *Tx) batchIsBusy(id store.ID) bool {
 	return tx.Busy(string(id[:]))
 }
 
-// arrivesByNote reports whether a job must come to a gate by a note: also if the gate has
-// other notes, in which may be a job that it would overtake.
+// arrivesByNote reports whether jobs must come to a gate by a note. They do also if the gate
+// has other notes, in which may be a job that they would overtake. The first answer stands.
 func (tx *Tx) arrivesByNote(key string) bool {
-	const enough = 100 // With so many, any gate may have one.
-	if tx.gates[key] != nil || tx.Busy(key) {
-		return tx.gates[key] == nil
+	byNote, decided := tx.byNote[key]
+	if !decided {
+		byNote = tx.Online() && (tx.gateIsBusy(key) || len(tx.Notes(keyspace.GateNote, key)) > 0)
+		tx.decideArrivals(key, byNote)
 	}
-	if tx.gateNotes == nil {
-		tx.gateNotes = append(tx.Scan(keyspace.GateNote, "", enough), store.Record{})
+	return byNote
+}
+
+func (tx *Tx) decideArrivals(key string, byNote bool) {
+	if tx.byNote == nil {
+		tx.byNote = map[string]bool{}
 	}
-	return len(tx.gateNotes) > enough || slices.ContainsFunc(tx.gateNotes, func(r store.Record) bool {
-		return r.Key != "" && txn.NoteTarget(keyspace.GateNote, r.Key) == key
-	})
+	tx.byNote[key] = byNote
 }
 
 // giveBack returns j's slot or token to a gate, as released or started.
@@ -118,28 +106,29 @@ func (tx *Tx) giveBack(key string, event uint8, j *job.Job) {
 	}
 }
 
-// FoldGates applies notes that are due to their gates, as far as fits in tx.
-func (tx *Tx) FoldGates(due []string) {
-	notes := tx.inOrder(due)
-	var gates, pages []string
-	for _, key := range notes {
-		gates = append(gates, txn.NoteTarget(keyspace.GateNote, key))
-	}
+// FoldGates applies their notes to the gates that some notes are for, as far as fits in tx.
+func (tx *Tx) FoldGates(keys []string) {
+	gates := targetsOf(keyspace.GateNote, keys)
 	tx.LoadRecords(gates...)
 	var arrivals []store.ID
-	for i, key := range notes {
+	for _, note := range tx.Notes(keyspace.GateNote, gates...) {
 		if len(arrivals) >= txn.Page {
 			break
 		}
-		g := tx.gate(gates[i])
-		for _, e := range tx.takeNote(key) {
-			if e.event == arrived {
+		g := tx.gate(txn.NoteTarget(keyspace.GateNote, note.Key))
+		tx.decideArrivals(g.key, false)
+		for _, e := range tx.takeNote(note) {
+			switch e.event {
+			case arrived:
 				arrivals = append(arrivals, e.job)
-			} else {
+			case released, started:
 				tx.takeBack(g, e)
+			default:
+				tx.Fail(fmt.Errorf("record %q: %w", note.Key, codec.ErrDamaged))
 			}
 		}
 	}
+	var pages []string
 	for _, g := range tx.gates {
 		pages = g.line.appendNextPages(pages, tx.room(g))
 		if len(arrivals) > 0 {
@@ -163,16 +152,17 @@ func (tx *Tx) FoldGates(due []string) {
 	}
 }
 
-// FoldBatches counts the ends in some notes into their batches.
-func (tx *Tx) FoldBatches(notes []string) {
-	batches := make([]store.ID, len(notes))
-	for i, key := range notes {
-		batches[i] = keyspace.IDAtEnd(txn.NoteTarget(keyspace.BatchNote, key))
+// FoldBatches counts the ends in their notes into the batches that some notes are for.
+func (tx *Tx) FoldBatches(keys []string) {
+	targets := targetsOf(keyspace.BatchNote, keys)
+	batches := make([]store.ID, len(targets))
+	for i, target := range targets {
+		batches[i] = keyspace.IDAtEnd(target)
 	}
 	tx.LoadJobs(batches...)
-	for i, key := range notes {
-		for _, e := range tx.takeNote(key) {
-			tx.countInto(batches[i], store.State(e.event), +1)
+	for _, note := range tx.Notes(keyspace.BatchNote, targets...) {
+		for _, e := range tx.takeNote(note) {
+			tx.countInto(keyspace.IDAtEnd(txn.NoteTarget(keyspace.BatchNote, note.Key)), store.State(e.event), +1)
 		}
 	}
 }

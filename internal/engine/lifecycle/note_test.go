@@ -86,7 +86,7 @@ func TestAStartInANoteCountsAgainstARate(t *testing.T) {
 		r.finish(r.busy(), lifecycle.Success)
 		for _, want := range []store.State{job.Throttled, job.Enqueued} {
 			time.Sleep(31 * time.Minute)
-			_, err := timers.FireRecords(t.Context(), r.Engine, 0)
+			_, err := new(timers.Records).Fire(t.Context(), r.Engine, 0)
 			if got := r.job(next).State; err != nil || got != want {
 				t.Fatalf("the next job is %s, %v; want %s", job.StateName(got), err, job.StateName(want))
 			}
@@ -160,6 +160,89 @@ func TestNotesKeepTheirOrderWhenTheClockStepsBack(t *testing.T) {
 		r.fold()
 		if ran := r.finish(r.Engine, lifecycle.Success); !slices.Equal(ran, []store.ID{first}) {
 			t.Errorf("ran %v, want only %v", ran, first)
+		}
+	})
+}
+
+func TestAChildDoesNotOvertakeAnArrivalInANote(t *testing.T) {
+	r := newForeignRig(t)
+	parent := r.enqueue(r.Engine, mutex)
+	r.enqueue(r.Engine, func(j *job.Job) {
+		mutex(j)
+		j.Parents = []job.Parent{{ID: parent}}
+	})
+	noted := r.enqueue(r.busy(), mutex)
+	r.finish(r.Engine, lifecycle.Success)
+	r.fold()
+	if ran := r.finish(r.Engine, lifecycle.Success); !slices.Equal(ran, []store.ID{noted}) {
+		t.Errorf("ran %v, want only %v", ran, noted)
+	}
+}
+
+func TestALateDebouncedCallDoesNotFollowANewerOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newForeignRig(t)
+		debounced := func(j *job.Job) { j.DebounceKey, j.Delay = "key", time.Second }
+		older := r.enqueue(r.busy(), debounced)
+		time.Sleep(time.Millisecond)
+		newer := r.enqueue(r.Engine, debounced)
+		_, err := r.Act(t.Context(), lifecycle.RunNow, newer, txn.Actor{})
+		r.check(err)
+		r.finish(r.Engine, lifecycle.Snoozed)
+		_, err = r.FireJobs(t.Context(), 0)
+		if got := r.job(older); err != nil || got.DuplicateOf != newer {
+			t.Errorf("the older call is %s, %v", job.StateName(got.State), err)
+		}
+	})
+}
+
+// locking refuses, and counts, the commits that write one job.
+type locking struct {
+	store.Store
+	job   store.ID
+	tries int
+}
+
+func (s *locking) Commit(ctx context.Context, c store.Change) error {
+	if slices.Contains(job.IDs(c.PutJobs), s.job) {
+		s.tries++
+		return store.ErrConflict
+	}
+	return s.Store.Commit(ctx, c)
+}
+
+func TestTheNotesOfALockedBatchHoldUpNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newForeignRig(t)
+		batch := r.draft()
+		batch.IsBatch = true
+		drafts := []*job.Job{batch}
+		for range 300 {
+			drafts = append(drafts, r.draft())
+			drafts[len(drafts)-1].Batch = batch.ID
+		}
+		_, err := r.Enqueue(t.Context(), drafts)
+		r.check(err)
+		for range 30 {
+			r.finish(r.busy(), lifecycle.Success)
+		}
+		s, records := &locking{Store: r.Store, job: batch.ID}, new(timers.Records)
+		server := lifecycle.New(s)
+		fire := func() {
+			for range 3 {
+				_, err := records.Fire(t.Context(), server, 0)
+				r.check(err)
+			}
+		}
+		fire()
+		if due, _ := r.Store.DueRecords(t.Context(), server.Estimate(), 1); len(due) > 0 || s.tries > txn.PatientTries {
+			t.Errorf("after %d tries, %v is due", s.tries, due)
+		}
+		s.job = job.None
+		time.Sleep(2 * time.Second)
+		fire()
+		if state := r.job(batch.ID).State; state != job.Succeeded {
+			t.Errorf("the batch is %s", job.StateName(state))
 		}
 	})
 }

@@ -104,7 +104,7 @@ func readPasses(tx *txn.Tx) map[string]pass {
 // step takes the pass one commit further, and reports whether it is done.
 func (d *Declaration) step(tx *txn.Tx, self *cluster.Server) (done bool) {
 	servers, passes := cluster.Registered(tx), readPasses(tx)
-	others := d.rivals(tx, self, servers, passes)
+	others := d.rivals(tx, self, servers)
 	p, known := passes[d.Digest]
 	// The first server of its kind looks at everything, and so mends what was changed by hand.
 	first := !d.begun && !slices.ContainsFunc(servers, func(s cluster.Server) bool { return s.Declares == d.Digest && s.ID != self.ID })
@@ -142,7 +142,7 @@ type rivals struct {
 	sameProgram []string // These keep the program's other schedules.
 }
 
-func (d *Declaration) rivals(tx *txn.Tx, self *cluster.Server, servers []cluster.Server, passes map[string]pass) (r rivals) {
+func (d *Declaration) rivals(tx *txn.Tx, self *cluster.Server, servers []cluster.Server) (r rivals) {
 	latest := self
 	for i, s := range servers {
 		if s.Declares == d.Digest && s.StartedAfter(latest) {
@@ -150,13 +150,13 @@ func (d *Declaration) rivals(tx *txn.Tx, self *cluster.Server, servers []cluster
 		}
 	}
 	for _, s := range servers {
-		if _, begun := passes[s.Declares]; !begun || s.Declares == d.Digest {
+		if s.Declares == d.Digest {
 			continue
 		}
-		if s.Program == d.program {
+		if s.Program == d.program && len(d.namesIn(tx, s.Declares)) > 0 {
 			r.sameProgram = append(r.sameProgram, s.Declares)
 		}
-		if s.StartedAfter(latest) && slices.ContainsFunc(d.names[d.Digest], func(name string) bool { return d.hasName(tx, name, s.Declares) }) {
+		if s.StartedAfter(latest) && len(d.definitions) > 0 && len(d.namesIn(tx, s.Declares)) > 0 && slices.ContainsFunc(d.names[d.Digest], func(name string) bool { return d.hasName(tx, name, s.Declares) }) {
 			r.later = append(r.later, s.Declares)
 		}
 	}
@@ -165,17 +165,18 @@ func (d *Declaration) rivals(tx *txn.Tx, self *cluster.Server, servers []cluster
 	return rivals{slices.Compact(r.later), slices.Compact(r.sameProgram)}
 }
 
-// hasName reports whether any of some declarations has a name. It reads each only once.
+// namesIn is Names that reads each declaration only once. One that is not stored yet has none.
+func (d *Declaration) namesIn(tx *txn.Tx, digest string) []string {
+	if len(d.names[digest]) == 0 {
+		d.names[digest] = Names(tx, digest)
+	}
+	return d.names[digest]
+}
+
+// hasName reports whether any of some declarations has a name.
 func (d *Declaration) hasName(tx *txn.Tx, name string, digests ...string) bool {
 	return slices.ContainsFunc(digests, func(digest string) bool {
-		names, known := d.names[digest]
-		if !known {
-			names = Names(tx, digest)
-		}
-		if !known && len(names) > 0 {
-			d.names[digest] = names
-		}
-		_, found := slices.BinarySearch(names, name)
+		_, found := slices.BinarySearch(d.namesIn(tx, digest), name)
 		return found
 	})
 }
@@ -231,11 +232,10 @@ func restart(passes map[string]pass) {
 	}
 }
 
-// overrideDeclared is for a change that no declaration made. If a program declares the
-// schedule, it is put back when a server next comes or goes.
-func overrideDeclared(tx *txn.Tx, s *Schedule) {
-	if len(s.Programs) > 0 {
-		passes := readPasses(tx)
+// DeclareAgain is for a change to a declared schedule that no declaration made, or for
+// damage. The schedule is then put back when a server next comes or goes.
+func DeclareAgain(tx *txn.Tx) {
+	if passes := readPasses(tx); len(passes) > 0 {
 		restart(passes)
 		txn.WriteJSON(tx, keyspace.Declarations, passes, 0)
 	}

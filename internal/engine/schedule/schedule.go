@@ -155,8 +155,8 @@ func set(tx *txn.Tx, d Definition, program string, by txn.Actor) error {
 	if (!exists || s.Timing != d.Timing) && !s.Paused {
 		s.Next = ticks.first(tx.Now)
 	}
-	if program == "" {
-		overrideDeclared(tx, &s)
+	if program == "" && len(s.Programs) > 0 {
+		DeclareAgain(tx)
 	}
 	s.Definition, s.Programs, s.Owner, s.ChangedBy = d, programs, by.Owner, by.Name
 	s.recordChange(tx.Now, by.Did("set"))
@@ -233,11 +233,14 @@ func Delete(ctx context.Context, db *txn.DB, name string, by txn.Actor) error {
 		if !r.Exists && !tx.Unsure {
 			return noSchedule(name)
 		}
-		if s, sound := codec.Sound[Schedule](r.Value); sound {
+		s, sound := codec.Sound[Schedule](r.Value)
+		if !sound || len(s.Programs) > 0 {
+			DeclareAgain(tx)
+		}
+		if sound {
 			if err := cmp.Or(s.checkVersion(by), s.checkOwner(by)); err != nil {
 				return err
 			}
-			overrideDeclared(tx, &s)
 			if s.Paused && by.Owner != "" {
 				tx.Record(keyspace.SchedulePause+name).Put(nil, 0)
 			}

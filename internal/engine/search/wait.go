@@ -75,15 +75,25 @@ func (w *Waiter) Wait(ctx context.Context, id store.ID) (*job.Job, error) {
 func (w *Waiter) leave(id store.ID, reply chan *job.Job) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.waiting[id] = slices.DeleteFunc(w.waiting[id], func(other chan *job.Job) bool { return other == reply })
-	if len(w.waiting[id]) == 0 {
-		delete(w.waiting, id)
-	}
+	w.remove(id, reply)
 	if len(w.waiting) == 0 && w.wake != nil {
 		w.stop()
 		w.wake = nil
 	}
 	return w.err
+}
+
+// remove reports whether a call was still waiting. The caller holds w.mu.
+func (w *Waiter) remove(id store.ID, reply chan *job.Job) bool {
+	i := slices.Index(w.waiting[id], reply)
+	switch {
+	case i < 0:
+	case len(w.waiting[id]) == 1:
+		delete(w.waiting, id)
+	default:
+		w.waiting[id] = slices.Delete(w.waiting[id], i, i+1)
+	}
+	return i >= 0
 }
 
 // lookout is what one goroutine of a Waiter remembers between looks.
@@ -139,6 +149,13 @@ func (w *Waiter) look(ctx context.Context, l *lookout) (answered bool, err error
 		}
 		l.readAll = time.Now().Add(min(max(readAllSpacing*time.Since(began), commitLag), waitPatience))
 	}
+	// A call that begins after this read may be waiting for a later end.
+	asked := map[store.ID][]chan *job.Job{}
+	w.mu.Lock()
+	for _, id := range ids {
+		asked[id] = slices.Clone(w.waiting[id])
+	}
+	w.mu.Unlock()
 	byID, err := GetAll(ctx, w.DB, ids, true)
 	if err != nil {
 		return false, err
@@ -148,10 +165,11 @@ func (w *Waiter) look(ctx context.Context, l *lookout) (answered bool, err error
 	defer w.mu.Unlock()
 	for _, id := range ids {
 		if j := byID[id]; j == nil || j.State.Ended() {
-			for _, reply := range w.waiting[id] {
-				reply <- j
+			for _, reply := range asked[id] {
+				if w.remove(id, reply) {
+					reply <- j
+				}
 			}
-			delete(w.waiting, id)
 			answered = true
 		}
 	}

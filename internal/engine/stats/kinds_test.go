@@ -68,7 +68,7 @@ func TestServersCountApartAndPastPeriodsAreMerged(t *testing.T) {
 		expect(1+1+3, 24*time.Hour, 7)
 
 		time.Sleep(48 * time.Hour)
-		if _, err := timers.FireRecords(t.Context(), e, 0); err != nil {
+		if _, err := new(timers.Records).Fire(t.Context(), e, 0); err != nil {
 			t.Fatal(err)
 		}
 		round(job.NewID())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +29,8 @@ type class struct {
 // classes is in the order in which they are fired.
 var classes = []class{
 	{keyspace.Schedule, 100, schedule.Tick, schedule.BringForward},
-	{keyspace.GateNote, 500, (*lifecycle.Tx).FoldGates, (*lifecycle.Tx).BringRecordForward},
-	{keyspace.BatchNote, 500, (*lifecycle.Tx).FoldBatches, (*lifecycle.Tx).BringRecordForward},
+	{keyspace.GateNote, 500, (*lifecycle.Tx).FoldGates, nil},
+	{keyspace.BatchNote, 500, (*lifecycle.Tx).FoldBatches, nil},
 	{keyspace.Limit, 500, (*lifecycle.Tx).PumpGates, (*lifecycle.Tx).BringRecordForward},
 	{keyspace.Rate, 500, (*lifecycle.Tx).PumpGates, (*lifecycle.Tx).BringRecordForward},
 	{keyspace.Propagation, 500, (*lifecycle.Tx).ResumePropagations, (*lifecycle.Tx).BringRecordForward},
@@ -43,17 +44,24 @@ var others = class{group: 500, fire: func(tx *lifecycle.Tx, keys []string) {
 		if keyspace.Expires(key) {
 			tx.Record(key).Delete()
 		} else {
-			putOff(tx, []string{key})
+			putOff(time.Minute)(tx, []string{key})
 		}
 	}
 }}
 
-// longestLook keeps a call of FireRecords well within a server's patience.
+// longestLook keeps a call of Fire well within a server's patience.
 const longestLook = time.Second
 
-// FireRecords acts on some of the records that are due. It returns when to look
+// Records fires due records. The zero value is ready, and one goroutine at a time may use it.
+type Records struct {
+	// stuck has the targets whose notes could not be folded, as when a caller's transaction has
+	// locked a batch. For a while their notes are put off untried, so as to hold up no others.
+	stuck map[string]time.Time
+}
+
+// Fire acts on some of the records that are due. It returns when to look
 // again, or zero if no record has a Due. It does nothing until one is overdue by patience.
-func FireRecords(ctx context.Context, e *lifecycle.Engine, patience time.Duration) (next store.Time, err error) {
+func (t *Records) Fire(ctx context.Context, e *lifecycle.Engine, patience time.Duration) (next store.Time, err error) {
 	first, err := e.Store.DueRecords(ctx, store.EndOfTime, 1)
 	if err != nil || len(first) == 0 {
 		return 0, err
@@ -68,7 +76,7 @@ func FireRecords(ctx context.Context, e *lifecycle.Engine, patience time.Duratio
 		if err != nil {
 			return 0, err
 		}
-		fired, err := fire(ctx, e, due)
+		fired, err := t.fire(ctx, e, due)
 		switch {
 		case fired == 0 && len(due) > 0:
 			return now.Add(lifecycle.StuckPause), err
@@ -77,52 +85,6 @@ func FireRecords(ctx context.Context, e *lifecycle.Engine, patience time.Duratio
 		}
 	}
 	return now, nil
-}
-
-// FoldNotes is for a server that stops, and may be the last. It fires only notes.
-func FoldNotes(ctx context.Context, e *lifecycle.Engine) error {
-	tx := e.Read(ctx)
-	notes := slices.Concat(tx.Scan(keyspace.GateNote, "", txn.Page), tx.Scan(keyspace.BatchNote, "", txn.Page))
-	_, err := fire(ctx, e, notes)
-	return errors.Join(tx.Err, err)
-}
-
-// fire returns how many of the records it has acted on.
-func fire(ctx context.Context, e *lifecycle.Engine, due []store.Record) (fired int, err error) {
-	for _, c := range append(slices.Clip(classes), others) {
-		isOwn := func(r store.Record) bool { return strings.HasPrefix(r.Key, c.prefix) }
-		own := slices.DeleteFunc(slices.Clone(due), func(r store.Record) bool { return !isOwn(r) })
-		due = slices.DeleteFunc(due, isOwn)
-		for group := range slices.Chunk(own, c.group) {
-			left, failure := lifecycle.Each(ctx, e, whenDue(c.fire), group)
-			if errors.Is(failure, codec.ErrDamaged) {
-				left, failure = nil, c.fireSingly(ctx, e, left)
-			}
-			fired, err = fired+len(group)-len(left), errors.Join(err, failure)
-		}
-	}
-	return fired, err
-}
-
-// fireSingly finds the damaged ones among some records, and puts them off.
-func (c class) fireSingly(ctx context.Context, e *lifecycle.Engine, due []store.Record) (err error) {
-	for _, r := range due {
-		_, failure := lifecycle.Each(ctx, e, whenDue(c.fire), []store.Record{r})
-		if errors.Is(failure, codec.ErrDamaged) {
-			_, notPutOff := lifecycle.Each(ctx, e, whenDue(putOff), []store.Record{r})
-			failure = errors.Join(fmt.Errorf("record %q is put off: %w", r.Key, failure), notPutOff)
-		}
-		err = errors.Join(err, failure)
-	}
-	return err
-}
-
-// putOff leaves records that this version cannot act on alone for a minute.
-func putOff(tx *lifecycle.Tx, keys []string) {
-	for _, key := range keys {
-		r := tx.Record(key)
-		r.Put(r.Value, tx.Now.Add(time.Minute))
-	}
 }
 
 // whenDue returns the rule that fires those of some records that are still due.
@@ -140,9 +102,114 @@ func reread(tx *lifecycle.Tx, records []store.Record) (keys []string) {
 	if !tx.Repeat {
 		tx.AdoptRecords(records...)
 	}
+	keys = keysOf(records)
+	tx.LoadRecords(keys...)
+	return keys
+}
+
+// FoldNotes folds notes whether or not they are due. That is for a server that stops, and may
+// be the last, and for notes from a clock that has since stepped back.
+func FoldNotes(ctx context.Context, e *lifecycle.Engine) error {
+	tx := e.Read(ctx)
+	notes := slices.Concat(tx.Scan(keyspace.GateNote, "", txn.Page), tx.Scan(keyspace.BatchNote, "", txn.Page))
+	_, err := new(Records).fire(ctx, e, notes)
+	return errors.Join(tx.Err, err)
+}
+
+// fire returns how many of the records it has acted on.
+func (t *Records) fire(ctx context.Context, e *lifecycle.Engine, due []store.Record) (fired int, err error) {
+	maps.DeleteFunc(t.stuck, func(_ string, until time.Time) bool { return time.Now().After(until) })
+	for _, c := range append(slices.Clip(classes), others) {
+		// One note stands for all those of its target, which a fold reads itself.
+		var firsts, untried []store.Record
+		seen := map[string]bool{}
+		due = slices.DeleteFunc(due, func(r store.Record) bool {
+			if !strings.HasPrefix(r.Key, c.prefix) {
+				return false
+			}
+			subject := c.subject(r.Key)
+			if _, stuck := t.stuck[subject]; stuck {
+				untried = append(untried, r)
+			} else if !seen[subject] {
+				firsts, seen[subject] = append(firsts, r), true
+			}
+			return true
+		})
+		left, failure := lifecycle.Each(ctx, e, whenDue(putOff(stuckFor)), untried)
+		fired, err = fired+len(untried)-len(left), errors.Join(err, failure)
+		for group := range slices.Chunk(firsts, c.group) {
+			left, failure := lifecycle.Each(ctx, e, c.rule(), group)
+			if c.isNote() && (failure == nil || txn.BlamesItems(failure)) {
+				t.markStuck(c, left)
+			} else if errors.Is(failure, codec.ErrDamaged) {
+				left, failure = nil, c.fireSingly(ctx, e, left)
+			}
+			fired, err = fired+len(group)-len(left), errors.Join(err, failure)
+		}
+	}
+	return fired, err
+}
+
+const stuckFor = time.Second
+
+func (t *Records) markStuck(c class, notes []store.Record) {
+	for _, r := range notes {
+		if t.stuck == nil {
+			t.stuck = map[string]time.Time{}
+		}
+		t.stuck[c.subject(r.Key)] = time.Now().Add(stuckFor)
+	}
+}
+
+func (c class) isNote() bool { return c.prefix == keyspace.GateNote || c.prefix == keyspace.BatchNote }
+
+// subject returns what a record is about: itself, or a note's target.
+func (c class) subject(key string) string {
+	if c.isNote() {
+		return c.prefix + txn.NoteTarget(c.prefix, key)
+	}
+	return key
+}
+
+func (c class) rule() func(*lifecycle.Tx, []store.Record) {
+	if !c.isNote() {
+		return whenDue(c.fire)
+	}
+	return func(tx *lifecycle.Tx, notes []store.Record) { c.fire(tx, keysOf(notes)) }
+}
+
+// fireSingly finds the damaged ones among some records, and puts them off.
+func (c class) fireSingly(ctx context.Context, e *lifecycle.Engine, due []store.Record) (err error) {
+	setAside := func(tx *lifecycle.Tx, keys []string) {
+		putOff(time.Minute)(tx, keys)
+		if c.prefix == keyspace.Schedule {
+			schedule.DeclareAgain(tx.Tx)
+		}
+	}
+	for one := range slices.Chunk(due, 1) {
+		_, failure := lifecycle.Each(ctx, e, c.rule(), one)
+		if errors.Is(failure, codec.ErrDamaged) {
+			_, notPutOff := lifecycle.Each(ctx, e, whenDue(setAside), one)
+			failure = errors.Join(fmt.Errorf("record %q is put off: %w", one[0].Key, failure), notPutOff)
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+// putOff returns the rule that leaves records alone for a while.
+func putOff(d time.Duration) func(*lifecycle.Tx, []string) {
+	return func(tx *lifecycle.Tx, keys []string) {
+		for _, key := range keys {
+			r := tx.Record(key)
+			r.Put(r.Value, tx.Now.Add(d))
+		}
+	}
+}
+
+func keysOf(records []store.Record) (keys []string) {
 	for _, r := range records {
 		keys = append(keys, r.Key)
 	}
-	tx.LoadRecords(keys...)
 	return keys
 }

@@ -95,7 +95,7 @@ func (t *tally) add(l line, text []byte) {
 	switch {
 	case l.Record != nil:
 		t.Records++
-	case l.Job == nil:
+	case l.Job == nil || job.IsVoid(l.Job.State): // No count has a void job.
 	case !l.Job.State.Ended():
 		t.Unfinished++
 	case job.StateName(l.Job.State) == job.StateName(job.Failed):

@@ -22,7 +22,7 @@ const (
 type clock struct {
 	last       atomic.Pointer[reading]
 	refreshing atomic.Bool
-	highest atomic.Int64
+	highest    atomic.Int64
 }
 
 // rising returns now, or more than it has ever returned if that is later.

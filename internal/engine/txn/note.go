@@ -2,6 +2,7 @@ package txn
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -76,4 +77,31 @@ func (tx *Tx) Note(class, target string, entry []byte, due store.Time) {
 // NoteTarget returns the target of a note of the given class.
 func NoteTarget(class, key string) string {
 	return key[len(class):max(len(class), strings.LastIndexByte(key, '/'))]
+}
+
+// Notes returns the first notes of some targets, in the order of writing and whether or
+// not they are due. It takes one round trip, unless there are very many notes.
+func (tx *Tx) Notes(class string, targets ...string) (notes []store.Record) {
+	all, read := tx.notes[class]
+	if !read {
+		all = tx.Scan(class, "", Page)
+		if tx.notes == nil {
+			tx.notes = map[string][]store.Record{}
+		}
+		tx.notes[class] = all
+	}
+	for _, target := range targets {
+		prefix := class + target + "/"
+		from, _ := slices.BinarySearchFunc(all, prefix, func(r store.Record, key string) int { return strings.Compare(r.Key, key) })
+		own := all[from:]
+		if len(all) == Page && all[Page-1].Key < store.PrefixEnd(prefix) && len(notes) < Page {
+			own = tx.Scan(prefix, "", Page)
+		}
+		for ; len(own) > 0 && strings.HasPrefix(own[0].Key, prefix); own = own[1:] {
+			if NoteTarget(class, own[0].Key) == target {
+				notes = append(notes, own[0])
+			}
+		}
+	}
+	return notes
 }

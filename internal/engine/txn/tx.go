@@ -45,6 +45,7 @@ type Tx struct {
 
 	conflicted bool // An earlier try met a conflict.
 	busy       map[string]bool
+	notes      map[string][]store.Record // These are the first of each class.
 	noteID     string
 }
 

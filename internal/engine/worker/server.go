@@ -56,8 +56,9 @@ func New(engine *lifecycle.Engine, config Config, catalog *Catalog) *Server {
 	r := newRoster(config, engine.Traits)
 	s := &Server{env: e, roster: r, runner: newRunner(e, r)}
 	s.jobTimer = newTimer(e, "starting due jobs", r.quiet, engine.FireJobs)
+	records := new(timers.Records)
 	s.recordTimer = newTimer(e, "firing schedules and follow-ups", r.quiet, func(ctx context.Context, patience time.Duration) (store.Time, error) {
-		return timers.FireRecords(ctx, engine, patience)
+		return records.Fire(ctx, engine, patience)
 	})
 	s.retrier = &retrier{env: e, roster: r, wake: wake.New()}
 	s.poller = &poller{env: e, roster: r, wake: wake.New(), timers: []*timer{s.jobTimer, s.recordTimer}}

@@ -33,6 +33,9 @@ func (s *sweeper) run(ctx context.Context) {
 	every := min(sweepEvery, max(cmp.Or(s.Retention.Age, sweepEvery), pollEvery))
 	for tick := time.Tick(every); wake.Signal(nil).WaitUntil(ctx, tick); {
 		s.call(ctx, "looking for other servers", s.watchServers)
+		if !s.standby.Load() {
+			s.call(ctx, "updating busy limits and batches", func(ctx context.Context) error { return timers.FoldNotes(ctx, s.engine) })
+		}
 		s.call(ctx, "storing statistics", s.statistics.flush)
 		s.callWithin(ctx, "removing old jobs", sweepLimit, s.sweep)
 	}
