@@ -212,7 +212,7 @@ func (d *Declaration) applyPage(tx *txn.Tx, after string, others rivals) (last s
 		i, declared := slices.BinarySearch(own, name)
 		listed := slices.Contains(s.Programs, d.program)
 		switch {
-		case declared && !(listed && s.Owner == "" && s.equal(&d.definitions[i])) && !d.hasName(tx, name, others.later...):
+		case declared && (!listed || s.Owner != "" || !s.equal(&d.definitions[i])) && !d.hasName(tx, name, others.later...):
 			tx.Fail(set(tx, d.definitions[i], d.program, txn.Actor{}))
 			changed = true
 		case !declared && listed && !d.hasName(tx, name, others.sameProgram...):
