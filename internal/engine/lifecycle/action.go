@@ -2,12 +2,14 @@ package lifecycle
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/errand/errand/internal/base/payload"
 	"github.com/errand/errand/internal/engine/job"
+	"github.com/errand/errand/internal/engine/joblog"
 	"github.com/errand/errand/internal/engine/refusal"
 	"github.com/errand/errand/internal/engine/txn"
 	"github.com/errand/errand/store"
@@ -74,6 +76,9 @@ func (e *Engine) actOn(ctx context.Context, id store.ID, c *command) (result sto
 	})
 	if err == nil && c.action == Delete {
 		err = e.finishErasing(ctx, id)
+		if err == nil && !e.InTx() {
+			_ = joblog.Trim(ctx, e.DB, math.MaxInt64) // This takes its log off the size. Failing that, the sweep does.
+		}
 	}
 	return result, err
 }
