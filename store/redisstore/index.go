@@ -45,18 +45,13 @@ func (c column) number(i int) int64 {
 }
 
 // scores returns the score of each member, or nil where there is none.
-func (s *Store) scores(ctx context.Context, members []member) (column, error) {
-	args := make([]any, 0, 2*len(members))
-	for _, m := range members {
-		args = append(args, m.key, m.name)
-	}
-	return s.readInChunks(ctx, "scores", args)
-}
-
-// readInChunks spreads a read of one column over several calls. It never splits a pair.
-func (s *Store) readInChunks(ctx context.Context, name string, args []any) (all column, err error) {
-	for part := range slices.Chunk(args, chunk) {
-		r, err := s.read(ctx, name, part...)
+func (s *Store) scores(ctx context.Context, members []member) (all column, err error) {
+	for part := range slices.Chunk(members, chunk/2) {
+		args := make([]any, 0, 2*len(part))
+		for _, m := range part {
+			args = append(args, m.key, m.name)
+		}
+		r, err := s.read(ctx, "scores", args...)
 		if err != nil {
 			return nil, err
 		}
@@ -107,23 +102,19 @@ func (s *Store) Lanes(ctx context.Context) (lanes []store.Lane, err error) {
 	return slices.Compact(lanes), err
 }
 
-// Counts implements [store.Store].
+// Counts implements [store.Store]. One script lists the shelves and measures them,
+// since a job that moved to a new shelf between two reads would be counted nowhere.
 func (s *Store) Counts(ctx context.Context) ([]store.Count, error) {
-	shelves, err := s.shelves(ctx, &query.Query{})
+	r, err := s.read(ctx, "shelf sizes")
 	if err != nil {
 		return nil, err
 	}
-	keys := make([]any, len(shelves))
-	for i, sh := range shelves {
-		keys[i] = s.keys.shelf(sh)
-	}
-	sizes, err := s.readInChunks(ctx, "sizes", keys)
-	if err != nil {
-		return nil, err
-	}
+	names, sizes := r.column(0), r.column(1)
 	totals := map[store.Count]int{}
-	for i, sh := range shelves {
-		totals[store.Count{Lane: sh.lane, State: sh.code.state()}] += int(sizes.number(i))
+	for i := range names {
+		if sh, ok := parseShelf(names.text(i)); ok {
+			totals[store.Count{Lane: sh.lane, State: sh.code.state()}] += int(sizes.number(i))
+		}
 	}
 	var counts []store.Count
 	for count, n := range totals {

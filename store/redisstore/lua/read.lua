@@ -56,10 +56,10 @@ elseif name == 'jobs with args' then
 elseif name == 'range' then -- It takes a key, two bounds, a limit and perhaps REV.
   return { call('ZRANGE', ARGV[1], ARGV[2], ARGV[3], 'BYLEX', 'LIMIT', '0', ARGV[4], unpack(ARGV, 5)) }
 
-elseif name == 'sizes' then -- It takes keys.
-  local sizes = {}
-  for i, key in ipairs(ARGV) do sizes[i] = digits(call('ZCARD', key)) end
-  return { sizes }
+elseif name == 'shelf sizes' then
+  local shelves, sizes = call('ZRANGE', prefix .. 'shelves', '0', '-1'), {}
+  for i, shelf in ipairs(shelves) do sizes[i] = digits(call('ZCARD', prefix .. 'shelf:' .. shelf)) end
+  return { shelves, sizes }
 
 elseif name == 'scores' then -- It takes pairs of a key and a member.
   local scores = {}
