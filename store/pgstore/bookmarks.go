@@ -42,10 +42,8 @@ func (w writers) union(v writers) writers {
 // after which transaction IDs may repeat.
 const bookmarkLife = 10 * time.Second
 
-// bookmarks remember where the live rows begin, because the dead ones before
-// them stay in an index until a vacuum, which an old snapshot puts off. Each
-// bookmark is a true statement on its own, so any may be dropped or replaced.
-// A nil *bookmarks remembers nothing.
+// bookmarks remember where the live rows of an index begin. The comment at the top
+// of sql/claim.sql says why, and what must hold. A nil *bookmarks remembers nothing.
 type bookmarks struct {
 	mu      sync.Mutex
 	current *bookmarkPage
@@ -55,14 +53,15 @@ type bookmarkPage struct {
 	expires time.Time
 	// Every live row of errand_counts was or will be written by one of these.
 	counts writers
-	heads  map[stream]bookmark
+	queues map[string]bookmark
 }
 
-// bookmark says that no job of a stream lies before head, or with a nil head, that it
-// is empty. An unseen transaction that adds an earlier job says so in errand_counts.
+// bookmark says where the next claim of some kinds in a queue starts.
 type bookmark struct {
-	head   []byte
-	unseen *writers
+	kinds    []string
+	lanes    []stream // These are the hashes of the kinds' lanes, sorted.
+	position []byte   // It is empty if no job was waiting.
+	unseen   writers
 }
 
 func (b *bookmarks) forget() {
@@ -75,7 +74,7 @@ func (b *bookmarks) forget() {
 // it started from, and so is forgotten with it.
 func (b *bookmarks) page() *bookmarkPage {
 	if b.current == nil || time.Now().After(b.current.expires) {
-		b.current = &bookmarkPage{expires: time.Now().Add(bookmarkLife), heads: map[stream]bookmark{}}
+		b.current = &bookmarkPage{expires: time.Now().Add(bookmarkLife), queues: map[string]bookmark{}}
 	}
 	return b.current
 }
@@ -97,51 +96,57 @@ func (b *bookmarks) countWriters() (writers, func(writers)) {
 
 // claim is one call of errand_claim.
 type claim struct {
-	streams []stream
-	heads   [][]byte
-	unseen  writers
-	page    *bookmarkPage
+	wants []store.Want
+	marks []bookmark // They are in step with wants.
+	page  *bookmarkPage
 	jobRows
 }
 
-func (b *bookmarks) startClaim(want store.Want) *claim {
-	c := &claim{heads: make([][]byte, len(want.Kinds))}
-	c.jobs = make([]store.Job, 0, min(want.N, 64))
-	for _, kind := range want.Kinds {
-		c.streams = append(c.streams, streamOf(store.Lane{Queue: want.Queue, Kind: kind}, store.Enqueued))
+func (b *bookmarks) startClaim(wants []store.Want) *claim {
+	c := &claim{wants: wants, page: &bookmarkPage{}}
+	if b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		c.page = b.page()
 	}
-	if b == nil {
-		return c
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	c.page, c.unseen.first = b.page(), math.MaxInt64
-	var last *writers
-	for i, s := range c.streams {
-		mark, ok := c.page.heads[s]
-		if !ok {
-			mark.unseen = &c.page.counts
+	for _, want := range wants {
+		mark := c.page.queues[want.Queue]
+		if !slices.Equal(mark.kinds, want.Kinds) {
+			mark = bookmark{kinds: slices.Clone(want.Kinds), unseen: c.page.counts}
+			mark.lanes = column(want.Kinds, func(kind *string) stream { return streamOf(store.Lane{Queue: want.Queue, Kind: *kind}, 0) })
+			slices.Sort(mark.lanes)
 		}
-		c.heads[i] = mark.head
-		if mark.unseen != last {
-			c.unseen, last = c.unseen.union(*mark.unseen), mark.unseen
-		}
+		c.marks = append(c.marks, mark)
 	}
 	return c
 }
 
+// args returns what errand_claim takes, apart from the owner and the time.
+func (c *claim) args() []any {
+	var lanes []stream
+	var laneEnds []int32
+	unseen := writers{first: math.MaxInt64}
+	for _, mark := range c.marks {
+		lanes = append(lanes, mark.lanes...)
+		laneEnds = append(laneEnds, int32(len(lanes)))
+		unseen = unseen.union(mark.unseen)
+	}
+	return []any{
+		column(c.wants, func(w *store.Want) string { return w.Queue }), column(c.wants, func(w *store.Want) int32 { return limitArg(w.N) }),
+		column(c.marks, func(m *bookmark) []byte { return blob(&m.position) }), lanes, laneEnds, unseen.first, unseen.others,
+	}
+}
+
 // endClaim keeps the notes of a claim that has committed.
 func (b *bookmarks) endClaim(c *claim) {
-	if b == nil {
+	if b == nil || len(c.wants) == 0 {
 		return
 	}
 	unseen := unseenBy(string(c.notes[0]))
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, s := range c.streams {
-		c.page.heads[s] = bookmark{unseen: &unseen}
-	}
-	for entry := range slices.Chunk(c.notes[1], 8+positionSize) {
-		c.page.heads[stream(wire.Uint64(entry))] = bookmark{entry[8:], &unseen}
+	for i, mark := range c.marks {
+		mark.position, mark.unseen = c.notes[1+i], unseen
+		c.page.queues[c.wants[i].Queue] = mark
 	}
 }

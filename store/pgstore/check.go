@@ -36,7 +36,7 @@ SELECT 'this role lacks USAGE on the sequence @record_versions; grant it'
 WHERE NOT has_sequence_privilege('@record_versions', 'USAGE, UPDATE')
 
 UNION ALL
-SELECT format('the store has format %s, and this errand works best with %s; run errand migrate as the owner of its tables', version, $2)
+SELECT format('the store has format %s, and this errand writes only to format %s; run errand migrate as the owner of its tables', version, $2)
 FROM @format WHERE version < $2
 
 UNION ALL
@@ -103,7 +103,7 @@ func (s *Store) check(ctx context.Context, oldAfter string) (warnings []string, 
 
 // texts returns the first column of a query's rows.
 func (s *Store) texts(ctx context.Context, sql string, args ...any) (texts []string, err error) {
-	err = s.read(ctx, statement{sql, args, func(r row) { texts = append(texts, r.text(0)) }})
+	err = s.read(ctx, statement{sql: sql, args: args, each: func(r row) { texts = append(texts, r.text(0)) }})
 	return texts, err
 }
 

@@ -104,7 +104,7 @@ func TestOldSnapshotDoesNotLengthenClaims(t *testing.T) {
 	// Backends report what they read as they end.
 	must(t, s.Close())
 	await(t, admin, "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'errand'")
-	const read = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = 'errand_jobs_stream'"
+	const read = "SELECT sum(idx_tup_read)::int FROM pg_stat_user_indexes WHERE indexrelname IN ('errand_jobs_queue', 'errand_jobs_stream')"
 	await(t, admin, "SELECT ("+read+") >= $1", jobs)
 	// Claims that began at the start of the index would read 100 entries a job.
 	if n := queryOne[int](t, admin, read); n > 10*jobs {

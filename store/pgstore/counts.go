@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -36,7 +37,7 @@ func (d *delta) head() []byte {
 	return encodePosition(d.priority, d.changed, store.ID{})
 }
 
-// deltaArgs returns the rows of errand_counts that go with writing jobs.
+// deltaArgs returns the row of errand_counts that goes with writing jobs.
 func deltaArgs(created, rewritten []store.Job) []any {
 	var deltas []delta
 	index := map[laneState]int{}
@@ -60,6 +61,7 @@ func deltaArgs(created, rewritten []store.Job) []any {
 		arrive(&rewritten[i])
 	}
 	return []any{
+		slices.ContainsFunc(deltas, func(d delta) bool { return d.state == store.Enqueued }),
 		column(deltas, (*delta).stream), column(deltas, func(d *delta) int64 { return d.n }),
 		column(deltas, func(d *delta) string { return d.Queue }), column(deltas, func(d *delta) string { return d.Kind }),
 		column(deltas, (*delta).head),
@@ -110,7 +112,7 @@ func (o *operations) foldCounts(ctx context.Context) error {
 	return o.write(ctx, o.schema.call("fold_counts", nil, known.first, known.others))
 }
 
-// Counts are folded when a read finds foldAtSpareRows more rows than two for each stream.
+// Counts are folded when a read finds more than foldAtSpareRows rows to spare.
 // There may be no reader, so they are also folded once writes add up to foldAtWeight.
 const (
 	foldAtSpareRows = 100

@@ -55,7 +55,7 @@ func newJobArgs(jobs []store.Job) []any {
 	}, changeableArgs(jobs)...)
 }
 
-// loneJobArgs returns what errand_insert_job takes.
+// loneJobArgs returns what errand_insert_lone_job takes.
 func loneJobArgs(j *store.Job) []any {
 	return []any{
 		jobID(j), streamOf(j.Lane, 0), j.Queue, j.Kind, j.Priority, int16(j.State), uuid(j.Owner), int32(j.Claims),

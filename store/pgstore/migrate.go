@@ -5,15 +5,18 @@ import (
 	"context"
 	"embed"
 	"fmt"
-	"log/slog"
 	"regexp"
 	"strings"
 	"text/template"
+	"time"
 )
 
 // format is the version of the tables and functions that this code creates and uses.
-// It can still work on format 1, so Open goes on if it may not migrate one.
+// It can read a store of format 1, but not write to one.
 const format = 2
+
+// migrationTimeout leaves time to read every job of a large store.
+const migrationTimeout = time.Hour
 
 const defaultSchema = "errand"
 
@@ -93,22 +96,19 @@ func (s *Store) prepare(ctx context.Context, mustExist bool) error {
 	case oldestReader > format:
 		return fmt.Errorf("pgstore: a newer errand changed %s to format %d; this one knows format %d, so upgrade it", s.name, version, format)
 	case version < format && !mustExist:
-		if err := s.Migrate(ctx); err != nil {
-			slog.Warn("errand: the store stays at its old format", "store", s.name, "format", version, "error", err)
-		}
+		return s.Migrate(ctx)
 	}
 	return nil
 }
 
-// Migrate brings the store to the current format. Open does so too, but leaves an
-// older format that it can work with if its role does not own the tables, if they
-// are busy, or if it was given [MustExist].
+// Migrate brings the store to the current format, all at once or not at all. Open
+// does so too, unless it was given [MustExist].
 func (s *Store) Migrate(ctx context.Context) error {
 	script, err := MigrationSQL(string(s.schema))
 	if err != nil {
 		return err
 	}
-	err = s.write(ctx, statement{sql: script})
+	err = s.write(ctx, statement{sql: script, timeout: migrationTimeout})
 	switch {
 	case hasCode(err, codeNoPrivilege):
 		return fmt.Errorf("%w; this role cannot create or change a store in %s, so have one that can run errand migrate", err, s.name)

@@ -44,7 +44,8 @@ type options struct {
 func Schema(name string) Option { return func(o *options) { o.schema = name } }
 
 // MustExist makes opening fail where there is no store, rather than create one.
-// It also leaves the format of an existing one as it is.
+// It also leaves the format of an existing one as it is, and writes to a store of an
+// older format fail until it is migrated.
 func MustExist() Option { return func(o *options) { o.mustExist = true } }
 
 // Open connects to the database at url and creates the store unless it exists.

@@ -35,6 +35,7 @@ const (
 	codeReadOnly       = "25006"
 	classAuthorization = "28"
 	codeNoPrivilege    = "42501"
+	codeNoFunction     = "42883"
 	codeLockTimeout    = "55P03"
 	classShutdown      = "57P"
 )
@@ -129,7 +130,11 @@ func (p *ownPool) write(ctx context.Context, statements ...statement) error {
 }
 
 func (p *ownPool) transact(ctx context.Context, statements ...statement) (status, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	timeout := callTimeout
+	for _, s := range statements {
+		timeout = max(timeout, s.timeout)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	lent, err := p.acquire(ctx)
 	if err != nil {
@@ -143,6 +148,9 @@ func (p *ownPool) transact(ctx context.Context, statements ...statement) (status
 	}
 
 	err = fmt.Errorf("pgstore: %w", err)
+	if hasCode(err, codeNoFunction) {
+		err = fmt.Errorf("%w; the store's format is not this errand's, so run errand migrate, or upgrade the program", err)
+	}
 	// A pooler reports the loss of its own connection on one that is still open.
 	if !conn.IsClosed() && !hasCode(err, classConnection) {
 		if hasCode(err, codeReadOnly) {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -25,6 +26,8 @@ type statement struct {
 	sql  string
 	args []any
 	each func(row)
+	// timeout, if set, replaces callTimeout.
+	timeout time.Duration
 }
 
 // call returns the statement that calls one of the store's functions.
@@ -33,7 +36,7 @@ func (s schema) call(function string, each func(row), args ...any) statement {
 	for i := range args {
 		parameters[i] = "$" + strconv.Itoa(i+1)
 	}
-	return statement{s.expand("SELECT * FROM @"+function) + "(" + strings.Join(parameters, ",") + ")", args, each}
+	return statement{sql: s.expand("SELECT * FROM @"+function) + "(" + strings.Join(parameters, ",") + ")", args: args, each: each}
 }
 
 // sqlTypes has the Go types that an argument may have.

@@ -23,7 +23,7 @@ type operations struct {
 func (o *operations) Insert(ctx context.Context, jobs []store.Job) error {
 	defer o.folder.wrote(len(jobs))
 	if len(jobs) == 1 && len(jobs[0].Labels) == 0 {
-		return o.write(ctx, o.schema.call("insert_job", nil, loneJobArgs(&jobs[0])...))
+		return o.write(ctx, o.schema.call("insert_lone_job", nil, loneJobArgs(&jobs[0])...))
 	}
 	return o.write(ctx, o.schema.call("insert_jobs", nil, append(newJobArgs(jobs), deltaArgs(jobs, nil)...)...))
 }
@@ -35,25 +35,17 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 		refuse := func(r row) { refused = append(refused, r.id(0)) }
 		statements = append(statements, o.schema.call("put_jobs", refuse, append(putJobArgs(x.Put), deltaArgs(nil, x.Put)...)...))
 	}
-	var claims []*claim
-	for _, want := range x.Want {
-		if want.N > 0 && len(want.Kinds) > 0 {
-			c := o.bookmarks.startClaim(want)
-			claims = append(claims, c)
-			statements = append(statements, o.schema.call("claim", c.add,
-				want.Queue, want.Kinds, c.streams, column(c.heads, blob),
-				c.unseen.first, c.unseen.others, limitArg(want.N), uuid(x.Owner), int64(x.Now)))
-		}
+	wants, _ := partition(x.Want, func(w store.Want) bool { return w.N > 0 && len(w.Kinds) > 0 })
+	c := o.bookmarks.startClaim(wants)
+	if len(wants) > 0 {
+		statements = append(statements, o.schema.call("claim", c.add, append(c.args(), uuid(x.Owner), int64(x.Now))...))
 	}
 	if err := o.write(ctx, statements...); err != nil {
 		return nil, nil, err
 	}
-	for _, c := range claims {
-		o.bookmarks.endClaim(c)
-		claimed = append(claimed, c.jobs...)
-	}
-	o.folder.wrote(len(x.Put) + len(claimed))
-	return refused, claimed, nil
+	o.bookmarks.endClaim(c)
+	o.folder.wrote(len(x.Put) + len(c.jobs))
+	return refused, c.jobs, nil
 }
 
 // limitArg leaves room for the functions to multiply a limit.

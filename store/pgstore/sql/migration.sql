@@ -14,6 +14,7 @@ DECLARE
 	identity text := 'errand_id_' || replace(gen_random_uuid()::text, '-', '');
 	callers_lock_timeout text := current_setting('lock_timeout');
 	stored int;
+	outdated regprocedure;
 BEGIN
 PERFORM pg_advisory_xact_lock(hashtextextended('@format', 0));
 IF NOT EXISTS (
@@ -32,20 +33,31 @@ INSERT INTO @format VALUES (1, 1, identity);
 EXECUTE format('CREATE UNIQUE INDEX %I ON @format ((true))', identity);
 
 {{template "tables.sql"}}
+ELSIF current_setting('transaction_isolation') <> 'read committed' AND (SELECT version FROM @format) < {{.Format}} THEN
+	RAISE 'errand''s migration must see the latest jobs, so run it at the isolation level READ COMMITTED';
 END IF;
 
 SELECT version INTO stored FROM @format;
 IF stored >= {{.Format}} THEN
 	RETURN;
 END IF;
--- While this waits for a table, so does every server.
-SET LOCAL lock_timeout = '2s';
+
+-- While this waits for a table, so does every server. They lock the tables in
+-- any order, so it lets go and tries again before that counts as a deadlock.
+SET LOCAL lock_timeout = '250ms';
+FOR tries_left IN REVERSE 11..0 LOOP
+	BEGIN
+		LOCK @jobs, @records, @counts, @format;
+		EXIT;
+	EXCEPTION WHEN lock_not_available THEN
+		IF tries_left = 0 THEN
+			RAISE;
+		END IF;
+	END;
+END LOOP;
 
 IF stored < 2 THEN
-	-- Once a table is in a publication, updates and deletes need a way to name
-	-- its rows. These two have no primary key.
-	ALTER TABLE @counts REPLICA IDENTITY FULL;
-	ALTER TABLE @format REPLICA IDENTITY FULL;
+{{template "format2.sql" .}}
 END IF;
 
 {{template "streams.sql"}}

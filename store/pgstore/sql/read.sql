@@ -96,7 +96,7 @@ BEGIN
 {{- /* The argument is the rows of the counts to look at. */}}
 {{- define "claimed jobs" -}}
 SELECT * FROM @jobs WHERE ctid = ANY (ARRAY(
-			SELECT held.tid FROM {{.}} c, @claimed(c.stream, c.lows, c.highs) held WHERE c.claimer BETWEEN low_owner AND high_owner
+			SELECT held.tid FROM {{.}} c, @claimed(c.span_queues, c.lows, c.highs) held WHERE c.claimer BETWEEN low_owner AND high_owner
 		))
 {{- end}}
 

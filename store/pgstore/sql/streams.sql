@@ -10,11 +10,11 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- Returns the claimed jobs within the spans that a row of the counts names.
-CREATE OR REPLACE FUNCTION @claimed(running bigint, lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, place bytea)
+CREATE OR REPLACE FUNCTION @claimed(queues text[], lows bytea[], highs bytea[]) RETURNS TABLE (tid tid, claimer uuid, queue text, place bytea)
 LANGUAGE sql STABLE AS $$
-	SELECT j.* FROM unnest(lows, highs) span(low, high), LATERAL (
-		SELECT ctid, claimer, {{template "place"}} FROM @jobs
-		WHERE state <> 2 AND claimer IS NOT NULL AND lane + state = running - 1 AND {{template "place"}} BETWEEN span.low AND span.high
+	SELECT j.* FROM unnest(queues, lows, highs) span(queue, low, high), LATERAL (
+		SELECT ctid, claimer, queue, {{template "place"}} FROM @jobs
+		WHERE {{template "in queue index"}} AND claimer IS NOT NULL AND queue = span.queue AND {{template "place"}} BETWEEN span.low AND span.high
 		OFFSET 0
 	) j
 $$;

@@ -58,9 +58,7 @@ BEGIN
 EXCEPTION WHEN feature_not_supported THEN
 END;
 
--- Each write adds a row for each stream that it changes, so writers share none.
--- The sum of n is the number of jobs in the stream, and none of them lies
--- before the lowest head.
+-- Format 2 replaces most of these columns.
 CREATE TABLE @counts (
 	writer bigint NOT NULL DEFAULT pg_current_xact_id()::text::bigint,
 	stream bigint NOT NULL,
@@ -68,7 +66,6 @@ CREATE TABLE @counts (
 	queue  text COLLATE "C",
 	kind   text COLLATE "C",
 	head   bytea,
-	-- Claimed jobs stay in their enqueued stream's index, between these positions.
 	claimer uuid,
 	lows    bytea[],
 	highs   bytea[]

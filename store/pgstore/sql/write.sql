@@ -24,7 +24,7 @@ BEGIN
 END $$;
 
 -- Stores one job without labels. It is a fifth quicker, since it has no arrays to take apart.
-CREATE OR REPLACE FUNCTION @insert_job(
+CREATE OR REPLACE FUNCTION @insert_lone_job(
 	id uuid, lane bigint, queue text, kind text, priority int, state smallint, owner uuid, claims int,
 	changed bigint, due bigint, args bytea, meta bytea, head bytea
 ) RETURNS void
@@ -33,7 +33,8 @@ BEGIN
 	{{template "durably"}}
 	INSERT INTO @jobs (id, version, lane, queue, kind, priority, state, owner, claims, changed, due, args, meta)
 	VALUES (id, 1, lane, queue, kind, priority, state, owner, claims, changed, due, args, meta);
-	INSERT INTO @counts (stream, n, queue, kind, head) VALUES (lane + state, 1, queue, kind, head);
+	INSERT INTO @counts (enqueued, streams, ns, queues, kinds, heads)
+	VALUES (state = 1, ARRAY[lane + state], '{1}', ARRAY[queue], ARRAY[kind], ARRAY[head]);
 END $$;
 
 -- Rewrites jobs, and returns those that were stale, absent or locked. The deltas
@@ -66,10 +67,11 @@ BEGIN
 		RETURN QUERY WITH refused AS (
 			SELECT id, coalesce(stream, old_streams[1]) AS stream, coalesce(state, states[1]) AS state
 			FROM unnest(ids, old_streams, states) u(id, stream, state) WHERE id NOT IN (SELECT unnest(written))
-		), uncounted AS (
-			INSERT INTO @counts (stream, n)
-			SELECT side.stream, sum(side.n) FROM refused r, LATERAL (VALUES (r.stream, 1), ((r.stream & ~31) + r.state, -1)) side(stream, n)
+		), sums AS (
+			SELECT side.stream, sum(side.n) AS n FROM refused r, LATERAL (VALUES (r.stream, 1), ((r.stream & ~31) + r.state, -1)) side(stream, n)
 			GROUP BY side.stream
+		), uncounted AS (
+			{{template "add changes"}}
 		)
 		SELECT id FROM refused;
 	END IF;
@@ -122,11 +124,11 @@ BEGIN
 	END IF;
 	IF new_ids <> '{}' THEN
 		PERFORM @insert_jobs(new_ids, lanes, queues, kinds, priorities, label_lists,
-			new_states, new_owners, new_claims, new_changes, new_dues, new_args, new_metas, '{}', '{}', '{}', '{}', '{}');
+			new_states, new_owners, new_claims, new_changes, new_dues, new_args, new_metas, false, '{}', '{}', '{}', '{}', '{}');
 	END IF;
 	IF ids <> '{}' THEN
 		PERFORM @put_jobs(ids, versions, old_streams, states, owners, claim_counts, changes, dues, arg_lists, metas,
-			'{}', '{}', '{}', '{}', '{}');
+			false, '{}', '{}', '{}', '{}', '{}');
 		IF FOUND THEN
 			RAISE serialization_failure;
 		END IF;
@@ -138,12 +140,10 @@ BEGIN
 				SELECT (SELECT ctid FROM @labels WHERE label = l.label AND id = l.id)
 				FROM (SELECT string_to_table(labels, E'\n') AS label, id FROM gone) l
 			))
-		)
-		INSERT INTO @counts (stream, n) SELECT stream, -count(*) FROM gone GROUP BY stream;
+		), sums AS (SELECT stream, -count(*) AS n FROM gone GROUP BY stream)
+		{{template "add changes"}};
 	END IF;
-	IF delta_streams <> '{}' THEN
-		{{template "add deltas"}};
-	END IF;
+	{{template "add deltas"}};
 
 	IF deleted_keys <> '{}' OR absent_keys <> '{}' THEN
 		DELETE FROM @records WHERE key = ANY (deleted_keys || absent_keys);
