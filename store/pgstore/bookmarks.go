@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -59,7 +60,7 @@ type bookmarkPage struct {
 // bookmark says where the next claim of some kinds in a queue starts.
 type bookmark struct {
 	kinds    []string
-	lanes    []stream // These are the hashes of the kinds' lanes, sorted.
+	lanes    []stream // These are the hashes of the kinds' lanes.
 	position []byte   // It is empty if no job was waiting.
 	unseen   writers
 }
@@ -94,7 +95,7 @@ func (b *bookmarks) countWriters() (writers, func(writers)) {
 	}
 }
 
-// claim is one call of errand_claim.
+// claim is one call of errand_claim. Its wants are for different queues.
 type claim struct {
 	wants []store.Want
 	marks []bookmark // They are in step with wants.
@@ -114,7 +115,6 @@ func (b *bookmarks) startClaim(wants []store.Want) *claim {
 		if !slices.Equal(mark.kinds, want.Kinds) {
 			mark = bookmark{kinds: slices.Clone(want.Kinds), unseen: c.page.counts}
 			mark.lanes = column(want.Kinds, func(kind *string) stream { return streamOf(store.Lane{Queue: want.Queue, Kind: *kind}, 0) })
-			slices.Sort(mark.lanes)
 		}
 		c.marks = append(c.marks, mark)
 	}
@@ -123,23 +123,39 @@ func (b *bookmarks) startClaim(wants []store.Want) *claim {
 
 // args returns what errand_claim takes, apart from the owner and the time.
 func (c *claim) args() []any {
-	var lanes []stream
-	var laneEnds []int32
+	type queuedLane struct {
+		lane  stream
+		queue int32
+	}
+	var lanes []queuedLane
 	unseen := writers{first: math.MaxInt64}
-	for _, mark := range c.marks {
-		lanes = append(lanes, mark.lanes...)
-		laneEnds = append(laneEnds, int32(len(lanes)))
+	for i, mark := range c.marks {
+		for _, lane := range mark.lanes {
+			lanes = append(lanes, queuedLane{lane, int32(i + 1)})
+		}
 		unseen = unseen.union(mark.unseen)
 	}
+	slices.SortFunc(lanes, func(a, b queuedLane) int { return cmp.Compare(a.lane, b.lane) })
 	return []any{
 		column(c.wants, func(w *store.Want) string { return w.Queue }), column(c.wants, func(w *store.Want) int32 { return limitArg(w.N) }),
-		column(c.marks, func(m *bookmark) []byte { return blob(&m.position) }), lanes, laneEnds, unseen.first, unseen.others,
+		column(c.marks, func(m *bookmark) []byte { return blob(&m.position) }),
+		column(lanes, func(l *queuedLane) stream { return l.lane }), column(lanes, func(l *queuedLane) int32 { return l.queue }),
+		unseen.first, unseen.others,
 	}
+}
+
+// claimed returns the jobs in the order of the wants.
+func (c *claim) claimed() []store.Job {
+	wantOf := func(j *store.Job) int {
+		return slices.IndexFunc(c.wants, func(w store.Want) bool { return w.Queue == j.Queue })
+	}
+	slices.SortStableFunc(c.jobs, func(a, b store.Job) int { return wantOf(&a) - wantOf(&b) })
+	return c.jobs
 }
 
 // endClaim keeps the notes of a claim that has committed.
 func (b *bookmarks) endClaim(c *claim) {
-	if b == nil || len(c.wants) == 0 {
+	if b == nil {
 		return
 	}
 	unseen := unseenBy(string(c.notes[0]))

@@ -180,3 +180,40 @@ func TestRareMatchesOfACommonLabel(t *testing.T) {
 	_, _, err = s.Jobs(t.Context(), store.Filter{}, store.Page{Cursor: "?", Limit: 1})
 	wantError(t, err, "not a cursor")
 }
+
+func TestClaimsJumpOverOtherKinds(t *testing.T) {
+	t.Parallel()
+	pg := testserver.StartPostgres(t, "autovacuum=off")
+	s, conn := open(t, pg.URL), connect(t, pg.URL)
+	var want []store.ID
+	for range 3 {
+		job := newJob(mail)
+		want = append(want, job.ID)
+		must(t, s.Insert(t.Context(), []store.Job{job}))
+		fill(t, s, 5000, 1000, "unhandled")
+	}
+	tx, err := conn.Begin(t.Context())
+	must(t, err)
+	if got := ids(claim(t, in(t, s, transaction{handle: tx}), 10, mail.Kind, "absent")); !slices.Equal(got, want) {
+		t.Errorf("claimed %x; want %x", got, want)
+	}
+	if read := queryOne[int](t, conn, entriesRead, "errand"); read > 2000 {
+		t.Errorf("a claim beside 15,000 other jobs read %d entries", read)
+	}
+}
+
+func TestClaimThatRollsBackLosesNoJob(t *testing.T) {
+	pg := testserver.SharedPostgres(t)
+	s, tx := open(t, pg.StoreURL()), nativeTx(t, pg.URL)
+	fill(t, s, 1000, 1000, kinds(2)...)
+	held := ids(claim(t, in(t, s, tx), 600, kinds(2)...))
+	for range 2 {
+		if got := claim(t, s, 100, kinds(2)...); len(got) != 100 {
+			t.Fatalf("claimed %d jobs beyond those held; want 100", len(got))
+		}
+	}
+	must(t, tx.rollback())
+	if got := ids(claim(t, s, 600, kinds(2)...)); !slices.Equal(got, held) {
+		t.Errorf("after the rollback, claimed %d jobs that are not those held", len(got))
+	}
+}

@@ -23,7 +23,7 @@ type streamCount struct {
 // delta is what a write adds to the counts of one stream.
 type delta struct {
 	laneState
-	n int64
+	n int32
 	// These bound the positions of the jobs that arrive, if any do.
 	arrivals bool
 	priority int32
@@ -62,7 +62,7 @@ func deltaArgs(created, rewritten []store.Job) []any {
 	}
 	return []any{
 		slices.ContainsFunc(deltas, func(d delta) bool { return d.state == store.Enqueued }),
-		column(deltas, (*delta).stream), column(deltas, func(d *delta) int64 { return d.n }),
+		column(deltas, (*delta).stream), column(deltas, func(d *delta) int32 { return d.n }),
 		column(deltas, func(d *delta) string { return d.Queue }), column(deltas, func(d *delta) string { return d.Kind }),
 		column(deltas, (*delta).head),
 	}

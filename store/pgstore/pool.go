@@ -25,6 +25,8 @@ const (
 	pingTimeout    = 2 * time.Second
 	// callTimeout ends a call on a connection that has gone silent.
 	callTimeout = 30 * time.Second
+	// A connection that has not been used for this long is closed.
+	idleTimeout = 5 * time.Second
 )
 
 var errClosed = errors.New("pgstore: the store is closed")
@@ -62,6 +64,9 @@ func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
 	saysWhich := strings.Contains(config.ConnString(), "target_session_attrs") || os.Getenv("PGTARGETSESSIONATTRS") != ""
 	if len(addresses) > 1 && conn.ValidateConnect == nil && !saysWhich {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // pgx would settle for a standby.
+	}
+	if !strings.Contains(config.ConnString(), "pool_max_conn_idle_time") {
+		config.MaxConnIdleTime, config.HealthCheckPeriod = idleTimeout, idleTimeout/2
 	}
 	// A program's hooks could take the store's hints or discard its prepared statements.
 	conn.OnNotification, config.AfterRelease = nil, nil

@@ -35,17 +35,35 @@ func (o *operations) Exchange(ctx context.Context, x store.Exchange) (refused []
 		refuse := func(r row) { refused = append(refused, r.id(0)) }
 		statements = append(statements, o.schema.call("put_jobs", refuse, append(putJobArgs(x.Put), deltaArgs(nil, x.Put)...)...))
 	}
-	wants, _ := partition(x.Want, func(w store.Want) bool { return w.N > 0 && len(w.Kinds) > 0 })
-	c := o.bookmarks.startClaim(wants)
-	if len(wants) > 0 {
+	var claims []*claim
+	for _, wants := range splitWants(x.Want) {
+		c := o.bookmarks.startClaim(wants)
+		claims = append(claims, c)
 		statements = append(statements, o.schema.call("claim", c.add, append(c.args(), uuid(x.Owner), int64(x.Now))...))
 	}
 	if err := o.write(ctx, statements...); err != nil {
 		return nil, nil, err
 	}
-	o.bookmarks.endClaim(c)
-	o.folder.wrote(len(x.Put) + len(c.jobs))
-	return refused, c.jobs, nil
+	for _, c := range claims {
+		o.bookmarks.endClaim(c)
+		claimed = append(claimed, c.claimed()...)
+	}
+	o.folder.wrote(len(x.Put) + len(claimed))
+	return refused, claimed, nil
+}
+
+// splitWants drops the wants for nothing, and starts a new group wherever a queue repeats.
+func splitWants(wants []store.Want) (groups [][]store.Want) {
+	for _, want := range wants {
+		if want.N <= 0 || len(want.Kinds) == 0 {
+			continue
+		}
+		if len(groups) == 0 || slices.ContainsFunc(groups[len(groups)-1], func(w store.Want) bool { return w.Queue == want.Queue }) {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1] = append(groups[len(groups)-1], want)
+	}
+	return groups
 }
 
 // limitArg leaves room for the functions to multiply a limit.

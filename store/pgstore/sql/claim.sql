@@ -19,7 +19,7 @@ These invariants hold.
    enqueued by a transaction that it did not see. So a claim that starts at the
    lowest of that position and those transactions' heads misses no job, however
    late it was committed. Without a bookmark, every transaction counts as unseen.
-3. The next bookmark has the snapshot in which those heads were read, and the
+3. The next bookmark has a snapshot from before those heads were read, and the
    position of the first wanted job that was still waiting afterwards. That job
    may be locked, since its holder may roll back. The bookmark is kept only if the
    claim commits. Each is true on its own, so any may be dropped or replaced.
@@ -30,11 +30,11 @@ These invariants hold.
    stays where it was. It adds one row to errand_counts, which says how many jobs
    it took from each lane, and within which spans of the index they lie.
 */ -}}
--- Claims jobs for several wants. The lanes of want i are sorted, and end at lane_ends[i].
--- Notes come before the jobs: the snapshot, and a position for each want. An empty
--- position, here and in the arguments, says that no job is known to wait.
+-- Claims jobs from several queues, each named once. The lanes of all are sorted together,
+-- and lane_queues numbers the queue of each. Notes come before the jobs: the snapshot, and
+-- a position for each queue. An empty position says that no job is known to wait.
 CREATE OR REPLACE FUNCTION @claim(
-	queue_names text[], limits int[], positions bytea[], all_lanes bigint[], lane_ends int[],
+	queue_names text[], missing int[], positions bytea[], lanes bigint[], lane_queues int[],
 	first_writer bigint, other_writers bigint[], claimed_by uuid, claimed_at bigint
 ) RETURNS SETOF @job
 LANGUAGE plpgsql {{template "pinned"}} AS $$
@@ -43,79 +43,73 @@ DECLARE
 	me xid := pg_current_xact_id_if_assigned()::xid;
 	in_progress xid[];
 	newest_age int;
-	unseen_lanes bigint[];
-	unseen_heads bytea[];
-
-	queue_name text;
-	lanes bigint[];
-	missing int;
-	reach int;
-	low bytea;
-	next_job bytea;
-	first_job bytea;
-	taken_before tid[];
-	tids tid[];
-	places bytea[];
-
+	unseen record;
+	walk record;
+	first_jobs bytea[];
 	picked tid[] := '{}';
 	picked_queues text[];
 	picked_lows bytea[];
 	picked_highs bytea[];
+	-- A lookup in a lane costs as much as passing about ten jobs.
+	slack int := 200 + 10 * cardinality(lanes);
 BEGIN
-	SELECT pg_current_snapshot(), array_agg(e.stream - 1), array_agg(e.head) INTO snapshot, unseen_lanes, unseen_heads
-	FROM (
-		SELECT unnest(c.streams) AS stream, unnest(c.heads) AS head
-		FROM @counts_since(first_writer, other_writers) c WHERE c.enqueued AND c.heads IS NOT NULL
-	) e
-	WHERE e.stream & 31 = 1 AND e.head <> '';
+	snapshot := pg_current_snapshot();
 	RETURN NEXT @note(textsend(snapshot::text));
 	in_progress := string_to_array(split_part(snapshot::text, ':', 3), ',')::xid8[]::xid[];
 	newest_age := age(pg_snapshot_xmax(snapshot)::xid);
+	FOR unseen IN
+		SELECT DISTINCT ON (1) lane_queues[width_bucket(lane, lanes)] AS i, head FROM (
+			SELECT unnest(c.streams) - 1 AS lane, unnest(c.heads) AS head
+			FROM @counts_since(first_writer, other_writers) c WHERE c.enqueued AND c.heads IS NOT NULL
+		) e WHERE head <> '' AND {{template "wanted"}} ORDER BY 1, 2
+	LOOP
+		positions[unseen.i] := least(nullif(positions[unseen.i], ''), unseen.head);
+	END LOOP;
 
-	FOR i IN 1..cardinality(queue_names) LOOP
-		queue_name := queue_names[i];
-		lanes := all_lanes[coalesce(lane_ends[i - 1], 0) + 1:lane_ends[i]];
-		missing := limits[i];
-		reach := 2 * missing + 200 + 10 * cardinality(lanes); -- A lookup costs as much as passing about ten jobs.
-		taken_before := CASE WHEN queue_name = ANY (queue_names[:i - 1]) THEN picked ELSE '{}' END;
-		first_job := NULL;
-		low := nullif(positions[i], '');
-		IF unseen_lanes IS NOT NULL THEN
-			low := least(low, (SELECT head FROM unnest(unseen_lanes, unseen_heads) u(lane, head) WHERE {{template "wanted"}} ORDER BY 1 LIMIT 1));
-		END IF;
-
-		WHILE low IS NOT NULL AND missing > 0 LOOP
-			SELECT place INTO next_job
-			FROM (SELECT lane, {{template "place"}} AS place {{template "waiting from" "low"}} ORDER BY 2 LIMIT reach) stretch
-			WHERE {{template "wanted"}} LIMIT 1;
-			IF NOT FOUND THEN
-				SELECT e.place INTO next_job FROM unnest(lanes) lane, @stretch(lane + 1, low, '\xffffffffff', false, 1) e ORDER BY 1 LIMIT 1;
-				EXIT WHEN NOT FOUND;
-			END IF;
-			first_job := coalesce(first_job, next_job);
-
-			-- The job just beyond reach is not locked. If the walk gets to it, the next stretch starts there.
-			SELECT array_agg(tid) FILTER (WHERE nth <= reach), array_agg(place), (array_agg(place) FILTER (WHERE nth > reach))[1]
-			INTO tids, places, low
+	-- Each round walks one stretch of every queue that may have more. One is usually enough.
+	WHILE '' <> ANY (positions) LOOP
+		FOR walk IN
+			SELECT w.i, w.low, first.place AS first_job, taken.*
 			FROM (
-				SELECT * FROM (
-					SELECT ctid AS tid, version, lane, {{template "place"}} AS place,
-						row_number() OVER (ORDER BY {{template "place"}} ROWS UNBOUNDED PRECEDING) AS nth
-					{{template "waiting from" "next_job"}} AND {{template "untouched"}} ORDER BY 4 LIMIT reach + 1
-				) stretch
-				WHERE CASE WHEN nth > reach THEN true WHEN {{template "wanted"}} AND tid <> ALL (taken_before) THEN EXISTS (
-					SELECT FROM @jobs WHERE ctid = stretch.tid AND version = stretch.version AND {{template "untouched"}} FOR UPDATE SKIP LOCKED
-				) END
-				LIMIT missing
-			) locked;
-			CONTINUE WHEN tids IS NULL;
-			missing := missing - cardinality(tids);
-			picked := picked || tids;
-			picked_queues := picked_queues || queue_name;
-			picked_lows := picked_lows || places[1];
-			picked_highs := picked_highs || places[cardinality(tids)];
+				SELECT i, queue_names[i] AS queue_name, positions[i] AS low, missing[i] AS n, 2 * missing[i] + slack AS reach
+				FROM generate_subscripts(positions, 1) i WHERE positions[i] <> '' OFFSET 0
+			) w LEFT JOIN LATERAL (
+				SELECT place FROM (SELECT lane, {{template "place"}} AS place {{template "waiting from" "w.low"}} ORDER BY 2 LIMIT w.reach) stretch
+				WHERE {{template "wanted"}} LIMIT 1
+			) first ON true, LATERAL (
+				-- The job just beyond reach is not locked. If the walk gets to it, the next stretch starts there.
+				SELECT array_agg(tid) FILTER (WHERE nth <= w.reach) AS tids, array_agg(place) AS places FROM (
+					SELECT * FROM (
+						SELECT ctid AS tid, version, lane, {{template "place"}} AS place,
+							row_number() OVER (ORDER BY {{template "place"}} ROWS UNBOUNDED PRECEDING) AS nth
+						{{template "waiting from" "first.place"}} AND {{template "untouched"}} ORDER BY 4 LIMIT w.reach + 1
+					) stretch
+					WHERE CASE WHEN nth > w.reach THEN true WHEN {{template "wanted"}} THEN EXISTS (
+						SELECT FROM @jobs WHERE ctid = stretch.tid AND version = stretch.version AND {{template "untouched"}} FOR UPDATE SKIP LOCKED
+					) END
+					LIMIT w.n
+				) locked
+			) taken
+		LOOP
+			IF walk.first_job IS NULL THEN
+				positions[walk.i] := coalesce((
+					SELECT e.place FROM unnest(lanes, lane_queues) l(lane, i), @stretch(l.lane + 1, walk.low, '\xffffffffff', false, 1) e
+					WHERE l.i = walk.i ORDER BY 1 LIMIT 1
+				), '');
+				CONTINUE;
+			END IF;
+			first_jobs[walk.i] := coalesce(first_jobs[walk.i], walk.first_job);
+			positions[walk.i] := coalesce(walk.places[coalesce(cardinality(walk.tids), 0) + 1], '');
+			CONTINUE WHEN walk.tids IS NULL;
+			missing[walk.i] := missing[walk.i] - cardinality(walk.tids);
+			picked := picked || walk.tids;
+			picked_queues := picked_queues || queue_names[walk.i];
+			picked_lows := picked_lows || walk.places[1];
+			picked_highs := picked_highs || walk.places[cardinality(walk.tids)];
 		END LOOP;
-		RETURN NEXT @note(coalesce(first_job, ''));
+	END LOOP;
+	FOR i IN 1..cardinality(queue_names) LOOP
+		RETURN NEXT @note(coalesce(first_jobs[i], ''));
 	END LOOP;
 	IF picked = '{}' THEN
 		RETURN;
@@ -128,15 +122,15 @@ BEGIN
 		RETURNING j.*
 	), counted AS (
 		INSERT INTO @counts (enqueued, streams, ns, queues, kinds, claimer, span_queues, lows, highs)
-		SELECT true, array_agg(lane + 1), array_agg(-n), array_agg(queue), array_agg(kind), claimed_by, picked_queues, picked_lows, picked_highs
-		FROM (SELECT lane, count(*) AS n, min(queue) AS queue, min(kind) AS kind FROM claimed_jobs GROUP BY lane) l
+		SELECT true, array_agg(lane + 1), array_agg(-n::int), array_agg(queue), array_agg(kind), claimed_by, picked_queues, picked_lows, picked_highs
+		FROM (SELECT lane, count(*) AS n, queue, kind FROM claimed_jobs GROUP BY lane, queue, kind) l
 	)
 	SELECT {{template "job" "j.args"}} FROM claimed_jobs j;
 END $$;
 
 {{- /* The argument is the position to start at. */}}
 {{- define "waiting from" -}}
-FROM @jobs WHERE {{template "in queue index"}} AND claimer IS NULL AND queue = queue_name AND {{template "place"}} >= {{.}}
+FROM @jobs WHERE {{template "in queue index"}} AND claimer IS NULL AND queue = w.queue_name AND {{template "place"}} >= {{.}}
 {{- end}}
 
 {{- /* The sum keeps the planner from using this index for other queries of enqueued jobs. */}}

@@ -52,7 +52,7 @@ END $$;
 
 {{- /* This sums up the rows in seen. What a claim takes from an enqueued stream, it adds to the running one. */}}
 {{- define "sums"}}
-		SELECT e.stream, sum(e.n)::bigint AS n, min(e.queue) AS queue, min(e.kind) AS kind,
+		SELECT e.stream, sum(e.n) AS n, min(e.queue) AS queue, min(e.kind) AS kind,
 			(min(ARRAY[e.head]) FILTER (WHERE e.head <> ''))[1] AS head, min(e.n) < 0 AND e.stream & 31 <> 2 AS shrank
 		FROM (
 			SELECT unnest(c.streams), unnest(c.ns), unnest(c.queues), unnest(c.kinds), unnest(c.heads)
@@ -82,7 +82,7 @@ INSERT INTO @counts (enqueued, streams, ns) SELECT bool_or(stream & 31 = 1), arr
 
 {{- /* These parameters hold the row that a write adds to the counts. */}}
 {{- define "deltas" -}}
-delta_enqueued boolean, delta_streams bigint[], delta_ns bigint[], delta_queues text[], delta_kinds text[], delta_heads bytea[]
+delta_enqueued boolean, delta_streams bigint[], delta_ns int[], delta_queues text[], delta_kinds text[], delta_heads bytea[]
 {{- end}}
 
 {{- define "add deltas" -}}

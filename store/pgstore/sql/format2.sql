@@ -22,7 +22,7 @@ ALTER TABLE @counts DROP stream, DROP n, DROP queue, DROP kind, DROP head,
 	ADD enqueued boolean NOT NULL, -- It says whether any of the streams is an enqueued one.
 	-- These have an element for each stream that the write changed. Over all rows, the sum
 	-- of a stream's ns is the number of its jobs, and none lies before its lowest head.
-	ADD streams bigint[], ADD ns bigint[], ADD queues text[] COLLATE "C", ADD kinds text[] COLLATE "C", ADD heads bytea[],
+	ADD streams bigint[], ADD ns int[], ADD queues text[] COLLATE "C", ADD kinds text[] COLLATE "C", ADD heads bytea[],
 	-- The jobs of a row's claimer lie in these queues, between its lows and highs.
 	ADD span_queues text[] COLLATE "C",
 	SET (toast_tuple_target = 8160);
