@@ -2,7 +2,9 @@ package sqlitedb
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/errand/errand/store/internal/upkeep"
 )
@@ -39,6 +41,10 @@ func (o operations) Check(ctx context.Context) ([]string, error) {
 		if size := walSize(file); size > walAlarm {
 			warnings = append(warnings, fmt.Sprintf(
 				"The write-ahead log has grown to %d MiB. End the transaction that some program keeps open on %q, or free some space on its disk.", size>>20, file))
+		}
+		if err := newHintFile(file).check(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			warnings = append(warnings, fmt.Sprintf(
+				"Servers find the jobs of other processes only by polling (%v). Move that file away, and a server makes a new one.", err))
 		}
 		warning, err := s.driverWarning()
 		if warning != "" {

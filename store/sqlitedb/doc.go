@@ -7,4 +7,5 @@
 //
 // Each call is one transaction, and a write updates errand_counts along with the jobs.
 // A borrowed connection goes back to the pool with the settings that it came with.
+// Hints reach other processes through a small file beside the database.
 package sqlitedb

@@ -31,8 +31,9 @@ func Dedicated() Option { return func(o *options) { o.dedicated = true } }
 // Store is a [store.Store] in a SQLite database.
 type Store struct {
 	operations
-	db  *database
-	hub hub.Hub
+	db     *database
+	shared *sharedHints // It is nil if hints stay in this process.
+	local  hub.Hub      // It has the watchers that hear only this process.
 }
 
 // Open creates or migrates errand's tables in db, which needs SQLite 3.37 or
@@ -49,7 +50,11 @@ func Open(ctx context.Context, db *sql.DB, opts ...Option) (*Store, error) {
 	if err := d.open(ctx, o); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
-	return &Store{operations: newOperations(d), db: d}, nil
+	s := &Store{operations: newOperations(d), db: d}
+	if d.file != "" && !inBubble() {
+		s.shared = startSharedHints(ctx, d.file)
+	}
+	return s, nil
 }
 
 // Tx wraps a transaction of the program's for Client.In. It should have begun
@@ -76,12 +81,6 @@ func (s *Store) TakeTurn(ctx context.Context) (done func(), err error) {
 // or may not be within a transaction.
 func (s *Store) MakeWay() (done func()) { return s.db.pace.makeWay() }
 
-// Notify implements [store.Store]. Hints stay in this process.
-func (s *Store) Notify(h store.Hint) { s.hub.Notify(h) }
-
-// Watch implements [store.Store].
-func (s *Store) Watch(hear func(store.Hint)) (stop func()) { return s.hub.Watch(hear) }
-
 // Traits implements [store.Store].
 func (s *Store) Traits() store.Traits {
 	return store.Traits{Name: s.db.name(), Writers: 1, InMemory: s.db.file == ""}
@@ -95,8 +94,13 @@ func (s *Store) Now(ctx context.Context) (store.Time, error) {
 	return store.TimeOf(time.Now()), nil
 }
 
-// Close waits for the calls in progress. Later ones fail.
-func (s *Store) Close() error { return s.db.close() }
+// Close sends the last hints and waits for the calls in progress. Later ones fail.
+func (s *Store) Close() error {
+	if s.shared != nil {
+		s.shared.Close()
+	}
+	return s.db.close()
+}
 
 // transactor runs a function in a transaction, perhaps more than once.
 type transactor interface {

@@ -26,6 +26,9 @@ func TestRollbackJournalWithoutBusyTimeout(t *testing.T) {
 		db := newPool(t, path, 0)
 		wg.Go(func() {
 			s, err := Open(t.Context(), db)
+			if err == nil {
+				defer s.Close()
+			}
 			for i := 0; i < 10 && err == nil; i++ {
 				_, _, err = s.Jobs(t.Context(), store.Filter{}, store.Page{Limit: 50})
 				err = errors.Join(err, s.Insert(t.Context(), newJobs(1)))
