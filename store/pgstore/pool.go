@@ -25,8 +25,9 @@ const (
 	pingTimeout    = 2 * time.Second
 	// callTimeout ends a call on a connection that has gone silent.
 	callTimeout = 30 * time.Second
-	// A connection that has not been used for this long is closed.
-	idleTimeout = 5 * time.Second
+	// Every idleCheck, connections that have not been used for idleTimeout are closed. Each
+	// check makes the pool reuse other connections, so more frequent ones would keep all in use.
+	idleTimeout, idleCheck = 3 * time.Second, 4 * time.Second
 )
 
 var errClosed = errors.New("pgstore: the store is closed")
@@ -66,7 +67,7 @@ func newOwnPool(ctx context.Context, config *pgxpool.Config) (*ownPool, error) {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // pgx would settle for a standby.
 	}
 	if !strings.Contains(config.ConnString(), "pool_max_conn_idle_time") {
-		config.MaxConnIdleTime, config.HealthCheckPeriod = idleTimeout, idleTimeout/2
+		config.MaxConnIdleTime, config.HealthCheckPeriod = idleTimeout, idleCheck
 	}
 	// A program's hooks could take the store's hints or discard its prepared statements.
 	conn.OnNotification, config.AfterRelease = nil, nil

@@ -85,7 +85,7 @@ BEGIN
 						{{template "waiting from" "first.place"}} AND {{template "untouched"}} ORDER BY 4 LIMIT w.reach + 1
 					) stretch
 					WHERE CASE WHEN nth > w.reach THEN true WHEN {{template "wanted"}} THEN EXISTS (
-						SELECT FROM @jobs WHERE ctid = stretch.tid AND version = stretch.version AND {{template "untouched"}} FOR UPDATE SKIP LOCKED
+						SELECT FROM @jobs WHERE ctid = stretch.tid AND version = stretch.version FOR UPDATE SKIP LOCKED
 					) END
 					LIMIT w.n
 				) locked
