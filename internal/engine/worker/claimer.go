@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/errand/errand/internal/base/wake"
 	"github.com/errand/errand/internal/engine/lifecycle"
@@ -26,22 +27,34 @@ type claimer struct {
 	runner  *runner
 	retrier *retrier
 	poller  *poller
+	started atomic.Int32 // It counts the goroutines.
 	// answersForOthers is set by a hint that other servers have left to this one.
 	answersForOthers atomic.Bool
 }
 
 func (c *claimer) run(ctx context.Context) {
-	for c.roster.work.Wait(ctx) {
-		if !c.exchange(ctx) && wake.Sleep(ctx, pollEvery) {
+	for number := int(c.started.Add(1)); ctx.Err() == nil; {
+		if number > c.writers() {
+			wake.Sleep(ctx, time.Second)
+		} else if c.roster.work.Wait(ctx) && !c.exchange(ctx) && wake.Sleep(ctx, pollEvery) {
 			c.roster.work.Send()
 		}
 	}
 }
 
+// writers returns how many exchanges to have in flight. A few servers keep the store busy
+// between them, and then fewer and larger exchanges cost it less.
+func (c *claimer) writers() int {
+	if c.duty.Load().among > 2 {
+		return 1
+	}
+	return c.engine.Traits.Writers
+}
+
 // exchange makes one exchange, and reports whether the store answered.
 func (c *claimer) exchange(ctx context.Context) bool {
 	// Each goroutine has a share of the workers, so that their exchanges overlap.
-	writers := c.engine.Traits.Writers
+	writers := c.writers()
 	most := min((c.Workers+writers-1)/writers, maxExchange)
 	finished := c.roster.takeFinished(most)
 	plain, related := lifecycle.SortOutcomes(outcomesOf(finished), c.engine.Estimate())

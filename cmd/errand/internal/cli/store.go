@@ -40,11 +40,6 @@ on PostgreSQL, for the schema that the store's URL names.`,
 		if err != nil {
 			return err
 		}
-		if postgres, ok := store.(*pgstore.Store); ok { // Open may have left it in an older format.
-			if err := postgres.Migrate(cmd.Context()); err != nil {
-				return errors.Join(err, store.Close())
-			}
-		}
 		c.Printf("%s is up to date", store.Traits().Name)
 		warnings, err := store.Check(cmd.Context())
 		for _, warning := range warnings {
